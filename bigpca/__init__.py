@@ -1,0 +1,1 @@
+"""Exact PCA for data larger than memory."""

@@ -1,0 +1,1 @@
+"""Inputs as streams of rows: one protocol, and a module for each format."""

@@ -1,0 +1,156 @@
+"""Single zarr chunks: where they lie, and decoding them into a given buffer.
+
+zarr's pipeline allocates and copies every chunk, on one event loop for the whole process. For the
+usual codecs, numcodecs can instead decode straight into a reused buffer on the calling thread.
+docs/architecture.md has the measurements. Any other array is read by the pipeline.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import google_crc32c
+import numcodecs
+import numpy as np
+import zarr
+
+from bigpca.sources.arrays import Region
+from bigpca.storage.buffers import borrowed
+
+COMPRESSORS = ("zstd", "blosc", "lz4", "gzip", "zlib")
+CHECKSUM_BYTES = 4
+
+
+def chunk_indices(region: Region, chunks: Sequence[int]) -> list[tuple[int, ...]]:
+    """The chunks that a region touches."""
+    spans = (range(s.start // c, -(-s.stop // c)) for s, c in zip(region, chunks, strict=True))
+    return list(itertools.product(*spans))
+
+
+def checksum(data: np.ndarray) -> bytes:
+    """What zarr's crc32c codec appends to these bytes."""
+    return int(google_crc32c.value(data)).to_bytes(CHECKSUM_BYTES, "little")
+
+
+def _verified(data: np.ndarray) -> np.ndarray:
+    body = data[:-CHECKSUM_BYTES]
+    if checksum(body) != data[-CHECKSUM_BYTES:].tobytes():
+        raise ValueError("its checksum does not match")
+    return body
+
+
+def _codec_names(codecs: Sequence[Any]) -> list[str]:
+    return [codec.to_dict()["name"] for codec in codecs]
+
+
+def _byte_order(codec: Any) -> Any:
+    return ">" if codec.to_dict().get("configuration", {}).get("endian") == "big" else "<"
+
+
+@dataclass(frozen=True)
+class ChunkDecoder:
+    shape: tuple[int, ...]
+    dtype: np.dtype  # as stored
+    compressor: Any
+    has_checksum: bool
+
+    @classmethod
+    def of(cls, array: zarr.Array) -> "ChunkDecoder | None":
+        """The decoder for chunks that are C-order values, compressed once at most."""
+        metadata: Any = array.metadata
+        if array.dtype.kind not in "biuf" or not array.ndim:
+            return None
+        if metadata.zarr_format == 2:
+            codec = metadata.compressor
+            plain = not metadata.filters and metadata.order == "C"
+            usual = codec is None or codec.codec_id in COMPRESSORS
+            return cls(array.chunks, array.dtype, codec, False) if plain and usual else None
+        codecs = metadata.codecs[0].codecs if ShardIndex.of(array) else metadata.codecs
+        first, *names = _codec_names(codecs)
+        has_checksum = names[-1:] == ["crc32c"]
+        names = names[: len(names) - has_checksum]
+        if first != "bytes" or len(names) > 1 or not set(names) <= set(COMPRESSORS):
+            return None
+        compressor = numcodecs.get_codec({"id": names[0]}) if names else None
+        dtype = array.dtype.newbyteorder(_byte_order(codecs[0]))
+        return cls(array.chunks, dtype, compressor, has_checksum)
+
+    @property
+    def copies(self) -> int:
+        """Buffers of a chunk's size that decoding holds, apart from its target."""
+        buffered = self.compressor is not None and self.compressor.codec_id in ("gzip", "zlib")
+        return 1 + 3 * buffered + (not self.dtype.isnative)
+
+    def decode(self, data: Any, inside: Region, target: np.ndarray) -> None:
+        """Write the part `inside` of an encoded chunk to `target`."""
+        encoded = np.frombuffer(data, np.uint8)
+        if self.has_checksum:
+            encoded = _verified(encoded)
+        if self.compressor is None:
+            target[...] = encoded.view(self.dtype).reshape(self.shape)[inside]
+        elif target.shape == self.shape and target.flags.c_contiguous and self.dtype.isnative:
+            self._decompress(encoded, target)
+        else:
+            with borrowed(self.shape, self.dtype) as chunk:
+                self._decompress(encoded, chunk)
+                target[...] = chunk[inside]
+
+    def _decompress(self, encoded: np.ndarray, out: np.ndarray) -> None:
+        flat = out.reshape(-1).view(np.uint8)
+        if self.compressor.codec_id == "blosc":
+            # blosc trusts its header, and would read past the end of a truncated chunk.
+            sizes = np.frombuffer(encoded[:16], "<u4")
+            if len(sizes) < 4 or sizes[3] > len(encoded):
+                raise ValueError("it is truncated")
+        # numcodecs accepts a chunk that is too short for `out`: a mark at the end tells.
+        mark = np.frombuffer(b"\x9e\x37\x79\xb9\x7f\x4a\x7c\x15", np.uint8)[: len(flat)]
+        flat[-len(mark) :] = mark
+        self.compressor.decode(encoded, out=flat)
+        if flat[-len(mark) :].tobytes() == mark.tobytes():
+            flat[:] = np.frombuffer(self.compressor.decode(encoded), np.uint8).reshape(len(flat))
+
+
+@dataclass(frozen=True)
+class ShardIndex:
+    """The table in each shard that gives the start and size of its chunks; -1 if absent."""
+
+    chunks: tuple[int, ...]
+    counts: tuple[int, ...]
+    byte_order: Any
+    has_checksum: bool
+    at_end: bool
+
+    @classmethod
+    def of(cls, array: zarr.Array) -> "ShardIndex | None":
+        if array.shards is None:
+            return None
+        codec: Any = array.metadata.codecs[0]  # type: ignore[union-attr]
+        names = _codec_names(codec.index_codecs)
+        if names not in (["bytes"], ["bytes", "crc32c"]):
+            return None
+        counts = tuple(s // c for s, c in zip(array.shards, array.chunks, strict=True))
+        at_end = codec.to_dict()["configuration"]["index_location"] == "end"
+        return cls(array.chunks, counts, _byte_order(codec.index_codecs[0]), len(names) > 1, at_end)
+
+    def locate(self, chunk: Sequence[int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """A chunk's shard, and its place in there."""
+        shard, inner = zip(*map(divmod, chunk, self.counts), strict=True)
+        return shard, inner
+
+    def extent(self, shard: Sequence[int]) -> Region:
+        """The chunks of a shard."""
+        return tuple(slice(i * n, (i + 1) * n) for i, n in zip(shard, self.counts, strict=True))
+
+    def empty(self) -> np.ndarray:
+        return np.full((*self.counts, 2), -1)
+
+    def read(self, shard: BinaryIO, shard_bytes: int) -> np.ndarray:
+        size = 16 * math.prod(self.counts) + CHECKSUM_BYTES * self.has_checksum
+        if shard_bytes < size:
+            raise ValueError("the shard is empty or truncated")
+        shard.seek(shard_bytes - size if self.at_end else 0)
+        data = np.frombuffer(shard.read(size), np.uint8)
+        table = _verified(data) if self.has_checksum else data
+        return table.view(f"{self.byte_order}i8").reshape(*self.counts, 2)

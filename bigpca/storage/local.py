@@ -1,0 +1,117 @@
+"""The local file system."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from stat import S_ISDIR
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
+
+from bigpca.storage.buffers import borrowed
+from bigpca.storage.location import Entry, Location, Request
+
+if TYPE_CHECKING:
+    from zarr.abc.store import Store
+
+ABSENT = (FileNotFoundError, NotADirectoryError)
+
+
+def _entry(status: os.stat_result) -> Entry:
+    return Entry(status.st_size, str(status.st_mtime_ns))
+
+
+@dataclass(frozen=True)
+class LocalLocation(Location):
+    path: str
+
+    def __str__(self) -> str:
+        return self.path
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    @property
+    def parent(self) -> Self:
+        return type(self)(os.path.dirname(self.path))
+
+    def __truediv__(self, key: str) -> Self:
+        return type(self)(os.path.join(self.path, *key.split("/"))) if key else self
+
+    def resolved(self) -> Self:
+        return type(self)(os.path.realpath(self.path))
+
+    def exists(self) -> bool:
+        return os.path.exists(self.path)
+
+    def stat(self) -> Entry | None:
+        with suppress(*ABSENT):
+            status = os.stat(self.path)
+            return None if S_ISDIR(status.st_mode) else _entry(status)
+        return None
+
+    def children(self) -> list[str]:
+        with suppress(*ABSENT):
+            return sorted(os.listdir(self.path))
+        return []
+
+    def walk(self) -> dict[str, Entry]:
+        found = {}
+        folders = [(self.path, "")]
+        for folder, prefix in folders:  # grows as subfolders are found
+            with suppress(*ABSENT), os.scandir(folder) as items:
+                for item in items:
+                    if item.is_dir():
+                        folders.append((item.path, f"{prefix}{item.name}/"))
+                    elif item.is_file():
+                        with suppress(*ABSENT):  # a writer's temporary file may be gone by now
+                            found[prefix + item.name] = _entry(item.stat())
+        return found
+
+    def read(self) -> bytes | None:
+        if self.stat() is None:
+            return None
+        with suppress(*ABSENT), self.open() as file:
+            return file.read()
+        return None
+
+    def stream(self, requests: Iterable[Request], ahead: int) -> Iterator[Any]:
+        for key, start, size in requests:
+            try:
+                file = open(os.path.join(self.path, key), "rb")  # noqa: SIM115
+            except ABSENT:
+                yield None
+                continue
+            length = os.fstat(file.fileno()).st_size if size is None else size
+            with file, borrowed((length,), "u1") as buffer:
+                if start:
+                    file.seek(start)
+                yield buffer[: file.readinto(buffer.data)]
+
+    def open(self) -> BinaryIO:
+        return open(self.path, "rb")
+
+    def write(self, *parts: Any) -> None:
+        os.makedirs(self.parent.path, exist_ok=True)
+        partial = self.parent / f".{uuid.uuid4().hex}.partial"
+        try:
+            with open(partial.path, "wb") as file:
+                file.writelines(parts)
+            os.replace(partial.path, self.path)
+        except BaseException:
+            partial.delete()
+            raise
+
+    def delete(self) -> None:
+        with suppress(*ABSENT):
+            if os.path.isdir(self.path):
+                shutil.rmtree(self.path)
+            else:
+                os.remove(self.path)
+
+    def zarr_store(self, read_only: bool = True) -> "Store":
+        from zarr.storage import LocalStore
+
+        return LocalStore(self.path, read_only=read_only)

@@ -1,0 +1,244 @@
+"""Object stores and web servers, through obstore."""
+
+import functools
+import io
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
+from urllib.parse import unquote, urlsplit
+
+import obstore
+import obstore.exceptions
+import obstore.store
+
+from bigpca.errors import InputError, StorageError, require
+from bigpca.storage.location import Entry, Location, R, Request, T
+
+if TYPE_CHECKING:
+    from zarr.abc.store import Store
+
+SCHEMES = ("s3", "gs", "az", "abfs", "abfss", "http", "https")
+# Names that users know from fsspec.
+ALIASES = {
+    "key": "access_key_id",
+    "secret": "secret_access_key",
+    "endpoint_url": "endpoint",
+    "anon": "skip_signature",
+}
+CONCURRENT_REQUESTS = 32
+ATTEMPTS = 4
+
+
+@functools.cache
+def _connect(root: str, settings: tuple[tuple[str, str], ...]) -> Any:
+    options: dict[str, Any] = dict(settings)
+    options.pop("allow_http", None)  # an http:// endpoint is the user's own choice
+    profile = options.pop("profile", None)
+    keyed = "AWS_ACCESS_KEY_ID" in os.environ or any(
+        name.endswith(("access_key_id", "skip_signature")) for name in options
+    )
+    shared = os.environ.get("AWS_SHARED_CREDENTIALS_FILE", os.path.expanduser("~/.aws/credentials"))
+    by_profile = profile or (not keyed and ("AWS_PROFILE" in os.environ or os.path.exists(shared)))
+    if root.startswith("s3:") and by_profile:
+        session = require("boto3", "aws").Session(profile_name=profile)
+        from obstore.auth.boto3 import Boto3CredentialProvider
+
+        options["credential_provider"] = Boto3CredentialProvider(session)
+    return obstore.store.from_url(
+        root,
+        client_options={"allow_http": True, "timeout": timedelta(minutes=5)},
+        retry_config={"max_retries": 8, "retry_timeout": timedelta(minutes=1)},
+        **options,
+    )
+
+
+def _entry(meta: Any) -> Entry:
+    return Entry(meta["size"], (meta["e_tag"] or str(meta["last_modified"])).strip('"'))
+
+
+@dataclass(frozen=True)
+class RemoteLocation(Location):
+    root: str = field(repr=False)  # may hold a password or a signed query
+    key: str
+    settings: tuple[tuple[str, str], ...] = field(repr=False)
+
+    is_remote = True
+
+    @classmethod
+    def parse(cls, url: str, options: Mapping[str, str]) -> Self:
+        parts = urlsplit(url)
+        if parts.scheme not in SCHEMES:
+            raise InputError(f"{parts.scheme}:// is not supported. Use s3, gs, az or https.")
+        root = f"{parts.scheme}://{parts.netloc}"
+        if parts.scheme.startswith("http"):
+            query = f"/?{parts.query}" if parts.query else ""
+            return cls(root + query, unquote(parts.path).strip("/"), ())
+        named = {ALIASES.get(name.lower(), name.lower()): str(v) for name, v in options.items()}
+        return cls(root, url[len(root) :].strip("/"), tuple(sorted(named.items())))
+
+    def __str__(self) -> str:
+        parts = urlsplit(self.root)
+        host = parts.netloc if parts.password is None else parts.netloc.rpartition("@")[2]
+        return f"{parts.scheme}://{host}/{self.key}"
+
+    @property
+    def can_list(self) -> bool:  # type: ignore[override]
+        return not self.root.startswith("http")
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    @property
+    def parent(self) -> Self:
+        return replace(self, key=self.key.rpartition("/")[0])
+
+    def __truediv__(self, key: str) -> Self:
+        return replace(self, key=f"{self.key}/{key}".strip("/"))
+
+    def _without_secrets(self, error: BaseException) -> str:
+        text = re.sub(r"\?[^\s)]+|(?<=//)[^/\s]+@", "", str(error).partition("\n\nDebug")[0])
+        hidden = re.compile("secret|key|token|password|credential|sas", re.IGNORECASE)
+        for name, value in (*self.settings, *os.environ.items()):
+            if hidden.search(name) and len(value) > 3:
+                text = text.replace(value, "***")
+        return text
+
+    @contextmanager
+    def guarded(self) -> Iterator[Any]:
+        """The obstore store. Its failures leave as errors of ours, cleared of secrets."""
+        try:
+            yield _connect(self.root, self.settings)
+        except obstore.exceptions.UnknownConfigurationKeyError as error:
+            raise InputError(f"bad --storage-option: {self._without_secrets(error)}") from None
+        except obstore.exceptions.BaseError as error:
+            raise StorageError(f"cannot use {self}: {self._without_secrets(error)}") from None
+
+    def _call(self, action: Callable[[Any], R]) -> R:
+        # obstore retries a refused request, but not every connection that breaks midway.
+        for _ in range(ATTEMPTS - 1):
+            with self.guarded() as store:
+                try:
+                    return action(store)
+                except obstore.exceptions.GenericError as error:
+                    if re.search(r"after \d+ retries", str(error)):
+                        raise
+        with self.guarded() as store:
+            return action(store)
+
+    def _if_present(self, action: Callable[[Any], R]) -> R | None:
+        with suppress(FileNotFoundError):
+            return self._call(action)
+        return None
+
+    def stat(self) -> Entry | None:
+        return self._if_present(lambda store: _entry(store.head(self.key))) if self.key else None
+
+    def exists(self) -> bool:
+        return not self.can_list or super().exists()
+
+    def children(self) -> list[str]:
+        if not self.can_list:
+            return []
+        page = self._call(lambda store: store.list_with_delimiter(self.key))
+        keys = [*page["common_prefixes"], *(item["path"] for item in page["objects"])]
+        return sorted({key.rpartition("/")[2] for key in keys if key != self.key})
+
+    def walk(self) -> dict[str, Entry]:
+        items = self._call(lambda store: store.list(self.key, chunk_size=1000).collect())
+        return {item["path"][len(self.key) :].lstrip("/"): _entry(item) for item in items}
+
+    def _fetch(self, request: Request) -> Any:
+        key, start, size = (self / request.key).key, request.start, request.size
+        if size is None:
+            return self._if_present(lambda store: store.get(key).bytes())
+        return self._if_present(lambda store: store.get_range(key, start=start, length=size))
+
+    def read(self) -> bytes | None:
+        data = self._fetch(Request(""))
+        return None if data is None else bytes(data)
+
+    def stream(self, requests: Iterable[Request], ahead: int) -> Iterator[Any]:
+        pool = ThreadPoolExecutor(min(ahead, CONCURRENT_REQUESTS))
+        flying: deque[Future[Any]] = deque()
+        try:
+            for request in requests:
+                flying.append(pool.submit(self._fetch, request))
+                if len(flying) > ahead:
+                    yield flying.popleft().result()
+            while flying:
+                yield flying.popleft().result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def open(self) -> BinaryIO:
+        entry = self.stat()
+        if entry is None:
+            raise FileNotFoundError(str(self))
+        return io.BufferedReader(_RangeReader(self, entry.size), 1 << 18)
+
+    def write(self, *parts: Any) -> None:
+        data = b"".join(parts)
+        self._call(lambda store: store.put(self.key, data, use_multipart=len(data) > 1 << 28))
+
+    def copy_to(self, target: Self) -> None:
+        self._call(lambda store: store.copy(self.key, target.key))
+
+    def delete_keys(self, keys: Iterable[str]) -> None:
+        def remove(key: str) -> None:
+            self._if_present(lambda store: store.delete((self / key).key))
+
+        self.each(remove, keys)
+
+    def delete(self) -> None:
+        self.delete_keys(["", *self.walk()])
+
+    def each(self, action: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
+            return list(pool.map(action, items))
+
+    def zarr_store(self, read_only: bool = True) -> "Store":
+        from zarr.storage import ObjectStore
+
+        base, mark, query = self.root.partition("/?")
+        with self.guarded():
+            store = _connect(f"{base}/{self.key}{mark[1:]}{query}", self.settings)
+        return ObjectStore(store, read_only=read_only)
+
+
+class _RangeReader(io.RawIOBase):
+    """A remote file as the seekable stream that h5py, zipfile and pyarrow take."""
+
+    def __init__(self, location: RemoteLocation, size: int) -> None:
+        self._location, self._size, self._position = location, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        size = max(0, min(len(buffer), self._size - self._position))
+        if size:
+            data = self._location._fetch(Request("", self._position, size))
+            if data is None:
+                raise FileNotFoundError(str(self._location))
+            memoryview(buffer).cast("B")[:size] = memoryview(data).cast("B")
+        self._position += size
+        return size
+
+    def readall(self) -> bytes:
+        data = bytearray(max(0, self._size - self._position))
+        self.readinto(data)
+        return bytes(data)
