@@ -1,0 +1,183 @@
+"""Runs one contender on one workload in a process of its own, and times it."""
+
+import importlib.util
+import logging
+import multiprocessing
+import os
+import pkgutil
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from .inputs import WRITER_NEEDS, prepare, set_page_cache
+from .workloads import CORES, Job, Outcome, Workload
+
+WARM_UP_SECONDS = 300  # imports and compilation, on a slow machine
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A way to do a job. Its code is named, not imported, so each process loads only its own."""
+
+    name: str
+    function: str  # "module:function" in this package, called with `arguments`, then the job
+    arguments: tuple[Any, ...] = ()
+    keywords: dict[str, Any] = field(default_factory=dict)
+    needs: tuple[str, ...] = ()
+    threads: int = CORES
+    memory: float | None = None
+    cluster: bool = False  # on `threads` workers of one thread each
+    kind: str | None = None  # takes the workload's values in this format
+    in_process: bool = False
+
+    def __call__(self, job: Job) -> Outcome:
+        function = pkgutil.resolve_name(f"{__package__}.{self.function}")
+        return function(*self.arguments, job=job, **self.keywords)
+
+
+@dataclass(frozen=True)
+class Result:
+    """With the status "timeout", `seconds` is a lower bound."""
+
+    status: str  # ok, timeout, failed or skipped
+    seconds: float | None = None
+    process_seconds: float | None = None
+    peak_bytes: int | None = None
+    error: float | None = None
+    note: str = ""
+
+
+def obstacle(workload: Workload, needs: tuple[str, ...] = ()) -> str:
+    """Why this cannot run here, or nothing."""
+    if workload.cold and not hasattr(os, "posix_fadvise"):
+        return "this system cannot drop a file from the page cache"
+    modules = needs + WRITER_NEEDS.get(workload.kind, ())
+    missing = [name for name in modules if importlib.util.find_spec(name) is None]
+    return f"not installed: {', '.join(missing)}" if missing else ""
+
+
+def inputs_for(contender: Contender, workload: Workload) -> list[Workload]:
+    """The warm-up, which takes imports and compilation off the clock, then the real input."""
+    workload = replace(workload, kind=contender.kind or workload.kind)
+    return [workload.tiny(), workload]
+
+
+def measure(
+    contender: Contender, workload: Workload, data: Path, repeat: int, timeout: float
+) -> Result:
+    """The best of `repeat` runs; one that fails or times out is not repeated."""
+    if reason := obstacle(workload, contender.needs):
+        return Result("skipped", note=reason)
+    results = []
+    for _ in range(repeat):
+        with tempfile.TemporaryDirectory(dir=data, prefix="output-") as folder:
+            jobs = []
+            for index, each in enumerate(inputs_for(contender, workload)):
+                path, reference = prepare(each, data)
+                output = Path(folder, f"{index}.zarr")
+                jobs.append(Job(each, path, output, reference, contender.threads, contender.memory))
+            set_page_cache(path, workload.cold)
+            if contender.in_process:
+                result = replace(_attempt(contender, jobs, lambda: None), peak_bytes=None)
+            else:
+                result = _in_new_process(contender, jobs, timeout)
+        if result.status != "ok":
+            return result
+        results.append(result)
+    return min(results, key=lambda result: result.seconds or 0)
+
+
+def _in_new_process(contender: Contender, jobs: list[Job], timeout: float) -> Result:
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_child, args=(contender, jobs, sender))
+    start = time.perf_counter()
+    process.start()
+    sender.close()
+    try:
+        if not receiver.poll(WARM_UP_SECONDS):
+            return Result("failed", note="the warm-up did not end")
+        while (result := receiver.recv()) is None:  # the clock has started
+            if not receiver.poll(timeout):
+                return Result("timeout", timeout)
+        elapsed = time.perf_counter() - start
+        process.join(10)
+        return replace(result, process_seconds=elapsed)
+    except EOFError:
+        process.join(10)
+        return Result("failed", note=f"the process ended with code {process.exitcode}")
+    finally:
+        if process.is_alive():
+            for member in _family(process.pid):
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+        process.join()
+
+
+def _family(pid: int | None) -> Iterator[psutil.Process]:
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        yield from [parent, *parent.children(recursive=True)]
+
+
+def _child(contender: Contender, jobs: list[Job], sender: Connection) -> None:
+    os.dup2(2, 1)  # stdout is for the table
+    os.environ["PYTHONWARNINGS"] = "ignore"  # for a cluster's workers
+    sender.send(_attempt(contender, jobs, lambda: sender.send(None)))
+
+
+def _attempt(contender: Contender, jobs: list[Job], starting: Callable[[], None]) -> Result:
+    try:
+        with ExitStack() as stack:
+            stack.enter_context(warnings.catch_warnings(action="ignore"))
+            client = _start_cluster(contender.threads, stack) if contender.cluster else None
+            address = client.scheduler.address if client else None
+            warm_up, job = (replace(each, scheduler=address) for each in jobs)
+            contender(warm_up)
+            starting()
+            start = time.perf_counter()
+            outcome = contender(job)
+            seconds = outcome.seconds or time.perf_counter() - start
+            peak = _peak_bytes() + (sum(client.run(_peak_bytes).values()) if client else 0)
+        error = None
+        if outcome.eigenvalues is not None:
+            error = float(np.abs(outcome.eigenvalues / job.reference - 1).max())
+        return Result("ok", seconds, None, peak, error, outcome.note)
+    except Exception as failure:  # one broken contender must not cost the others' figures
+        logging.getLogger(__name__).exception("%s failed", contender.name)
+        message = " ".join(f"{type(failure).__name__}: {failure}".split())
+        return Result("failed", note=message[:200])
+
+
+def _start_cluster(workers: int, stack: ExitStack) -> Any:
+    from distributed import Client, LocalCluster
+
+    cluster = LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        silence_logs=logging.ERROR,
+    )
+    return stack.enter_context(Client(stack.enter_context(cluster)))
+
+
+def _peak_bytes() -> int:
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    if sys.platform == "linux":  # where getrusage would include the parent's peak
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -1,0 +1,123 @@
+"""Time bigpca beside its peers and the floor.
+
+The whole job is a fit, then scores and row errors written to zarr. Each contender runs in its own
+process, on a warm page cache, after a tiny warm-up call that takes imports and compilation off
+the clock; "whole process" includes them. Peak memory on a cluster is the sum over its processes.
+Rows go to stderr as they finish, and the Markdown tables to stdout at the end. The exit code is 1
+if a contender failed, whatever the timings.
+
+    python scripts/benchmark.py --suite dense --data bench-data --repeat 3
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from bench import report
+from bench.inputs import prepare
+from bench.measure import inputs_for, measure, obstacle
+from bench.suites import SUITES, Case, promises
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add, several = parser.add_argument, {"nargs": "+", "action": "extend"}
+    add("--suite", choices=[*SUITES, "all"], help="default: dense", **several)
+    add("--workload", metavar="NAME", help="only these; * is a wildcard", **several)
+    add("--only", metavar="CONTENDER", help="only these; * is a wildcard", **several)
+    add("--scale", type=float, default=1.0, help="share of each input's full size")
+    add("--repeat", type=int, default=1, help="report the best of this many runs")
+    add("--timeout", type=float, default=300.0, help="seconds for each contender (default: 300)")
+    add("--data", type=Path, help="keep inputs and reference eigenvalues here for the next run")
+    add("--generate-only", action="store_true", help="fill --data and stop")
+    add("--list", action="store_true", help="name the workloads and contenders, and stop")
+    add("--json", type=Path, metavar="FILE", help="also write the results here, as they come")
+    arguments = parser.parse_args()
+    if arguments.generate_only and not arguments.data:
+        parser.error("--generate-only needs --data")
+    if min(arguments.scale, arguments.repeat, arguments.timeout) <= 0:
+        parser.error("--scale, --repeat and --timeout must be positive")
+    if not any(select(arguments)):
+        parser.error("nothing matches these filters: see --suite all --list")
+    return arguments
+
+
+def select(arguments: argparse.Namespace) -> Iterator[tuple[str, Case]]:
+    def wanted(name: str, patterns: list[str] | None) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in patterns or ["*"])
+
+    suites = arguments.suite or ["dense"]
+    for suite in SUITES if "all" in suites else suites:
+        for case in SUITES[suite]():
+            contenders = [each for each in case.contenders if wanted(each.name, arguments.only)]
+            if contenders and wanted(case.workload.name, arguments.workload):
+                workload = case.workload.scaled(arguments.scale)
+                yield suite, replace(case, workload=workload, contenders=contenders)
+
+
+def generate(arguments: argparse.Namespace, data: Path) -> None:
+    for suite, case in select(arguments):
+        reason = obstacle(case.workload)
+        for contender in [] if reason else case.contenders:
+            for workload in inputs_for(contender, case.workload):
+                prepare(workload, data)
+        print(suite, case.workload.name, reason or case.workload.path(data), flush=True)
+
+
+def compare(arguments: argparse.Namespace, data: Path) -> int:
+    environment = report.environment()
+    record: dict[str, Any] = {"environment": environment, "results": [], "targets": []}
+    record |= {"scale": arguments.scale, "repeat": arguments.repeat}
+    lines: dict[str, list[str]] = {"results": [], "targets": []}
+
+    def note(section: str, labels: dict[str, str], item: Any, cells: list[str]) -> None:
+        record[section].append(labels | asdict(item))
+        lines[section].append(report.row([*labels.values(), *cells]))
+        print(lines[section][-1], file=sys.stderr, flush=True)
+        if arguments.json:
+            arguments.json.write_text(json.dumps(record, indent=1) + "\n")
+
+    for suite, case in select(arguments):
+        labels, results = {"suite": suite, "workload": case.workload.name}, {}
+        for contender in case.contenders:
+            result = measure(contender, case.workload, data, arguments.repeat, arguments.timeout)
+            results[contender.name] = result
+            cells = report.result_cells(result)
+            note("results", labels | {"contender": contender.name}, result, cells)
+        for target in [*case.targets, *promises(case)]:
+            for verdict in target.judge(results):
+                note("targets", labels, verdict, report.verdict_cells(verdict))
+
+    print(report.table(report.RESULT_COLUMNS, lines["results"]), end="\n\n")
+    print(report.table(report.VERDICT_COLUMNS, lines["targets"]), end="\n\n")
+    print(f"Scale {arguments.scale:g}, best of {arguments.repeat}.", end=" ")
+    print("; ".join(f"{name} {value}" for name, value in environment.items()) + ".")
+    return int(any(result["status"] == "failed" for result in record["results"]))
+
+
+def main() -> int:
+    arguments = parse()
+    if arguments.list:
+        for suite, case in select(arguments):
+            names = " ".join(contender.name for contender in case.contenders)
+            print(f"{suite} {case.workload.name} ({case.workload.n}×{case.workload.d}): {names}")
+        return 0
+    with tempfile.TemporaryDirectory() as temporary:
+        data = (arguments.data or Path(temporary)).resolve()
+        data.mkdir(parents=True, exist_ok=True)
+        if arguments.generate_only:
+            generate(arguments, data)
+            return 0
+        return compare(arguments, data)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
