@@ -1,0 +1,215 @@
+"""Which columns of a table are features, labels and weights, and how they become blocks."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bigpca.errors import InputError
+from bigpca.sources.schema import Schema
+from bigpca.sources.source import Block, Selection
+
+TEXT = np.dtype(object)
+FLOAT = np.dtype(np.float64)
+
+
+class Column(NamedTuple):
+    name: str
+    dtype: np.dtype  # holds every value, missing ones too; object means text
+    is_label: bool = False
+    width: int | None = None  # the length of each row's list, in a column of lists
+
+    def feature_names(self) -> list[str]:
+        if self.width is None:
+            return [self.name]
+        return [f"{self.name}_{i}" for i in range(self.width)]
+
+
+class Feature(NamedTuple):
+    """A column's share of the features."""
+
+    column: Column
+    place: slice  # in a block
+    elements: slice | list[int]  # of each list
+
+
+@dataclass(frozen=True)
+class TablePlan:
+    name: str  # of the table, for messages
+    schema: Schema
+    features: tuple[Feature, ...]
+    index: Column | None
+    weights: Column | None
+
+    def needed(self, labels: bool) -> list[str]:
+        """The columns that have to be read."""
+        extra = [self.weights, self.index if labels else None]
+        columns = [*(feature.column for feature in self.features), *filter(None, extra)]
+        return list(dict.fromkeys(column.name for column in columns))
+
+
+def listing(names: Iterable[str], limit: int = 20) -> str:
+    quoted = [f'"{name}"' for name in names]
+    more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more or "none"
+
+
+def with_gaps(dtype: Any) -> np.dtype:
+    """The narrowest dtype that holds these numbers and NaN."""
+    return np.dtype(dtype) if np.dtype(dtype).kind == "f" else np.result_type(dtype, np.float32)
+
+
+def check_unique(names: Iterable[str], table: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{table} has several columns named {listing(repeated)}. Rename them.")
+
+
+def _named(columns: Sequence[Column], name: str | None, flag: str, table: str) -> Column | None:
+    single = {column.name: column for column in columns if column.width is None}
+    if name is not None and name not in single:
+        raise InputError(f'{table} has no column "{name}" for {flag}. It has {listing(single)}.')
+    return None if name is None else single[name]
+
+
+def plan_table(
+    columns: Sequence[Column],
+    selection: Selection,
+    table: str,
+    *,
+    named: bool = True,
+    row_names: str | None = None,
+) -> TablePlan:
+    """Apply a selection. `row_names` is the column that labels rows unless another is asked for."""
+    check_unique((column.name for column in columns), table)
+    index_name = row_names if selection.index is None else selection.index
+    index = _named(columns, index_name, "--index", table)
+    weights = _named(columns, selection.sample_weights, "--sample-weights", table)
+    if weights and weights.is_label:
+        raise InputError(
+            f'column "{weights.name}" of {table} holds labels. '
+            "Give --sample-weights a column of numbers or bools."
+        )
+    labels = [c.name for c in columns if c.is_label or c is index]
+    numeric = [c for c in columns if not (c.is_label or c is index or c is weights)]
+    usable = {name for column in numeric for name in (column.name, *column.feature_names())}
+    known = usable | {column.name for column in columns}
+    if wrong := [name for name in selection.columns if name not in usable]:
+        what = "is not a feature of" if known.issuperset(wrong) else "is not a column of"
+        raise InputError(
+            f"{listing(wrong)} in --columns {what} {table}. "
+            f"Its features are {listing(c.name for c in numeric)}; its labels: {listing(labels)}."
+        )
+    if wrong := [name for name in selection.exclude if name not in known]:
+        raise InputError(
+            f"{listing(wrong)} in --exclude is not a column of {table}. "
+            f"It has {listing(c.name for c in columns)}."
+        )
+
+    wanted, unwanted = set(selection.columns or usable), set(selection.exclude)
+    features: list[Feature] = []
+    names: list[str] = []
+    for column in numeric:
+        own = column.feature_names()
+        kept = [
+            i
+            for i, name in enumerate(own)
+            if wanted & {name, column.name} and not unwanted & {name, column.name}
+        ]
+        if kept:
+            place = slice(len(names), len(names) + len(kept))
+            features.append(Feature(column, place, slice(None) if len(kept) == len(own) else kept))
+            names.extend(own[i] for i in kept)
+    check_unique(names, table)
+    if not names:
+        raise InputError(
+            f"{table} has no numeric column to analyse. Its labels are {listing(labels)}. "
+            "Store the features as numbers, one to a column, and leave some of them selected."
+        )
+    schema = Schema.plain(
+        np.result_type(*{feature.column.dtype for feature in features}),
+        len(names),
+        names=tuple(names) if named else None,
+        label_dtype=index.dtype if index else None,
+        label_name=index.name if index else "sample",
+        label_columns=tuple(labels),
+    )
+    return TablePlan(table, schema, tuple(features), index, weights)
+
+
+def ragged(table: str, column: Column, row: int, length: int) -> InputError:
+    return InputError(
+        f'{table} holds a list of {length} at row {row}, column "{column.name}", after lists of '
+        f"{column.width}. Make the lists equally long, or --exclude the column."
+    )
+
+
+def is_list(arrow_type: Any) -> bool:
+    from pyarrow import types
+
+    tests = (types.is_list, types.is_large_list, types.is_fixed_size_list)
+    return any(test(arrow_type) for test in tests)
+
+
+def _numbers(array: Any) -> np.ndarray:
+    """An arrow array's values, nulls as NaN; a view where the type allows."""
+    from pyarrow import types
+
+    if types.is_decimal(array.type):  # arrow's direct cast is not always the nearest float
+        array = array.cast("string").cast("float64")
+    elif array.null_count and not types.is_floating(array.type):
+        array = array.cast("float64", safe=False)
+    return array.to_numpy(zero_copy_only=False)
+
+
+def _lists(array: Any, column: Column, table: str, top: int) -> np.ndarray:
+    array = getattr(array, "storage", array)
+    lengths = array.value_lengths().fill_null(column.width).to_numpy()
+    if len(odd := np.flatnonzero(lengths != column.width)):
+        raise ragged(table, column, top + odd[0], lengths[odd[0]])
+    values = _numbers(array.flatten()).reshape(-1, column.width or 0)
+    if not array.null_count:
+        return values
+    rows = np.full((len(array), values.shape[1]), np.nan, with_gaps(values.dtype))
+    rows[array.is_valid().to_numpy(zero_copy_only=False)] = values
+    return rows
+
+
+def _labels(array: Any, dtype: np.dtype) -> np.ndarray:
+    if dtype == TEXT:
+        return np.array(["" if item is None else str(item) for item in array.to_pylist()], TEXT)
+    values = array.to_numpy(zero_copy_only=False) if dtype.kind == "M" else _numbers(array)
+    return values.astype(dtype, copy=False)
+
+
+def _pieces(plan: TablePlan, rows: Any, column: Column, top: int) -> Iterator[np.ndarray]:
+    data = rows.column(column.name)
+    for array in getattr(data, "chunks", [data]):
+        if column.width is None:
+            yield _numbers(array)[:, None]
+        else:
+            yield _lists(array, column, plan.name, top)
+        top += len(array)
+
+
+def arrow_block(plan: TablePlan, rows: Any, top: int, labels: bool) -> Block:
+    """The block for an arrow table or batch whose first row is row `top` of the input."""
+    first, dtype = plan.features[0], plan.schema.dtype
+    if len(plan.features) == 1 and first.column.width is not None:
+        pieces = [piece[:, first.elements] for piece in _pieces(plan, rows, first.column, top)]
+        values = (pieces[0] if len(pieces) == 1 else np.vstack(pieces)).astype(dtype, copy=False)
+    else:
+        mostly_lists = plan.schema.n_features > 2 * len(plan.features)
+        values = np.empty((len(rows), plan.schema.n_features), dtype, "C" if mostly_lists else "F")
+        for column, place, elements in plan.features:
+            row = 0
+            for piece in _pieces(plan, rows, column, top):
+                values[row : row + len(piece), place] = piece[:, elements]
+                row += len(piece)
+    weights = names = None
+    if plan.weights:
+        weights = _numbers(rows.column(plan.weights.name)).astype(FLOAT, copy=False)
+    if labels and plan.index:
+        names = _labels(rows.column(plan.index.name), plan.index.dtype)
+    return Block(values, weights, names)
