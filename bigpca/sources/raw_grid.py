@@ -1,0 +1,76 @@
+"""An uncompressed array in a file, read by ranges: a memory map would stay resident."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from bigpca.sources.arrays import Grid, Region
+from bigpca.sources.damage import damaged, reading
+from bigpca.storage import Location
+from bigpca.storage.buffers import borrowed
+
+
+def run_chunks(shape: Sequence[int], itemsize: int, location: Location) -> tuple[int, ...]:
+    """The least contiguous part of a C-order array that is worth a seek."""
+    room = (1 << 20 if location.is_remote else 1 << 14) // itemsize
+    chunks = []
+    for size in reversed(shape):
+        chunks.append(max(1, min(size, room)))
+        room //= chunks[-1]
+    return tuple(reversed(chunks))
+
+
+class RawGrid(Grid):
+    """Values from byte `offset` on. `record_bytes` is the first axis's stride, if it has gaps."""
+
+    def __init__(
+        self,
+        location: Location,
+        offset: int,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        fortran: bool = False,
+        record_bytes: int | None = None,
+    ) -> None:
+        self.location, self.offset, self.shape = location, offset, shape
+        self.dtype, self._swapped = dtype.newbyteorder("="), not dtype.isnative
+        self._order = slice(None, None, -1 if fortran else 1)
+        stored = shape[self._order]
+        self._strides = [math.prod(stored[i + 1 :]) * dtype.itemsize for i in range(len(stored))]
+        if record_bytes is not None:
+            self._strides[0] = record_bytes
+        self.chunks = run_chunks(stored, dtype.itemsize, location)[self._order]
+
+    def read_bytes(self, region_bytes: int) -> int:
+        return region_bytes * (3 if self.location.is_remote else 1) + (1 << 18)
+
+    def _runs(self, region: Region) -> tuple[Iterator[int], int]:
+        """The offsets of a region's contiguous runs, and their common size."""
+        spans = [range(s.start, s.stop) for s in region]
+        offset, size = self.offset, self.dtype.itemsize
+        while spans and self._strides[len(spans) - 1] == size:
+            span = spans.pop()
+            offset, size = offset + span.start * size, size * len(span)
+        steps = ([i * n for i in span] for span, n in zip(spans, self._strides, strict=False))
+        return (offset + sum(place) for place in itertools.product(*steps)), size
+
+    def _fill(self, file: Any, region: Region, out: np.ndarray) -> None:
+        offsets, size = self._runs(region)
+        for offset, run in zip(offsets, out.reshape(-1).view("u1").reshape(-1, size), strict=True):
+            file.seek(offset)
+            if file.readinto(run) < size:
+                raise damaged(self.location, f"it ends before byte {offset + size:,}")
+        if self._swapped:
+            out.byteswap(inplace=True)
+
+    def regions(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
+        with reading(self.location), self.location.open() as file:
+            for region in regions:
+                stored = region[self._order]
+                with borrowed(tuple(s.stop - s.start for s in stored), self.dtype) as out:
+                    if out.size:
+                        self._fill(file, stored, out)
+                    yield out.transpose(range(out.ndim)[self._order])
