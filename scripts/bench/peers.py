@@ -44,6 +44,7 @@ def tuned(job: Job) -> Iterator[None]:
 def _use_fused_pipeline() -> None:
     if hasattr(zarr.core.codec_pipeline, "FusedCodecPipeline"):
         zarr.config.set({"codec_pipeline.path": "zarr.core.codec_pipeline.FusedCodecPipeline"})
+        zarr.config.set({"codec_pipeline.max_workers": 1})  # the callers' threads are enough
 
 
 def open_rows(job: Job) -> da.Array:
@@ -111,7 +112,9 @@ def sklearn_in_ram(job: Job) -> Outcome:
     from sklearn.decomposition import PCA
 
     with tuned(job):
-        x, rows = zarr.open_array(job.input, mode="r")[:], job.workload.rows_in(CHUNK_BYTES)
+        stored = open_rows(job)
+        x, rows = np.empty(stored.shape, stored.dtype), stored.chunksize[0]
+        da.store(stored, x, lock=False)
         model = _fitted(PCA(job.workload.k, random_state=0).fit(x))
         write_rows([x[i : i + rows] for i in range(0, len(x), rows)], rows, model, job)
     return Outcome(model[2])
