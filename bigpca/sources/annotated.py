@@ -59,6 +59,7 @@ class AnnotatedSource(Source):
     def __init__(self, matrix: Source, annotations: Annotations) -> None:
         self.matrix, self.annotations, self.schema = matrix, annotations, annotations.schema
         self.n_rows, self.step, self.location = matrix.n_rows, matrix.step, matrix.location
+        self.in_memory = matrix.in_memory
         columns = [grid for grid in (annotations.labels, annotations.weights) if grid]
         height = min(self.n_rows or 0, 2 * BLOCK_BYTES // (self.schema.row_bytes or 1))
         extra = sum(map(cursor_bytes, columns)) + height * TEXT_BYTES

@@ -24,6 +24,7 @@ class Grid(ABC):
     shape: tuple[int, ...]
     dtype: np.dtype
     chunks: tuple[int, ...]  # the smallest region that can be read by itself
+    in_memory = False
 
     @abstractmethod
     def regions(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
@@ -58,6 +59,10 @@ class SlicedGrid(Grid):
     def __init__(self, values: Any, chunks: tuple[int, ...] | None = None) -> None:
         self.values, self.shape, self.dtype = values, values.shape, values.dtype
         self.chunks = chunks or (1,) * values.ndim
+        self.in_memory = isinstance(values, np.ndarray)
+
+    def read_bytes(self, region_bytes: int) -> int:
+        return 1 if self.in_memory else super().read_bytes(region_bytes)
 
     def regions(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
         return (np.asarray(self.values[region]) for region in regions)
@@ -92,6 +97,7 @@ class ArraySource(Source):
     ) -> None:
         self.variables, self.schema, self.location = tuple(variables), schema, location
         self.weights = weights
+        self.in_memory = all(v.grid.in_memory for v in variables)
         self.length = variables[0].grid.shape[variables[0].sample_axes[0]]
         self.n_rows = self.length * schema.slab_rows
         thickness = min(self.length, max(v.grid.chunks[v.sample_axes[0]] for v in variables)) or 1
@@ -159,9 +165,7 @@ class ArraySource(Source):
         return Relayout(steps, ArraySource(copies, self.schema, self.location, self.weights))
 
 
-def sample_axes(
-    dims: Sequence[str], wanted: Sequence[str | int], name: object
-) -> tuple[int, ...]:
+def sample_axes(dims: Sequence[str], wanted: Sequence[str | int], name: object) -> tuple[int, ...]:
     """The positions of the axes that --sample-dims names; by default the first."""
     if not dims:
         raise InputError(f"{name} is a single value. PCA needs rows.")

@@ -117,6 +117,7 @@ def _arrow_type(column: Column) -> Any:
 
 class CsvSource(Source):
     location: Location
+    selects_columns = True
 
     def __init__(
         self,

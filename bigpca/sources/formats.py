@@ -78,8 +78,18 @@ def open_sources(data: Any, selection: Selection) -> Sequence[Source]:
         if not matches:
             raise NotFoundError(f"nothing matches {location}.")
         return [source for match in matches for source in _open_location(match, selection)]
-    module = type(data).__module__
-    for package, reader in BY_PACKAGE.items():
-        if module == package or module.startswith(f"{package}."):
-            return _read_with(reader, data, selection)
-    return [matrix_source(data, selection.sample_dims)]
+    reader = reader_for_object(data)
+    return (
+        _read_with(reader, data, selection)
+        if reader
+        else [matrix_source(data, selection.sample_dims)]
+    )
+
+
+def reader_for_object(data: Any) -> str | None:
+    """By the package that defines its class, so that none has to be imported to find out."""
+    modules = [f"{kind.__module__}." for kind in type(data).__mro__]
+    return next(
+        (r for package, r in BY_PACKAGE.items() for m in modules if m.startswith(f"{package}.")),
+        None,
+    )

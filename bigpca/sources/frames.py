@@ -137,6 +137,8 @@ def _plan(frame: Any, selection: Selection, use_index: bool, has_gaps: bool | No
 
 
 class FrameSource(Source):
+    in_memory = selects_columns = True
+
     def __init__(self, plan: TablePlan, frame: Any) -> None:
         self.plan, self.schema, self.frame = plan, plan.schema, frame
         self.positions = {str(name): i for i, name in enumerate(frame.columns)}
@@ -206,10 +208,14 @@ def _partition(plan: TablePlan, frame: Any) -> Source:
     return FrameSource(plan, frame)
 
 
+class _DeferredTable(DeferredSource):
+    selects_columns = True
+
+
 def dask_frame_sources(frame: Any, selection: Selection) -> Sequence[Source]:
     empty = _as_frame(frame)._meta
     # Unnamed integers are mostly row numbers that start again in each partition.
     is_default = empty.index.name is None and empty.index.dtype.kind == "i"
     plan = _plan(empty, selection, not is_default, has_gaps=True)
     reader = partial(_partition, plan)
-    return [DeferredSource(part, reader, plan.schema, None) for part in frame.to_delayed()]
+    return [_DeferredTable(part, reader, plan.schema, None) for part in frame.to_delayed()]

@@ -26,6 +26,7 @@ class _XarrayGrid(SlicedGrid):
         lengths = (int(np.max(stored.get(dim, 1))) for dim in variable.dims)
         chunks = (min(n, size) or 1 for n, size in zip(lengths, variable.shape, strict=True))
         super().__init__(variable, tuple(chunks))
+        self.in_memory = bool(variable._in_memory)
         if not isinstance(self.dtype, np.dtype):  # one of pandas' own
             self.dtype = np.dtype(object)
         elif not self.dtype.isnative:

@@ -22,6 +22,8 @@ def canonical(matrix: Any) -> Any:
 
 
 class SparseSource(Source):
+    in_memory = True
+
     def __init__(self, matrix: Any) -> None:
         self.matrix = matrix.tocsr()
         self.n_rows, width = matrix.shape

@@ -124,6 +124,7 @@ def _plan(file: Any, groups: Sequence[Any], selection: Selection, table: str) ->
 
 class ParquetSource(Source):
     location: Location
+    selects_columns = True
 
     def __init__(self, location: Location, file: Any, selection: Selection) -> None:
         metadata = file.metadata

@@ -63,7 +63,9 @@ class Source(ABC):
     n_rows: int | None  # None if only reading tells
     step: int  # cuts at multiples of this many rows waste no decoding
     read_bytes: int  # the most memory that one reader holds, its current block included
-    location: Location | None = None  # None for data in memory
+    location: Location | None = None  # None for a Python object
+    selects_columns = False  # it has applied `Selection.columns` and `exclude` itself
+    in_memory = False  # its blocks stay valid, and cost nothing to read
     # Where reading by rows fights the stored layout: the memory that a `relayout` step needs.
     relayout_bytes: int | None = None
     # A dask Delayed that has to be computed and given to `bind` before any reading.
@@ -87,6 +89,7 @@ class Source(ABC):
         return stamp is not None and stamp == self.stamp(n_rows)
 
     def absence(self) -> Absence:
+        """What is absent now. If nothing is, a chunk that goes missing later is an error."""
         return Absence()
 
     def relayout(self, scratch: Location) -> Relayout:

@@ -20,6 +20,8 @@ from bigpca.storage import Entry, Location
 from bigpca.storage.buffers import borrowed
 from bigpca.storage.location import Request
 
+HASHED_BYTES = 128 << 20
+
 
 def is_zip(location: Location) -> bool:
     return location.name.lower().endswith(".zip")
@@ -41,7 +43,8 @@ def zarr_store(location: Location) -> Iterator[Any]:
 class ZarrGrid(Grid):
     """`array`, which was opened from the store at `location`."""
 
-    def __init__(self, location: Location, array: zarr.Array) -> None:
+    def __init__(self, location: Location, array: zarr.Array, complete: bool = False) -> None:
+        self.complete = complete  # an absent chunk is then an error, not the fill value
         self.location, self.path, self.metadata = location, array.path, array.metadata
         self.shape, self.chunks = array.shape, array.chunks
         self.dtype = array.dtype.newbyteorder("=") if array.dtype.kind in "biuf" else array.dtype
@@ -52,6 +55,7 @@ class ZarrGrid(Grid):
         self._decoder = None if is_zip(location) else ChunkDecoder.of(array)
         if self._shards and not self._decoder and is_zip(location):
             self.chunks = self._unit  # a zip member is read whole
+        self._absences: dict[int, Absence] = {}
         self._listing: dict[tuple[int, ...], Entry] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -129,6 +133,8 @@ class ZarrGrid(Grid):
             inside.append(slice(low - i * size, high - i * size))
             into.append(slice(low - span.start, high - span.start))
         target = out[tuple(into)]
+        if data is None and self.complete:
+            raise ValueError("it is missing")
         if data is None:
             target[...] = self.fill_value
         else:
@@ -184,6 +190,11 @@ class ZarrGrid(Grid):
         return self._listing
 
     def absence(self, axis: int) -> Absence:
+        if axis not in self._absences:
+            self._absences[axis] = self._find_absence(axis)
+        return self._absences[axis]
+
+    def _find_absence(self, axis: int) -> Absence:
         chunks = self._shards.chunks if self._shards else self.chunks
         present = np.zeros([-(-n // c) for n, c in zip(self.shape, chunks, strict=True)], bool)
         if self._shards:
@@ -192,28 +203,35 @@ class ZarrGrid(Grid):
                 part[...] = (table[..., 1] >= 0)[tuple(slice(size) for size in part.shape)]
         elif self._stored():
             present[tuple(np.array(list(self._stored())).T)] = True
+        self.complete = bool(present.all())
         blank = ~present.any(axis=tuple(i for i in range(present.ndim) if i != axis))
         edges = np.flatnonzero(np.diff(blank, prepend=False, append=False)) * chunks[axis]
         rows = np.minimum(edges, self.shape[axis]).reshape(-1, 2).tolist()
         return Absence([(start, stop) for start, stop in rows], int((~present).sum()))
 
     def stamp(self, axis: int, length: int) -> Stamp:
-        whole = length // self._unit[axis]
         form = (self.shape[:axis], self.shape[axis + 1 :], self._unit, self.dtype, self.fill_value)
         digest = hashlib.sha256(" ".join(map(str, form)).encode())
-        files = [(i, *entry) for i, entry in self._stored().items() if i[axis] < whole]
+        # Appending rewrites the last, partial file, so its old rows are known by their values,
+        # unless that would take a pass of its own.
+        whole = length // self._unit[axis] * self._unit[axis]
+        slab_bytes = math.prod(form[0] + form[1]) * self.dtype.itemsize
+        if (length - whole) * slab_bytes > HASHED_BYTES:
+            whole = length
+        files = [(i, *e) for i, e in self._stored().items() if i[axis] * self._unit[axis] < whole]
         digest.update(repr(files).encode())
-        # Appending rewrites the last, partial file, so its old rows are known by their values.
-        slab_bytes = math.prod(self.shape) // (self.shape[axis] or 1) * self.dtype.itemsize
         step = self.chunks[axis] * max(1, BLOCK_BYTES // (self.chunks[axis] * slab_bytes or 1))
-        for start in range(whole * self._unit[axis], length, step):
-            band = self.along(axis, start, min(start + step, length))
-            split = 1 if axis == 0 and len(band) > 1 and step * slab_bytes > 2 * BLOCK_BYTES else 0
+        bands = [self.along(axis, at, min(at + step, length)) for at in range(whole, length, step)]
+        for band in bands:
             pieces = [band]
-            if split:  # a band across many chunks may be far larger than the budget
-                starts = range(0, self.shape[1], self.chunks[1])
-                ends = (slice(at, min(at + self.chunks[1], self.shape[1])) for at in starts)
-                pieces = [(band[0], end, *band[2:]) for end in ends]
+            if step * slab_bytes > 2 * BLOCK_BYTES:  # then chunk by chunk, to bound the memory
+                pieces = [self._overlap(index, band) for index in chunk_indices(band, self.chunks)]
             for values in self.regions(pieces):
                 digest.update(np.ascontiguousarray(values).data)
         return {"digest": digest.hexdigest()[:32]}
+
+    def _overlap(self, chunk: Sequence[int], region: Region) -> Region:
+        return tuple(
+            slice(max(i * size, span.start), min((i + 1) * size, span.stop))
+            for i, size, span in zip(chunk, self.chunks, region, strict=True)
+        )

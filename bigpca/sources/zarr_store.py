@@ -103,10 +103,14 @@ def open_zarr(location: Location, selection: Selection) -> Sequence[Source]:
         with zarr_store(location) as store, location.guarded(), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about stray files and codecs outside the standard
             node = open_node(location, store)
-            if isinstance(node, zarr.Group) and node.attrs.get("encoding-type") == "anndata":
+            is_group = isinstance(node, zarr.Group)
+            if is_group and node.attrs.get("encoding-type") == "anndata":
                 from bigpca.sources.anndata_files import open_anndata
 
                 return open_anndata(location, selection)
+            listed = location.can_list or getattr(node.metadata, "consolidated_metadata", None)
+            if is_group and not listed and not selection.variable:
+                raise InputError(f"{location} is a group that cannot be listed. Give --variable.")
             if _is_labelled(node, selection):
                 from bigpca.sources.labelled_files import open_labelled_zarr
 

@@ -26,6 +26,17 @@ def recycle_buffers() -> None:
 
 
 @contextmanager
+def recycling() -> Iterator[None]:
+    """As `recycle_buffers`, until the end of the `with` block."""
+    before = _spares.buffers
+    recycle_buffers()
+    try:
+        yield
+    finally:
+        _spares.buffers = before
+
+
+@contextmanager
 def borrowed(shape: tuple[int, ...], dtype: DTypeLike) -> Iterator[np.ndarray]:
     """An uninitialised array, valid inside the `with` block."""
     size = math.prod(shape) * np.dtype(dtype).itemsize

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from stat import S_ISDIR
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
@@ -103,6 +104,13 @@ class LocalLocation(Location):
         except BaseException:
             partial.delete()
             raise
+
+    def copy_to(self, target: Self) -> None:
+        os.makedirs(target.parent.path, exist_ok=True)
+        shutil.copyfile(self.path, target.path)
+
+    def move_in(self, path: Path) -> None:
+        os.replace(path, self.path)
 
     def delete(self) -> None:
         with suppress(*ABSENT):

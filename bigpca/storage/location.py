@@ -1,9 +1,11 @@
 """What every kind of storage offers."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self, TypeVar
 
 if TYPE_CHECKING:
@@ -74,6 +76,14 @@ class Location(ABC):
         """Replace the file, atomically, by these buffers end to end."""
 
     @abstractmethod
+    def copy_to(self, target: Self) -> None:
+        """Copy the file to another place in the same storage."""
+
+    @abstractmethod
+    def move_in(self, path: Path) -> None:
+        """Replace the file, atomically, by a local one that is not needed afterwards."""
+
+    @abstractmethod
     def delete(self) -> None:
         """Remove the file or folder, if there is one."""
 
@@ -87,9 +97,6 @@ class Location(ABC):
     def guarded(self) -> AbstractContextManager[Any]:
         """A context for another library's use of this storage: its failures become ours."""
         return nullcontext()
-
-    def write_all(self, files: Mapping[str, Any]) -> None:
-        self.each(lambda key: (self / key).write(files[key]), files)
 
     def exists(self) -> bool:
         return self.stat() is not None or bool(self.children())
@@ -109,6 +116,15 @@ class Location(ABC):
 
     def is_pattern(self) -> bool:
         return any(mark in str(self) for mark in "*?[") and not self.exists()
+
+    def would_match(self, other: "Location") -> bool:
+        """Whether this is a pattern that covers `other`, or a folder above it, once it exists."""
+        if not self.is_pattern():
+            return False
+        pattern, parts = (re.split(r"[/\\]", str(item)) for item in (self, other))
+        if "**" in pattern:
+            return fnmatchcase(str(other), re.sub(r"\*\*.", "*", str(self)))
+        return len(parts) >= len(pattern) and all(map(fnmatchcase, parts, pattern))
 
     def glob(self) -> list[Self]:
         """What this pattern matches, sorted. As in a shell, `*` passes over hidden names."""

@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 from urllib.parse import unquote, urlsplit
 
@@ -17,7 +18,7 @@ import obstore
 import obstore.exceptions
 import obstore.store
 
-from bigpca.errors import InputError, StorageError, require
+from bigpca.errors import InputError, NotFoundError, StorageError, require
 from bigpca.storage.location import Entry, Location, R, Request, T
 
 if TYPE_CHECKING:
@@ -60,6 +61,10 @@ def _connect(root: str, settings: tuple[tuple[str, str], ...]) -> Any:
 
 def _entry(meta: Any) -> Entry:
     return Entry(meta["size"], (meta["e_tag"] or str(meta["last_modified"])).strip('"'))
+
+
+def _version(meta: Any) -> dict[str, str]:
+    return {name: meta[name] for name in ("e_tag", "version") if meta[name]}
 
 
 @dataclass(frozen=True)
@@ -132,6 +137,12 @@ class RemoteLocation(Location):
         with self.guarded() as store:
             return action(store)
 
+    def _must(self, action: Callable[[Any], R]) -> R:
+        try:
+            return self._call(action)
+        except FileNotFoundError:
+            raise NotFoundError(f"cannot write {self}: no such bucket or object.") from None
+
     def _if_present(self, action: Callable[[Any], R]) -> R | None:
         with suppress(FileNotFoundError):
             return self._call(action)
@@ -185,10 +196,36 @@ class RemoteLocation(Location):
 
     def write(self, *parts: Any) -> None:
         data = b"".join(parts)
-        self._call(lambda store: store.put(self.key, data, use_multipart=len(data) > 1 << 28))
+        self._must(lambda store: store.put(self.key, data, use_multipart=len(data) > 1 << 28))
+
+    def read_versioned(self) -> tuple[bytes | None, Any]:
+        """The file's bytes, and the version that `swap` takes."""
+
+        def read(store: Any) -> tuple[bytes, Any]:
+            answer = store.get(self.key)
+            version = _version(answer.meta)
+            return bytes(answer.bytes()), version
+
+        return self._if_present(read) or (None, None)
+
+    def swap(self, data: bytes, version: Any) -> Any:
+        """Write if the file is at this version (None: absent). The new version, or None."""
+
+        def put(store: Any) -> Any:
+            errors = obstore.exceptions
+            with suppress(errors.AlreadyExistsError, errors.PreconditionError):
+                return _version(store.put(self.key, data, mode=version or "create"))
+            return None
+
+        if version is not None:
+            return self._if_present(put)
+        return self._must(put)
 
     def copy_to(self, target: Self) -> None:
-        self._call(lambda store: store.copy(self.key, target.key))
+        self._must(lambda store: store.copy(self.key, target.key))
+
+    def move_in(self, path: Path) -> None:
+        self._must(lambda store: store.put(self.key, path, max_concurrency=4))
 
     def delete_keys(self, keys: Iterable[str]) -> None:
         def remove(key: str) -> None:

@@ -1,0 +1,3 @@
+from bigpca.cli import main
+
+main()

@@ -1,0 +1,121 @@
+"""Summaries for people to read."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+Summary = Mapping[str, Any]
+CURVE_ROWS = 24
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    text = f"{value:,}" if type(value) is int else "-" if value is None else str(value)
+    return text if text.isprintable() else repr(text)  # a user's name cannot steer the terminal
+
+
+def _table(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    cells = [[_cell(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB"
+
+
+def _model(summary: Summary) -> Iterator[tuple[str, Any]]:
+    if "n_features" in summary:
+        yield "rows", summary["n_samples"]
+        yield "features", summary["n_features"]
+    if "explained_variance_ratio" in summary:
+        kept = sum(summary["explained_variance_ratio"])
+        yield "components", f"{summary['n_components']}, with {kept:.2%} of the variance"
+        mean, total = (summary[f"{kind}_reconstruction_error"] for kind in ("mean", "total"))
+        yield "error", f"mean {_cell(mean)}, total {_cell(total)}"
+        how = f"{summary['limits_method']}, alpha {summary['alpha']:g}"
+        if "limits_age_days" in summary:
+            how += f", {summary['limits_age_days']:g} days old"
+        yield "limits", f"error {summary['q_limit']:.6g}, T2 {summary['t2_limit']:.6g} ({how})"
+    if "solver" in summary:
+        yield "solver", ": ".join(filter(None, [summary["solver"], summary.get("solver_reason")]))
+
+
+def _facts(summary: Summary) -> Iterator[tuple[str, Any]]:
+    yield from _model(summary)
+    if "n_outliers" in summary:
+        yield "outliers", f"{summary['n_outliers']:,} ({summary['outlier_fraction']:.2%})"
+    for name in ("rows_added", "rows_skipped", "held_rows", "calibration_rows", "output"):
+        if name in summary:
+            yield name.replace("_", " "), summary[name]
+    if drift := summary.get("drift"):
+        yield (
+            "drift",
+            f"{drift['max_principal_angle']:.3g} degrees; mean shift {drift['mean_shift']:.3g}",
+        )
+        yield (
+            "new rows' error",
+            f"{drift['new_rows_error']:.6g}, expected {drift['expected_error']:.6g}",
+        )
+    if summary["command"] == "plan":
+        yield "passes", summary["passes"]
+        yield "peak memory", f"{_size(summary['peak_memory'])} of {_size(summary['memory_budget'])}"
+        yield "tasks", f"{summary['tasks']:,}, {summary['threads'] * summary['workers']} at a time"
+        yield "scratch space", _size(summary["scratch_bytes"])
+    elif summary["command"] == "explain":
+        yield "row", f"{summary['row']} ({'an' if summary['outlier'] else 'no'} outlier)"
+        yield "error", f"{summary['reconstruction_error']:.6g} (limit {summary['q_limit']:.6g})"
+        yield "T2", f"{summary['t2']:.6g} (limit {summary['t2_limit']:.6g})"
+    elif summary["command"] == "info":
+        yield "written", "by {command} at {created}".format(**summary["provenance"])
+    elif summary["passes"]:
+        passes = f"{summary['passes']} pass{'es' * (summary['passes'] > 1)}"
+        yield "time", f"{summary['seconds']:.2f} s, {passes}, {summary['rows_read']:,} rows read"
+
+
+def _curve(summary: Summary) -> list[Sequence[Any]]:
+    curve, k = summary["by_k"], summary["n_components"]
+    shown = {
+        k,
+        *range(1, 11),
+        *(round(len(curve) ** (i / CURVE_ROWS)) for i in range(CURVE_ROWS + 1)),
+    }
+    return [("k", "eigenvalue", "variance kept", "mean error", "")] + [
+        (
+            e["k"],
+            e["eigenvalue"],
+            f"{e['variance_kept']:.2%}",
+            e["mean_reconstruction_error"],
+            "<- stored" * (e["k"] == k),
+        )
+        for e in curve
+        if e["k"] in shown
+    ]
+
+
+def _tables(summary: Summary) -> Iterator[list[Sequence[Any]]]:
+    for name, title in (("error_contributions", "of the error"), ("t2_contributions", "of T2")):
+        if name in summary:
+            rows = [
+                (e["feature"], f"{e['share']:.1%}", e["value"], e["reconstructed"])
+                for e in summary[name]
+            ]
+            yield [("feature", f"share {title}", "value", "reconstructed"), *rows]
+    if "arrays" in summary:
+        yield [("array", "dimensions", "dtype")] + [
+            (name, ", ".join(map("{}: {}".format, array["dims"], array["shape"])), array["dtype"])
+            for name, array in summary["arrays"].items()
+        ]
+        yield _curve(summary)
+    if summary.get("history"):
+        fields = ("time", "rows_added", "max_principal_angle", "mean_shift", "new_rows_error")
+        yield [[name.replace("_", " ") for name in fields]] + [
+            [entry[name] for name in fields] for entry in summary["history"][-10:]
+        ]
+
+
+def render(summary: Summary) -> str:
+    parts = [_table(_facts(summary)), *map(_table, _tables(summary))]
+    parts.append(f"note: {_cell(remark)}" for remark in summary["remarks"])
+    return "\n\n".join(filter(None, map("\n".join, parts)))

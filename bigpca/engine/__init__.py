@@ -1,0 +1,1 @@
+"""The plan, and the only code that runs dask."""

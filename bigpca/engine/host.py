@@ -1,0 +1,99 @@
+"""What this process may use: memory, cores and BLAS threads."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
+
+R = TypeVar("R")
+
+DEFAULT_SHARE = 0.6
+CGROUP_FILES = (("", "memory.max"), ("memory", "memory.limit_in_bytes"))
+
+# Set by the command line, whose budget covers the whole process rather than what a call adds.
+owns_process = False
+
+
+def resident_bytes() -> int:
+    import psutil
+
+    return int(psutil.Process().memory_info().rss)
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Containers and Slurm set these, on this process's group or any above it."""
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            group = PurePosixPath(line.split(":", 2)[2].lstrip("/"))
+            for folder in (group, *group.parents):
+                for controller, name in CGROUP_FILES:
+                    with suppress(OSError, ValueError):
+                        yield int(Path("/sys/fs/cgroup", controller, folder, name).read_text())
+
+
+def free_bytes() -> int:
+    import psutil
+
+    limits = [limit - resident_bytes() for limit in _cgroup_limits()]
+    return min([int(psutil.virtual_memory().available), *limits])
+
+
+def core_count() -> int:
+    from dask.system import CPU_COUNT
+
+    return int(CPU_COUNT)
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """The limit is process-wide, so the last of any overlapping users restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._wanted: list[int] = []
+        self._original: Any = None
+
+    @contextmanager
+    def __call__(self, threads: int) -> Iterator[None]:
+        with self._lock:
+            limiter = _blas().limit(limits=threads)
+            self._original = self._original if self._wanted else limiter
+            self._wanted.append(threads)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._wanted.remove(threads)
+                if self._wanted:
+                    _blas().limit(limits=self._wanted[-1])
+                else:
+                    self._original.restore_original_limits()
+
+
+blas_threads = _BlasLimit()
+
+
+def interruptible(function: Callable[[], R]) -> R:
+    """Call on another thread: Python sees Ctrl-C only between LAPACK calls, which take minutes."""
+    outcome: Future[R] = Future()
+
+    def call() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=call, daemon=True)
+    thread.start()
+    while thread.is_alive():
+        thread.join(0.2)
+    return outcome.result()

@@ -1,0 +1,282 @@
+"""The plan: a pure function of the problem's sizes and the resources."""
+
+import importlib.util
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from bigpca.engine import memory
+from bigpca.engine.memory import MB, Needs, Problem, Resources
+from bigpca.errors import BudgetError
+from bigpca.linalg.krylov import DEEPEST_BASIS, FIRST_GUESS, block_width
+
+# A modest core. These choose routes and task sizes; no result depends on them.
+BYTES_PER_SECOND = 0.6e9
+FLOPS = 30e9
+SPARSE_FLOPS = 2e9
+KRYLOV_PASSES = 15
+TASK_SECONDS = 0.4
+DISTANT_TASK_SECONDS = 1.5  # on a cluster or object store, where starting a task takes longer
+LONGEST_TASK_SECONDS = 5.0  # a killed job loses the tasks that were running
+SMALLEST_TASK_SECONDS = 0.01
+RESULT_BYTES_PER_SECOND = 2e8  # handing over and merging
+SAMPLE_ROWS = 16384
+SAMPLE_BYTES = 192 * MB
+PANEL_BYTES = 16 * MB
+
+
+class Schedule(NamedTuple):
+    """How one pass is cut up and how much of it runs at once in each process."""
+
+    task_rows: int
+    tasks: int
+    concurrency: int
+    peak: int
+
+
+@dataclass(frozen=True)
+class Route:
+    """The choices that a resumed job has to repeat."""
+
+    solver: str
+    reason: str
+    sample_rows: int
+    decompose: bool = True  # a full eigendecomposition fits
+    basis: int = 0  # Krylov vectors
+
+
+@dataclass(frozen=True)
+class Plan:
+    route: Route
+    passes: int  # of the fit; the least, for Krylov
+    schedule: Schedule  # of the pass that does the most work
+    peak: int
+
+
+def megabytes(size: float) -> str:
+    return f"{math.ceil(size / 1e6)}MB" if size < 1e10 else f"{math.ceil(size / 1e8) / 10}GB"
+
+
+def uses_numba(problem: Problem) -> bool:
+    """Whether sparse work is large enough to repay importing the compiled kernels."""
+    large = problem.n_rows * problem.width * min(problem.width, 4096) > 2e10
+    return problem.is_sparse and large and importlib.util.find_spec("numba") is not None
+
+
+def seconds_per_row(problem: Problem, flops: float, sparse_flops: float = 0) -> float:
+    reading = problem.row_bytes / BYTES_PER_SECOND / (4 if problem.in_memory else 1)
+    if problem.is_sparse and sparse_flops:
+        return reading + sparse_flops / SPARSE_FLOPS
+    return reading + flops / FLOPS + 2e-8
+
+
+def scatter_seconds(problem: Problem) -> float:
+    return seconds_per_row(problem, problem.width**2, uses_numba(problem) * problem.stored**2)
+
+
+def product_seconds(problem: Problem, vectors: int) -> float:
+    return seconds_per_row(problem, 4 * problem.width * vectors, problem.stored * vectors)
+
+
+class _TooLarge(BudgetError):
+    def __init__(self, needed: int) -> None:
+        super().__init__(needed)
+        self.needed = needed
+
+
+def _too_small(budget: int, needed: int) -> str:
+    enough = megabytes(needed * 1.02 + 3 * MB)  # the next process may start a little larger
+    return (
+        f"a budget of {megabytes(budget)} is too small for this job, which needs --memory {enough}."
+    )
+
+
+def _refusal(problem: Problem, resources: Resources, needed: int) -> BudgetError:
+    budget = min(resources.budget, (resources.driver or resources).budget)
+    cause = f"Reading one block of the input takes {megabytes(problem.read_bytes)}"
+    if problem.read_bytes < needed / 4:
+        cause = f"Most of that is for {problem.width:,} features and their components"
+        if needed < 2 * resources.base:
+            cause = f"Python and its libraries take {megabytes(resources.base)}"
+    return BudgetError(f"{_too_small(budget, needed)}\n{cause}.")
+
+
+def _schedule(problem: Problem, resources: Resources, needs: Needs, row_seconds: float) -> Schedule:
+    if uses_numba(problem):
+        needs = needs._replace(shared=needs.shared + memory.NUMBA_BYTES)
+    distant = problem.remote or resources.driver is not None
+    # Handing over a large result has to be worth it.
+    longest = min(LONGEST_TASK_SECONDS, 10 * needs.result / RESULT_BYTES_PER_SECOND)
+    target = max(DISTANT_TASK_SECONDS if distant else TASK_SECONDS, longest)
+    seconds, steps = problem.n_rows * row_seconds, -(-problem.n_rows // problem.step) or 1
+    useful = min(
+        steps,
+        math.ceil(seconds / max(SMALLEST_TASK_SECONDS, needs.result / RESULT_BYTES_PER_SECOND))
+        or 1,
+    )
+    # While one task waits for the network, another can compute.
+    most = resources.threads * (2 if problem.remote and not resources.driver else 1)
+    for concurrency in range(most, 0, -1):
+        slots = concurrency * resources.workers
+        tasks = min(
+            useful, slots * max(math.ceil(seconds / target / slots), 1 + 3 * bool(resources.driver))
+        )
+        runner, driver = memory.peaks(needs, resources, concurrency, tasks)
+        if runner <= resources.budget and driver <= (resources.driver or resources).budget:
+            rows = -(-problem.n_rows // tasks) or 1
+            return Schedule(rows, tasks, concurrency, max(runner, driver))
+    raise _TooLarge(max(runner, driver))
+
+
+def schedule(problem: Problem, resources: Resources, needs: Needs, row_seconds: float) -> Schedule:
+    """The most concurrency that fits the budget, or a refusal with the budget that would do."""
+    try:
+        return _schedule(problem, resources, needs, row_seconds)
+    except _TooLarge as error:
+        raise _refusal(problem, resources, error.needed) from None
+
+
+def reserve(resources: Resources, size: int) -> None:
+    """Refuse a step on the driver alone that takes more than the budget leaves."""
+    needed = resources.base + memory.PROCESS_BYTES + size
+    if needed > resources.budget:
+        raise BudgetError(_too_small(resources.budget, needed))
+
+
+def panel_problem(problem: Problem) -> Problem:
+    """The transposed problem of the Gram route, whose rows are the features."""
+    n, height = problem.n_rows, panel_width(problem)
+    return Problem(problem.width, n, 8 * n, n, 8, False, 3 * 8 * n * height, None, height)
+
+
+def panel_width(problem: Problem) -> int:
+    return min(problem.width, max(256, PANEL_BYTES // (8 * problem.n_rows)))
+
+
+def sample_needs(needs: Needs, problem: Problem, rows: int) -> Needs:
+    size = min(problem.n_rows, rows) * problem.sample_row_bytes
+    return needs._replace(held=needs.held + size + size // 16)
+
+
+def _plan_route(problem: Problem, resources: Resources, route: Route, k: int) -> Plan:
+    def fitted(sizes: Problem, needs: Needs, seconds: float) -> Schedule:
+        return _schedule(sizes, resources, sample_needs(needs, problem, route.sample_rows), seconds)
+
+    if route.solver == "scatter":
+        needs = memory.scatter_needs(problem, k, route.decompose)
+        main = fitted(problem, needs, scatter_seconds(problem))
+        return Plan(route, 1, main, main.peak)
+    first = fitted(problem, memory.variances_needs(problem), seconds_per_row(problem, 0))
+    if route.solver == "gram":
+        panels = panel_problem(problem)
+        needs = memory.scatter_needs(panels, k, True)
+        needs = needs._replace(solve=max(needs.solve, 5 * 8 * k * problem.width))
+        main, passes = fitted(panels, needs, scatter_seconds(panels)), 3
+    else:
+        block = block_width(k)
+        needs = memory.krylov_needs(problem, route.basis, block)
+        main, passes = fitted(problem, needs, product_seconds(problem, block)), 3
+    return Plan(route, passes, main, max(first.peak, main.peak))
+
+
+def _costs(problem: Problem, k: int) -> dict[str, float]:
+    n, d = problem.n_rows, problem.width
+
+    def eigensolve(size: int) -> float:
+        return min(10 * size, 100 * block_width(k)) * size**2 / FLOPS
+
+    copying = 3 * n * d * problem.itemsize / BYTES_PER_SECOND
+    return {
+        "scatter": n * scatter_seconds(problem) + eigensolve(d),
+        "gram": copying + d * n * n / FLOPS + eigensolve(n) + 1e-3,
+        "krylov": KRYLOV_PASSES * (n * product_seconds(problem, block_width(k)) + 2e-3),
+    }
+
+
+def _variants(problem: Problem, resources: Resources, solver: str, k: int) -> Iterator[Route]:
+    """Ways to take one route, from the best to the leanest."""
+    room = min(SAMPLE_BYTES, (resources.driver or resources).budget // 8)
+    if solver != "scatter":
+        room //= 2
+    most = min(SAMPLE_ROWS, room // problem.sample_row_bytes)
+    for rows in (most, min(most, 4 * MB // problem.sample_row_bytes)):
+        route = Route(solver, "", rows if rows >= min(100, problem.n_rows) else 0)
+        if solver == "krylov":
+            for depth in (DEEPEST_BASIS, 9, 7, 5, 4, 3):
+                yield replace(route, basis=depth * block_width(k))
+        else:
+            yield route
+        if solver == "scatter" and 12 * (k + 16) < problem.width:
+            yield replace(route, decompose=False)
+
+
+def expected_components(problem: Problem, n_components: float) -> int:
+    guess = min(problem.n_rows, problem.width, 4 * FIRST_GUESS)
+    return min(int(n_components), problem.n_rows, problem.width) if n_components >= 1 else guess
+
+
+def plan_fit(
+    problem: Problem,
+    resources: Resources,
+    n_components: float,
+    solver: str = "auto",
+    keep_moments: bool = False,
+    pinned: Route | None = None,
+) -> Plan:
+    """The cheapest route that fits. `keep_moments` prefers the one that can be added to later."""
+    n, d = problem.n_rows, problem.width
+    k = expected_components(problem, n_components)
+    costs = _costs(problem, k)
+    order = sorted(costs, key=costs.__getitem__) if solver == "auto" else [solver]
+    ordinary = d <= min(n, 4096) or d <= (256 if problem.in_memory else 2048)
+    if solver == "auto" and (ordinary or (keep_moments and d <= 8192)):
+        order.sort(key=lambda name: name != "scatter")
+    needed = {}
+    for name in [pinned.solver] if pinned else order:
+        for route in [pinned] if pinned else _variants(problem, resources, name, k):
+            try:
+                plan = _plan_route(problem, resources, route, k)
+            except _TooLarge as error:
+                needed[name] = error.needed
+                continue
+            if pinned:
+                return plan
+            reason = _reason(name, problem, needed) if solver == "auto" else "--solver asks for it"
+            return replace(plan, route=replace(route, reason=reason))
+    raise _refusal(problem, resources, min(needed.values()))
+
+
+def _reason(solver: str, problem: Problem, needed: dict[str, int]) -> str:
+    n, d = problem.n_rows, problem.width
+    what = {
+        "scatter": f"one pass accumulates the {d:,}×{d:,} scatter matrix",
+        "gram": f"{n:,} rows of {d:,} features make the {n:,}×{n:,} Gram matrix the cheaper one",
+        "krylov": f"with {n:,} rows and {d:,} features, a few thin products cost less than a matrix",
+    }[solver]
+    refused = [
+        f"{name} would need {megabytes(size)}" for name, size in needed.items() if name != solver
+    ]
+    return f"{solver} fits the memory budget; {', '.join(refused)}" if refused else what
+
+
+def wants_relayout(problem: Problem, resources: Resources) -> bool:
+    """Whether to copy the input to scratch first, because its chunks are too tall to read across."""
+    if problem.relayout_bytes is None or problem.relayout_bytes >= problem.read_bytes:
+        return False
+    few_steps = problem.n_rows < 2 * resources.threads * problem.step
+    crowded = problem.read_bytes > (resources.budget - resources.base) / 3
+    return crowded or (few_steps and problem.read_bytes > 256 * MB)
+
+
+def relaid(problem: Problem) -> Problem:
+    """The problem as it will be after a relayout."""
+    assert problem.relayout_bytes is not None
+    step = max(1, 8 * MB // problem.row_bytes)
+    return replace(problem, read_bytes=problem.relayout_bytes, relayout_bytes=None, step=step)
+
+
+def plan_scoring(problem: Problem, resources: Resources, k: int, output_row_bytes: int) -> Schedule:
+    needs = memory.scoring_needs(problem, k, output_row_bytes)
+    seconds = product_seconds(problem, k) + output_row_bytes / BYTES_PER_SECOND
+    return schedule(problem, resources, needs, seconds)

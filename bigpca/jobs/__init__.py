@@ -1,0 +1,1 @@
+"""Each command as a short function over the layers below."""

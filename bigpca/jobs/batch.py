@@ -1,0 +1,89 @@
+"""run, fit and transform."""
+
+from dataclasses import replace
+from typing import Any
+
+from bigpca.errors import GateError
+from bigpca.jobs import fitting, inputs, scoring, summary
+from bigpca.jobs.job import Job
+from bigpca.jobs.summary import Summary
+from bigpca.options import Options
+from bigpca.store.layout import ResultWriter
+from bigpca.store.record import row_steps
+
+
+def _gated(job: Job, facts: Summary) -> Summary:
+    facts = job.finished(facts)
+    reason = scoring.outlier_gate(job.options.max_outliers, facts)
+    if reason:
+        raise GateError(f"{reason}. The result was written.", {**facts, "gate": reason})
+    return facts
+
+
+def run(data: Any, output: Any, options: Options) -> Summary:
+    return _fit(Job("run", options), data, output, score=True)
+
+
+def fit(data: Any, output: Any, options: Options) -> Summary:
+    return _fit(Job("fit", options), data, output, score=False)
+
+
+def _fit(job: Job, data: Any, output: Any, score: bool) -> Summary:
+    with job:
+        dataset = inputs.open_input(job, data)
+        chosen = inputs.choose_features(job, dataset)
+        destination = job.claim(output, data, dataset)
+        job.start(dataset)
+        dataset = fitting.count_if_wide(job, inputs.with_sample_weights(job, dataset))
+        plan = fitting.plan_fit(job, dataset, chosen[0])  # refuses before any data is read
+        if score:
+            steps = bool(row_steps(job.options.settings()))
+            scoring.plan_scoring(
+                job, dataset, chosen[0], max(1, int(job.options.n_components)), steps
+            )
+        stamps = inputs.stamps(dataset)
+        key = job.key_for(inputs.identity(dataset, stamps, chosen[1]))
+        if done := job.already_done(destination, key):
+            return _gated(job, done)
+        inputs.check_absence(job, dataset)
+        job.begin(destination, key)
+        if job.scanner.journal.entries:
+            plan = fitting.plan_fit(job, dataset, chosen[0])
+        dataset = inputs.relayout(job, dataset)
+        fit = job.scanner.once(
+            "model",
+            lambda: fitting.settled(fitting.fit_dataset(job, dataset, chosen, plan, stamps)),
+        )
+        facts = summary.of_fit(job, dataset, fit)
+        writer = ResultWriter(destination.stage, fit.fitted)
+        if score:
+            counted = dataset.with_lengths(dict(fit.tally.lengths))
+            scores = scoring.score_rows(job, counted, fit.fitted, destination.stage)
+            writer, facts = scores.writer, {**facts, **summary.of_scores(scores.scored)}
+            facts["n_samples"] = fit.fitted.model.count
+        job.publish(destination, writer, facts, dataset)
+    return _gated(job, facts)
+
+
+def transform(data: Any, output: Any, options: Options) -> Summary:
+    with Job("transform", options) as job:
+        model = job.open_result(options.model)
+        fitted = model.fitted()
+        if "n_components" in options.given:
+            fitted = fitted.with_components(options.n_components)
+        dataset = inputs.open_for_model(job, data, fitted)
+        steps = bool(fitted.preparation(dataset.schema, dataset.name).steps)
+        destination = job.claim(output, data, dataset, model.location)
+        job.start(dataset)
+        scoring.plan_scoring(job, dataset, fitted.features, fitted.model.n_components, steps)
+        key = job.key_for(inputs.identity(dataset, inputs.stamps(dataset)), fitted.model_id)
+        if done := job.already_done(destination, key):
+            return _gated(job, done)
+        inputs.check_absence(job, dataset)
+        job.begin(destination, key)
+        dataset, fitted = inputs.relayout(job, dataset), replace(fitted, lineage=None)
+        scores = scoring.score_rows(job, dataset, fitted, destination.stage)
+        reading = summary.of_reading(job, dataset, fitted, scores.tally)
+        facts = {**summary.of_model(fitted), **summary.of_scores(scores.scored), **reading}
+        job.publish(destination, scores.writer, facts, dataset)
+    return _gated(job, facts)

@@ -1,0 +1,202 @@
+"""What has happened to a data set since a model last read it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from bigpca.errors import InputError
+from bigpca.jobs.job import digest
+from bigpca.sources.dataset import Dataset, Span
+from bigpca.sources.source import Source
+from bigpca.store.record import Ledger, Rows, Seen, Segment
+
+
+def state(source: Source) -> str | None:
+    """A digest of the sizes and versions of a source's files. While it holds, nothing is read."""
+    location = source.location
+    if location is None or not location.can_list:
+        return None
+    return digest(location.stat() or location.walk())
+
+
+def joined(rows: Iterable[Rows]) -> tuple[Rows, ...]:
+    """The same rows, with neighbours made one."""
+    out: list[Rows] = []
+    for item in sorted(rows):
+        if out and out[-1].source == item.source and out[-1].stop >= item.start:
+            item = item._replace(start=out[-1].start, stop=max(item.stop, out.pop().stop))
+        out.append(item)
+    return tuple(out)
+
+
+def without(rows: Iterable[Rows], removed: Iterable[Rows]) -> tuple[Rows, ...]:
+    for name, start, stop in removed:
+        rows = [
+            part
+            for item in rows
+            for part in (
+                (
+                    item._replace(stop=min(item.stop, start)),
+                    item._replace(start=max(item.start, stop)),
+                )
+                if item.source == name
+                else (item,)
+            )
+            if part.start < part.stop
+        ]
+    return tuple(rows)
+
+
+def spans_of(rows: Iterable[Rows], dataset: Dataset) -> list[Span]:
+    numbers = {str(source.location): number for number, source in enumerate(dataset.sources)}
+    return sorted(Span(numbers[name], start, stop) for name, start, stop in rows if name in numbers)
+
+
+@dataclass(frozen=True)
+class Changes:
+    dataset: Dataset  # with the lengths that the ledger still vouches for
+    ledger: Ledger
+    states: tuple[str | None, ...]
+    untouched: frozenset[int]  # sources whose entries in the ledger stay as they are
+    new: tuple[Span, ...]
+    rewritten: frozenset[str]  # sources whose old rows changed
+    vanished: tuple[Rows, ...]
+
+    @classmethod
+    def find(cls, ledger: Ledger, dataset: Dataset) -> "Changes":
+        first = dataset.sources[0].location
+        assert first is not None
+        states = tuple(first.each(state, dataset.sources))
+        ledger = _following_moves(ledger, dataset)
+        used = joined(rows for segment in ledger.segments for rows in segment.rows)
+        untouched, lengths, new, rewritten = set(), {}, [], set()
+        present = {str(source.location) for source in dataset.sources}
+        missing = [
+            Rows(name, 0, seen.n_rows)
+            for name, seen in ledger.sources.items()
+            if name not in present
+        ]
+        for number, source in enumerate(dataset.sources):
+            name, length = str(source.location), dataset.lengths[number]
+            seen = ledger.sources.get(name)
+            if seen is None:
+                new.append(Span(number, 0, length))
+            elif seen.state and seen.state == states[number] and length in (None, seen.n_rows):
+                untouched.add(number)
+                lengths[number] = seen.n_rows
+            elif length is not None and length < seen.n_rows:
+                missing.append(Rows(name, length, seen.n_rows))
+                rewritten.add(name)
+            else:
+                if not source.unchanged(seen.stamp, seen.n_rows):
+                    rewritten.add(name)
+                    missing += without(
+                        [Rows(name, *rows) for rows in source.absence().rows],
+                        [Rows(name, *rows) for rows in seen.absent],
+                    )
+                if length != seen.n_rows:
+                    new.append(Span(number, seen.n_rows, length))
+        vanished = without(used, without(used, missing))
+        parts = (frozenset(untouched), tuple(new), frozenset(rewritten), vanished)
+        return cls(dataset.with_lengths(lengths), ledger, states, *parts)
+
+    def with_counts(self, dataset: Dataset) -> "Changes":
+        """Once lengths are known that were not, a file may turn out to have lost rows."""
+        lengths = {
+            str(s.location): n for s, n in zip(dataset.sources, dataset.lengths, strict=True)
+        }
+        missing = [
+            Rows(name, lengths[name] or 0, seen.n_rows)
+            for name, seen in self.ledger.sources.items()
+            if name in self.rewritten and (lengths[name] or 0) < seen.n_rows
+        ]
+        used = [rows for segment in self.ledger.segments for rows in segment.rows]
+        new = tuple(
+            span for span in dataset.only(self.new).spans if span.length is None or span.length > 0
+        )
+        return replace(
+            self,
+            dataset=dataset,
+            new=new,
+            vanished=joined([*self.vanished, *without(used, without(used, missing))]),
+        )
+
+    def refuse_vanished(self) -> InputError:
+        name, start, stop = self.vanished[0]
+        count = sum(rows.stop - rows.start for rows in self.vanished)
+        return InputError(
+            f"{count:,} rows that the model holds have vanished, starting with rows {start} to "
+            f"{stop - 1} of {name}.\nKeep their moments in the model with --keep-vanished, or fit "
+            "the rows that are left with --refit."
+        )
+
+    def segments(self, keep_vanished: bool, refit: bool) -> list[Segment]:
+        """The model's segments. Those that have to be read again are without moments."""
+        hit = {rows.source for rows in self.vanished}
+        present = {str(source.location) for source in self.dataset.sources}
+        out = []
+        for segment in self.ledger.segments:
+            names = {rows.source for rows in segment.rows}
+            rows = without(segment.rows, self.vanished)
+            if refit:
+                out.append(Segment(tuple(item for item in rows if item.source in present), None))
+            elif names & (self.rewritten - hit):
+                if segment.lost or names & hit:
+                    raise InputError(
+                        f"old rows of {min(names & (self.rewritten - hit))} have changed, but the "
+                        "model also holds rows that cannot be read again.\nFit the rows that are "
+                        "there with --refit."
+                    )
+                out.append(Segment(rows, None))
+            else:
+                out.append(Segment(rows, segment.moments, segment.lost or rows != segment.rows))
+        if any(segment.lost and segment.moments is None for segment in out):
+            raise InputError(
+                "this model stores no moments, so it cannot keep vanished rows. Use --refit."
+            )
+        return [segment for segment in out if segment.rows or segment.lost]
+
+    def stamped(self, limit: Sequence[Rows] | None = None) -> dict[str, Seen]:
+        """The ledger's entries as of now, before any reading; -1 for a length not yet known.
+
+        With a `limit`, new rows count as seen only as far as those go.
+        """
+        entries = {name: replace(seen, gone=True) for name, seen in self.ledger.sources.items()}
+        for number, source in enumerate(self.dataset.sources):
+            name, length = str(source.location), self.dataset.lengths[number]
+            seen, known = self.ledger.sources.get(name), self.states[number]
+            if seen and number in self.untouched:
+                entries[name] = replace(seen, gone=False)
+                continue
+            if limit is not None:
+                stops = [rows.stop for rows in limit if rows.source == name]
+                stops += [seen.n_rows] if seen else []
+                if not stops:
+                    continue
+                length, known = min(max(stops), max(stops) if length is None else length), None
+            entries[name] = Seen.of(source, length, source.stamp(length), seen and seen.head, known)
+        return entries
+
+
+def _following_moves(ledger: Ledger, dataset: Dataset) -> Ledger:
+    """A source under a new name with the stamp of one that is missing was moved, and is not new."""
+    present = {str(source.location): source for source in dataset.sources}
+    missing = [
+        name for name, seen in ledger.sources.items() if name not in present and not seen.gone
+    ]
+    moves: dict[str, str] = {}
+    for name in sorted(present.keys() - ledger.sources.keys()) if missing else ():
+        source = present[name]
+        for old in missing:
+            seen = ledger.sources[old]
+            long_enough = source.n_rows is None or source.n_rows >= seen.n_rows
+            if old not in moves and long_enough and source.unchanged(seen.stamp, seen.n_rows):
+                moves[old] = name
+                break
+    segments = tuple(
+        replace(
+            segment,
+            rows=tuple(r._replace(source=moves.get(r.source, r.source)) for r in segment.rows),
+        )
+        for segment in ledger.segments
+    )
+    return Ledger(segments, {moves.get(name, name): seen for name, seen in ledger.sources.items()})

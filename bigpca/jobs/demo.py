@@ -1,0 +1,60 @@
+"""demo: the main job on data that it makes itself."""
+
+import tempfile
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import zarr
+
+from bigpca.jobs import batch
+from bigpca.jobs.job import Job
+from bigpca.jobs.summary import Summary
+from bigpca.options import Options
+from bigpca.storage import Location
+from bigpca.store.result import Result
+
+ROWS, FEATURES, DIRECTIONS, CHUNK_ROWS = 200_000, 128, 8, 10_000
+ODD_ROW = 123_456
+
+
+def _make_data(location: Location) -> None:
+    random = np.random.default_rng(0)
+    directions = np.linalg.qr(random.normal(size=(FEATURES, DIRECTIONS)))[0].T
+    directions *= 10 / np.arange(1, DIRECTIONS + 1)[:, None]
+    offsets = random.uniform(-5, 5, FEATURES)
+    store, shape = location.zarr_store(read_only=False), (ROWS, FEATURES)
+    data = zarr.create_array(store, shape=shape, chunks=(CHUNK_ROWS, FEATURES), dtype="float32")
+    for top in range(0, ROWS, CHUNK_ROWS):
+        signal = random.normal(size=(CHUNK_ROWS, DIRECTIONS)) @ directions + offsets
+        data[top : top + CHUNK_ROWS] = signal + 0.1 * random.standard_normal(
+            signal.shape, np.float32
+        )
+    data[ODD_ROW] = offsets + random.normal(size=FEATURES)
+
+
+def demo(output: Any, options: Options) -> Summary:
+    if "n_components" not in options.given:
+        options = replace(options, n_components=DIRECTIONS)
+    with ExitStack() as stack:
+        folder = output or stack.enter_context(tempfile.TemporaryDirectory())
+        place = Job("demo", options).locate(folder)
+        data, result = place / "data.zarr", place / "result.zarr"
+        if not data.exists():
+            _make_data(data)
+        facts = batch.run(str(data), str(result), options)
+        worst = int(Result.open(result).read("reconstruction_error").argmax())
+    story = (
+        f"The made-up data has {DIRECTIONS} directions plus noise, and row {ODD_ROW} was planted "
+        f"off them. The row with the largest error is {worst}."
+    )
+    where = (
+        f"The data and the result are in {place}." if output else "Give a folder to keep the files."
+    )
+    return {
+        **facts,
+        "command": "demo",
+        "worst_row": worst,
+        "remarks": [*facts["remarks"], story, where],
+    }

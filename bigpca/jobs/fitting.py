@@ -1,0 +1,277 @@
+"""From a data set and options to a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigpca.engine import planner
+from bigpca.engine.feed import BadCell, Feed, Tally
+from bigpca.engine.folds import CensusFold, FirstRows
+from bigpca.engine.planner import Plan
+from bigpca.errors import BudgetError, InputError
+from bigpca.jobs import inputs, routes
+from bigpca.jobs.job import Job
+from bigpca.linalg.arithmetic import Arithmetic, float_type
+from bigpca.linalg.eigen import Scaling
+from bigpca.linalg.limits import Limits, PendingLimits, measure_tails
+from bigpca.linalg.model import Model
+from bigpca.linalg.moments import Moments
+from bigpca.linalg.preparation import BadValue, Preparation
+from bigpca.linalg.probe import probe_rows
+from bigpca.linalg.projection import single_suffices
+from bigpca.linalg.spectrum import EVERY_COMPONENT, Eigenpairs, Goal, signed
+from bigpca.sources.dataset import Dataset
+from bigpca.sources.features import Features
+from bigpca.sources.source import Stamp
+from bigpca.store.record import Fitted, Ledger, Rows, Seen, Segment, row_steps, scaling
+
+PROBE_VALUES = 1 << 22
+WIDE = 2048  # features; beyond this the route depends on the number of rows
+
+
+@dataclass(frozen=True)
+class Fit:
+    fitted: Fitted
+    tally: Tally
+    reason: str
+    rising: tuple[str, ...] = ()
+
+
+def tolerance(dtype: np.dtype) -> float:
+    return 1e-6 if float_type(dtype) == np.float32 else 1e-9
+
+
+def allows_single(job: Job, dtype: np.dtype) -> bool:
+    return job.options.precision == "auto" and float_type(dtype) == np.float32
+
+
+def projection_arithmetic(job: Job, dataset: Dataset, model: Model) -> Arithmetic:
+    single = allows_single(job, dataset.schema.dtype) and job.options.dtype != "float64"
+    problem = planner.Problem.of(dataset, model.components.shape[1])
+    return Arithmetic(
+        single and single_suffices(model), job.options.device, planner.uses_numba(problem)
+    )
+
+
+def plan_fit(job: Job, dataset: Dataset, features: Features, keep_moments: bool = False) -> Plan:
+    """The plan from metadata; a resumed job keeps its route if the budget still allows that."""
+    options, entries = job.options, job.scanner.journal.entries
+    width = int(np.count_nonzero(features.active))
+    if dataset.n_rows is not None and not job.allows_few_rows:
+        weight = dataset.n_rows if options.sample_weights is None else np.inf
+        routes.check_size(dataset.n_rows, weight, width, options.n_components, options.ddof)
+    elif width < options.n_components < EVERY_COMPONENT:
+        raise InputError(
+            f"-k {options.n_components:g} is out of range: there are {width} features."
+        )
+    steps = bool(row_steps(options.settings()))
+    problem = inputs.planned(job, inputs.problem_of(job, dataset, features, steps))
+    wanted = (problem, job.resources, options.n_components, options.solver, keep_moments)
+    if "route" in entries:
+        try:
+            return planner.plan_fit(*wanted, pinned=entries["route"])
+        except BudgetError:
+            job.scanner.forget("")
+    return planner.plan_fit(*wanted)
+
+
+def build_model(
+    pairs: Eigenpairs,
+    moments: Moments,
+    scaled: Scaling,
+    dtype: np.dtype,
+    whiten: bool,
+    previous: Model | None = None,
+) -> Model:
+    covariance = scaled.covariance(moments)
+    return Model(
+        covariance.space,
+        signed(pairs.vectors, previous and previous.components),
+        pairs.values,
+        pairs.total,
+        covariance.deviation(),
+        moments.count,
+        moments.weight,
+        scaled.ddof,
+        float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0,
+        whiten,
+    )
+
+
+def named_rows(dataset: Dataset) -> tuple[Rows, ...]:
+    if not dataset.is_stored:
+        return ()
+    return tuple(
+        Rows(str(dataset.sources[number].location), start, stop or 0)
+        for number, start, stop in dataset.spans
+        if (stop or 0) > start
+    )
+
+
+def seen_sources(dataset: Dataset, stamps: Sequence[Stamp | None], tally: Tally) -> dict[str, Seen]:
+    heads = dict(tally.heads)
+    return {
+        str(source.location): Seen.of(
+            source, dataset.lengths[number], stamps[number], heads.get(number)
+        )
+        for number, source in enumerate(dataset.sources)
+        if source.location
+    }
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    """What is known so far about the gaps in the data."""
+
+    features: Features
+    weights: np.ndarray | None  # of the active features
+    blank: np.ndarray | None = None  # columns of the input that seem to be NaN in every row
+    fill: np.ndarray | None = None
+    first: tuple[int, int] | None = None  # the source and row at which they were seen to be
+    surveyed: bool = False
+
+    def preparation(self, job: Job) -> Preparation:
+        steps, columns = row_steps(job.options.settings()), self.features.own_columns()
+        return Preparation(steps, columns, self.blank, job.options.missing, self.fill)
+
+    def masking(self, dropped: np.ndarray) -> "Cleaning":
+        if dropped.all():
+            raise InputError(
+                "no column is left: every one has NaN. Try --missing drop-rows or mean."
+            )
+        weights = None if self.weights is None else self.weights[~dropped]
+        return replace(self, features=self.features.masking(dropped), weights=weights)
+
+    def guessing_from(self, first: FirstRows) -> "Cleaning":
+        """Mask the columns that are NaN in the first rows. The pass checks that they stay so."""
+        dropped, columns = np.isnan(first.rows).all(axis=0), self.features.own_columns()
+        blank = np.flatnonzero(dropped) if columns is None else columns[dropped]
+        guess = replace(self.masking(dropped), blank=blank) if len(blank) else self
+        return replace(guess, first=(first.source, first.row))
+
+    def surveying(self, job: Job, dataset: Dataset) -> "Cleaning":
+        """Settle scattered gaps with a pass that looks for them."""
+        feed = Feed(dataset, self.preparation(job), (CensusFold(),), keep_gaps=True)
+        census = job.scanner.scan("finding gaps", feed, job.scanner.light_schedule(dataset))[1]
+        needed = census.rows if job.options.missing == "drop-columns" else 1
+        dropped = census.present < max(1, needed)
+        fill = census.mean[~dropped] if job.options.missing == "mean" else None
+        return replace(self.masking(dropped), fill=fill, surveyed=True)
+
+
+def _first_rows(job: Job, rows: routes.Rows) -> FirstRows:
+    wanted = probe_rows(Goal(rows.n_components, 0)) if rows.route.solver == "scatter" else 1
+    count = max(1, min(wanted, PROBE_VALUES // rows.problem.width))
+    first = job.scanner.first_rows(rows.dataset, rows.preparation, count)
+    if first is None:
+        raise InputError(f"{rows.dataset.name} has no usable row: it is empty, or NaN throughout.")
+    return first
+
+
+def _solution(job: Job, rows: routes.Rows, start: Cleaning) -> tuple[routes.Solution, Cleaning]:
+    """Clean data costs nothing extra: gaps are looked into only once a pass has met one."""
+    entries, probed = job.scanner.journal.entries, None
+    cleaning: Cleaning = entries.get("cleaning", start)
+    unsettled = replace(rows, preparation=start.preparation(job))
+    if (
+        rows.route.solver == "scatter"
+        and rows.wants_probe
+        and f"{rows.name}: precision" not in entries
+    ):
+        probed = _first_rows(job, unsettled)
+        cleaning = cleaning if cleaning.first else start.guessing_from(probed)
+    while True:
+        entries["cleaning"] = cleaning
+        problem = rows.problem
+        if cleaning.features is not start.features:
+            problem = inputs.problem_of(
+                job, rows.dataset, cleaning.features, bool(unsettled.preparation.steps)
+            )
+        current = replace(rows, preparation=cleaning.preparation(job), problem=problem)
+        scaled = scaling(job.options.settings(), cleaning.weights)
+        try:
+            if rows.route.solver != "scatter":
+                route = routes.by_gram if rows.route.solver == "gram" else routes.by_krylov
+                return route(current, scaled), cleaning
+            first = probed and probed.rows[:, cleaning.features.active[start.features.active]]
+            if first is not None:
+                first = first[np.isfinite(first).all(axis=1)]
+            return routes.by_scatter(current, scaled, first), cleaning
+        except BadCell as bad:
+            cleaning = _remedy(job, unsettled, start, cleaning, bad)
+            job.scanner.forget(rows.name)
+
+
+def _remedy(
+    job: Job, rows: routes.Rows, start: Cleaning, tried: Cleaning, bad: BadCell
+) -> Cleaning:
+    if bad.cause.column is not None and not tried.surveyed:
+        if tried.first is None:
+            guess = start.guessing_from(_first_rows(job, rows))
+            if guess.blank is not None:
+                return guess
+        if job.options.missing != "error":
+            return start.surveying(job, rows.dataset)
+    if bad.cause.in_blank and tried.first:  # so the NaN in the first row was a gap after all
+        bad = BadCell(tried.first[0], BadValue(tried.first[1], bad.cause.column, np.nan))
+    raise inputs.gap_error(job, bad, rows.dataset) from None
+
+
+def rows_to_fit(
+    job: Job, dataset: Dataset, features: Features, plan: Plan, double: bool
+) -> routes.Rows:
+    steps, dtype = row_steps(job.options.settings()), dataset.schema.dtype
+    return routes.Rows(
+        *(job, dataset, Preparation(steps), inputs.problem_of(job, dataset, features, bool(steps))),
+        *(plan.route, job.options.n_components, tolerance(dtype)),
+        allows_single(job, dtype) and not (double and plan.route.solver == "scatter"),
+    )
+
+
+def count_if_wide(job: Job, dataset: Dataset) -> Dataset:
+    wide = dataset.schema.n_features > WIDE or job.options.solver == "gram"
+    return job.scanner.counted(dataset) if wide else dataset
+
+
+def fit_dataset(
+    job: Job,
+    dataset: Dataset,
+    chosen: tuple[Features, np.ndarray | None],
+    plan: Plan,
+    stamps: Sequence[Stamp | None],
+    double: bool = False,
+) -> Fit:
+    """`double` keeps the moments in float64, for a model that will be added to."""
+    options, settings = job.options, job.options.settings()
+    job.scanner.journal.entries["route"] = plan.route
+    rows = rows_to_fit(job, dataset, chosen[0], plan, double)
+    solution, cleaning = _solution(job, rows, Cleaning(*chosen))
+    features, moments, sample = cleaning.features, solution.moments, solution.sample
+    dataset = dataset.with_lengths(dict(solution.tally.lengths))
+    scaled = scaling(settings, cleaning.weights)
+    model = build_model(solution.pairs, moments, scaled, dataset.schema.dtype, options.whiten)
+
+    arithmetic, alpha = projection_arithmetic(job, dataset, model), options.alpha
+
+    def limits() -> Limits:
+        tails = sample and measure_tails(model, sample, alpha, model.weight, arithmetic)
+        return Limits.of(model, alpha, tails, "sample")
+
+    segment = Segment(
+        named_rows(dataset), moments if moments.scatter.ndim == 2 else None, not dataset.is_stored
+    )
+    fitted = Fitted(
+        *(model, features, PendingLimits(limits), settings, plan.route.solver, cleaning.weights),
+        fill=moments.mean if options.missing == "mean" else None,
+        ledger=Ledger((segment,), seen_sources(dataset, stamps, solution.tally)),
+    )
+    tabular = dataset.is_stored and features.schema.names and not rows.problem.is_sparse
+    rising = sample.rising() if tabular and sample and sample.pieces else ()
+    job.scanner.forget(rows.name)
+    return Fit(fitted, solution.tally, plan.route.reason, tuple(map(features.label, rising)))
+
+
+def settled(fit: Fit) -> Fit:
+    """With the limits worked out, and so the sample let go."""
+    return replace(fit, fitted=replace(fit.fitted, control=fit.fitted.limits))

@@ -1,0 +1,116 @@
+"""The pass that writes scores, errors and flags for every row."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bigpca.engine import planner
+from bigpca.engine.feed import BadCell, Feed, Tally
+from bigpca.engine.folds import Scored, ScoreFold
+from bigpca.engine.planner import Schedule
+from bigpca.errors import InputError
+from bigpca.jobs import inputs
+from bigpca.jobs.fitting import projection_arithmetic
+from bigpca.jobs.job import Job
+from bigpca.linalg.arithmetic import float_type
+from bigpca.linalg.projection import Projector, fits_single
+from bigpca.sources.dataset import Dataset
+from bigpca.sources.features import Features
+from bigpca.storage import Location
+from bigpca.store.layout import ResultWriter
+from bigpca.store.record import Fitted
+
+
+def output_dtypes(
+    job: Job, dataset: Dataset, total_variance: float = 1
+) -> tuple[np.dtype, np.dtype]:
+    """Of the scores, and of the errors and T²."""
+    usual = float_type(dataset.schema.dtype)
+    # Errors are squares, which can lie beyond float32 although the input does not.
+    holds = fits_single(total_variance) or not total_variance
+    return np.dtype(job.options.dtype or usual), usual if holds else np.dtype(np.float64)
+
+
+def plan_scoring(job: Job, dataset: Dataset, features: Features, k: int, steps: bool) -> Schedule:
+    scores, errors = output_dtypes(job, dataset)
+    row_bytes = k * scores.itemsize + 2 * errors.itemsize + 1
+    row_bytes += 128 * (dataset.schema.label_dtype is not None)
+    problem = inputs.planned(job, inputs.problem_of(job, dataset, features, steps))
+    return planner.plan_scoring(problem, job.resources, k, row_bytes)
+
+
+def aligned(job: Job, name: str, dataset: Dataset, schedule: Schedule) -> Schedule:
+    """Tasks of a whole number of the input's chunks, which the output's chunks then divide."""
+    step = dataset.sources[dataset.spans[0].source].step if dataset.spans else 1
+    slab = dataset.schema.slab_rows
+    rows = (
+        -(-schedule.task_rows // step) * step
+        if step <= 64 * schedule.task_rows
+        else schedule.task_rows
+    )
+    rows = job.scanner.once(f"{name} rows", lambda: -(-rows // slab) * slab)
+    return schedule._replace(task_rows=rows)
+
+
+def result_writer(
+    stage: Location, fitted: Fitted, dataset: Dataset, task_rows: int
+) -> ResultWriter:
+    samples = replace(dataset.schema, coords=dataset.sample_coordinates())
+    writer = ResultWriter(stage, fitted, samples)
+    writer.expect_rows(dataset.n_rows or 0, task_rows)
+    return writer
+
+
+def score_fold(
+    job: Job, dataset: Dataset, fitted: Fitted, writer: ResultWriter | None, numbered: bool
+) -> ScoreFold:
+    model = fitted.model
+    score_dtype, error_dtype = output_dtypes(job, dataset, model.total_variance)
+    if writer:
+        writer.add_scores(score_dtype, error_dtype, numbered)
+    labelled = bool(writer) and dataset.schema.label_dtype is not None
+    return ScoreFold(
+        *(writer and writer.sink(), labelled, dataset.offsets if numbered else None),
+        *(Projector(model, projection_arithmetic(job, dataset, model)), fitted.limits, error_dtype),
+    )
+
+
+@dataclass(frozen=True)
+class Scores:
+    writer: ResultWriter
+    scored: Scored
+    tally: Tally
+
+
+def score_rows(
+    job: Job,
+    dataset: Dataset,
+    fitted: Fitted,
+    stage: Location,
+    numbered: bool = False,
+    name: str = "scoring",
+) -> Scores:
+    """Write the row outputs to a staging folder."""
+    preparation = fitted.preparation(dataset.schema, dataset.name)
+    dataset = job.scanner.counted(dataset)
+    if not dataset.n_rows:
+        raise InputError(f"{dataset.name} has 0 rows.")
+    k = fitted.model.n_components
+    schedule = plan_scoring(job, dataset, fitted.features, k, bool(preparation.steps))
+    schedule = aligned(job, name, dataset, schedule)
+    writer = result_writer(stage, fitted, dataset, schedule.task_rows)
+    feed = Feed(dataset, preparation, (score_fold(job, dataset, fitted, writer, numbered),))
+    try:
+        tally, scored = job.scanner.scan(name, feed, schedule, schedule.task_rows)
+    except BadCell as bad:
+        raise inputs.gap_error(job, bad, dataset, preparation.missing) from None
+    return Scores(writer, scored, tally)
+
+
+def outlier_gate(limit: float | None, summary: dict[str, Any]) -> str | None:
+    """Why the gate on outliers trips, if it does."""
+    share = summary.get("outlier_fraction")
+    if limit is None or share is None or share <= limit:
+        return None
+    return f"{share:.1%} of the rows are outliers, above --max-outliers {limit:g}"

@@ -1,0 +1,189 @@
+"""update: the nightly command."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bigpca.errors import GateError, InputError
+from bigpca.jobs import fitting, inputs, scoring, summary
+from bigpca.jobs.changes import Changes, state
+from bigpca.jobs.gates import Hold, gate_reason
+from bigpca.jobs.job import Job, digest
+from bigpca.jobs.night import Night, ScoresOutput, history_with
+from bigpca.jobs.summary import Summary
+from bigpca.options import FIXED, KEPT, Options, flag
+from bigpca.sources.dataset import Dataset
+from bigpca.store.destination import Destination
+from bigpca.store.layout import ResultWriter
+from bigpca.store.record import Fitted
+from bigpca.store.result import Result
+
+
+def inherit(options: Options, old: Fitted) -> Options:
+    """Options that are left out come from the model, and those that contradict it are errors."""
+    given, stored = options.settings(), old.settings
+    for name in options.given.intersection(FIXED):
+        starts_window = name == "window" and stored[name] is None
+        values_again = (
+            name.endswith("_weights")
+            and stored[name]
+            and given[name]
+            and True in (stored[name], given[name])
+        )
+        if given[name] != stored[name] and not starts_window and not values_again:
+            raise InputError(
+                f"{flag(name)} {given[name]} conflicts with the model, which has {stored[name]}.\n"
+                "Leave it out, or start a new model."
+            )
+    inherited = options.inheriting(stored, KEPT)
+    # A fraction became a count on the first night, and stays one until it is itself changed.
+    if inherited.n_components == stored["n_components"]:
+        return replace(inherited, n_components=old.model.n_components)
+    return inherited
+
+
+def _check_feature_weights(job: Job, dataset: Dataset, old: Fitted) -> None:
+    if "feature_weights" in job.options.given and not isinstance(job.options.feature_weights, str):
+        features, weights = inputs.choose_features(job, dataset)
+        assert weights is not None and old.feature_weights is not None
+        given = features.expand(weights, 0)
+        if len(given) != len(old.features.active) or not np.allclose(
+            given[old.features.active], old.feature_weights, 1e-12, 0
+        ):
+            raise InputError("--feature-weights conflicts with the weights that the model has.")
+
+
+def update(data: Any, model: Any, options: Options) -> Summary:
+    with Job("update", options) as job:
+        destination = job.claim(model, data)
+        old = None
+        if destination.existing:
+            old = Result(destination.location, destination.existing).fitted(with_moments=True)
+            job.options = inherit(options, old)
+        dataset = inputs.open_input(job, data)
+        if not dataset.is_stored:
+            raise InputError(
+                "update needs a path or URL, to tell new rows from old. For objects, use PCA.partial_fit."
+            )
+        job.keep_apart(destination.location, dataset)
+        lineage = (old and old.lineage) or digest(str(destination.location))
+        scores = ScoresOutput.claim(job, lineage, data, dataset, destination.location)
+        job.start(dataset)
+        dataset = inputs.with_sample_weights(job, dataset)
+        if old is None:
+            facts = _first_night(job, dataset, destination, scores, lineage)
+        else:
+            _check_feature_weights(job, dataset, old)
+            asked = (
+                options.n_components
+                if "n_components" in options.given
+                else old.settings["n_components"]
+            )
+            old = replace(
+                old, lineage=lineage, settings={**job.options.settings(), "n_components": asked}
+            )
+            facts = _later_night(job, dataset, destination, scores, old)
+    facts = job.finished(facts)
+    if facts.get("gate"):
+        raise GateError(
+            f"{facts['gate']}. The model stays as it was.\n"
+            "Fold the held rows in with --accept, or drop them with --skip.",
+            facts,
+        )
+    return facts
+
+
+def _first_night(
+    job: Job, dataset: Dataset, destination: Destination, scores: ScoresOutput | None, lineage: str
+) -> Summary:
+    dataset = fitting.count_if_wide(job, dataset)
+    chosen = inputs.choose_features(job, dataset)
+    fitting.plan_fit(job, dataset, chosen[0], keep_moments=True)
+    states, stamps = [state(source) for source in dataset.sources], inputs.stamps(dataset)
+    inputs.check_absence(job, dataset)
+    job.begin(destination, job.key_for(inputs.identity(dataset, stamps, chosen[1])))
+    plan = fitting.plan_fit(job, dataset, chosen[0], keep_moments=True)
+    readable = inputs.relayout(job, dataset)
+    fit = job.scanner.once(
+        "model",
+        lambda: fitting.settled(
+            fitting.fit_dataset(job, readable, chosen, plan, stamps, double=True)
+        ),
+    )
+    fitted, ledger = fit.fitted, fit.fitted.ledger
+    assert ledger is not None
+    sources = {
+        name: replace(seen, state=known)
+        for (name, seen), known in zip(ledger.sources.items(), states, strict=True)
+    }
+    history = history_with(fitted, time.time(), fitted.model.count, fitted.model.count)
+    fitted = replace(
+        fitted, ledger=replace(ledger, sources=sources), lineage=lineage, history=history
+    )
+    facts = {**summary.of_fit(job, dataset, fit), "rows_added": fitted.model.count, "updated": True}
+    if scores:
+        counted = readable.with_lengths(dict(fit.tally.lengths))
+        written = scoring.score_rows(
+            job, counted, replace(fitted, ledger=None), scores.begin(), True, scores.PASSES
+        )
+        facts |= summary.of_outliers(written.scored)
+        scores.publish(written.writer, {**facts, **summary.of_scores(written.scored)}, dataset)
+    job.publish(destination, ResultWriter(destination.stage, fitted), facts, dataset)
+    Hold.clear(destination.location)
+    return facts
+
+
+def _changes(job: Job, dataset: Dataset, old: Fitted) -> Changes:
+    if old.ledger is None:
+        raise InputError(
+            "this result was written by transform or reconstruct, which keep no record of the "
+            "fitted rows.\nUpdate the model that it was made with."
+        )
+    old.features.columns_in(dataset.schema, dataset.name)
+    changes = Changes.find(old.ledger, dataset)
+    if changes.rewritten or job.options.scores is not None or job.options.refit:
+        changes = changes.with_counts(job.scanner.counted(changes.dataset))
+    if changes.vanished and not (job.options.keep_vanished or job.options.refit):
+        raise changes.refuse_vanished()
+    return changes
+
+
+def _later_night(
+    job: Job, dataset: Dataset, destination: Destination, scores: ScoresOutput | None, old: Fitted
+) -> Summary:
+    options = job.options
+    hold = Hold.load(destination.location, old)
+    decided, facts = options.accept or options.skip, {}
+    if hold and decided:  # the decision covers the held rows; any later ones still meet the gates
+        night = Night(job, destination, old, _changes(job, dataset, old), hold.rows)
+        facts = night.pass_over() if options.skip else night.fold_in(None)
+        old, hold = night.publish(facts), None
+        Hold.clear(destination.location)
+        job.options = replace(
+            options, accept=False, skip=False, refit=False, n_components=old.model.n_components
+        )
+    night = Night(job, destination, old, _changes(job, dataset, old))
+    if night.has_nothing_to_do():
+        return facts or night.unchanged()
+    if job.options.skip:
+        facts = night.pass_over()
+    else:
+        earlier = facts.get("rows_added", 0)
+        facts = night.fold_in(scores)
+        reason = None if job.options.accept else gate_reason(job.options, facts, hold)
+        if reason and night.new_rows:
+            Hold.of(old, job.options, night.new_rows, reason).save(destination.location)
+            held = {
+                "gate": reason,
+                "held_rows": facts["rows_added"],
+                "rows_added": earlier,
+                "updated": False,
+            }
+            return {**facts, **summary.of_model(old), **held}
+        facts["rows_added"] += earlier
+    if not night.is_idle:
+        night.publish(facts)
+    Hold.clear(destination.location)
+    return facts

@@ -1,0 +1,1 @@
+"""The maths of PCA on tiles of rows. Nothing here knows of files or dask."""

@@ -1,0 +1,48 @@
+"""Choosing the precision of a pass from its first rows."""
+
+import numpy as np
+
+from bigpca.linalg.arithmetic import Arithmetic
+from bigpca.linalg.eigen import Covariance, Scaling
+from bigpca.linalg.projection import fits_single
+from bigpca.linalg.scatter import AUDIT_EVERY, DenseScatter, Variances, scatter_rows
+from bigpca.linalg.spectrum import Goal
+
+AUDITED_COLUMNS = 64
+
+
+def probe_rows(goal: Goal) -> int:
+    return 512 if goal.is_fraction else int(np.clip(4 * goal.n_components, 256, 2048))
+
+
+def single_is_promising(
+    rows: np.ndarray, scaling: Scaling, goal: Goal, n_rows: int, tolerance: float
+) -> bool:
+    """Whether a float32 pass would probably pass its check. A wrong guess costs only time."""
+    variances = Variances(rows.shape[1], Arithmetic())
+    variances.add(rows)
+    moments = variances.moments()
+    if moments is None or len(rows) <= max(2, scaling.ddof):
+        return False
+    spreads = moments.diagonal[moments.diagonal > 0] / len(rows)
+    if not (len(spreads) and fits_single(spreads.min()) and fits_single(spreads.max())):
+        return False
+    space = scaling.space(moments)
+    diagonal = Covariance(moments, space, 1).diagonal()
+    analysed = space.analysed(rows)
+    smaller = analysed.T @ analysed if rows.shape[1] < len(rows) else analysed @ analysed.T
+    values = np.linalg.eigvalsh(smaller)[::-1]
+    k = goal.count(values, diagonal.sum())
+    # With under three real directions discarded, some rows have next to no error to be right about.
+    if k > len(values) or (k < rows.shape[1] and values[k + 2 :].sum() < 1e-4 * diagonal.sum()):
+        return False
+    # Independent roundings average out over the tiles; those of repeated values do not.
+    tiles = max(1, n_rows / scatter_rows(rows.shape[1], Arithmetic(single=True)))
+    rounding = 2e-7 / np.sqrt(tiles) + 1e-7 / np.sqrt(max(1, tiles / AUDIT_EVERY))
+    audit = DenseScatter(min(rows.shape[1], AUDITED_COLUMNS), Arithmetic(single=True))
+    audit.add(rows[:, np.linspace(0, rows.shape[1] - 1, audit.width).astype(int)])
+    audited = audit.moments()
+    assert audited is not None
+    bias = np.mean(np.abs(audited.bias) / audited.diagonal.clip(1e-300))
+    rounding += 2 * max(0, bias - 3e-7)
+    return bool(rounding * (diagonal.mean() + values[k - 1]) < tolerance * values[k - 1])

@@ -1,0 +1,98 @@
+"""Products of centred rows with a thin matrix, without densifying sparse rows."""
+
+from typing import Any
+
+import numpy as np
+
+from bigpca.linalg.arithmetic import Arithmetic, is_sparse, tiles, to_host
+from bigpca.linalg.centring import Shift, Space, sparse_shift
+
+SPARSE_TILE_ROWS = 4096
+
+
+def sparse_times(tile: Any, matrix: np.ndarray, arithmetic: Arithmetic) -> np.ndarray:
+    if not arithmetic.compiled:
+        return tile.astype(matrix.dtype, copy=False) @ matrix
+    from bigpca.linalg import sparse_kernels as kernels
+
+    return kernels.times(*kernels.arrays(tile, matrix.dtype), matrix)
+
+
+def sparse_transposed_times(tile: Any, matrix: np.ndarray, arithmetic: Arithmetic) -> np.ndarray:
+    if not arithmetic.compiled:
+        return tile.astype(matrix.dtype, copy=False).T @ matrix
+    from bigpca.linalg import sparse_kernels as kernels
+
+    out = np.zeros((tile.shape[1], matrix.shape[1]), matrix.dtype)
+    kernels.add_transposed_times(*kernels.arrays(tile, matrix.dtype), matrix, out)
+    return out
+
+
+def offset_part(space: Space, deviation: np.ndarray) -> np.ndarray:
+    """The mean where it dwarfs the spread, else 0. Sparse rows have to subtract that much."""
+    return np.where(np.abs(space.mean) > 4 * deviation, space.mean, 0)
+
+
+def product_rows(width: int, arithmetic: Arithmetic) -> int:
+    return arithmetic.tile_rows(width, 1 << 20, min(256, max(16, (1 << 23) // width)))
+
+
+class ScatterProduct:
+    """Accumulates S·V, where S is the scatter of the analysed rows and V is d×b."""
+
+    def __init__(
+        self, space: Space, deviation: np.ndarray, vectors: np.ndarray, arithmetic: Arithmetic
+    ) -> None:
+        self._space, self._deviation, self._arithmetic = space, deviation, arithmetic
+        self._exact_vectors = vectors / space.scale[:, None] if space.is_scaled else vectors
+        self._vectors: Any = None
+
+    def _begin(self, sparse: bool) -> None:
+        space, arithmetic = self._space, self._arithmetic
+        xp = self._xp = np if sparse else arithmetic.xp
+        if sparse:
+            self._origin = offset_part(space, self._deviation)
+        else:
+            self._shift = Shift(space.mean, arithmetic)
+            self._origin, width = self._shift.origin, len(space.mean)
+            self._tile = xp.empty((product_rows(width, arithmetic), width), arithmetic.dtype)
+        # What is left of the mean after the shift is taken off the small factors instead.
+        self._rest = (space.mean - self._origin) + space.residue
+        self._rest_scores = xp.asarray(self._rest @ self._exact_vectors, arithmetic.dtype)
+        self._vectors = xp.ascontiguousarray(xp.asarray(self._exact_vectors, arithmetic.dtype))
+        self._total = xp.zeros(self._vectors.shape)
+        self._product = None if sparse else xp.empty_like(self._vectors)
+        self._score_sums = xp.zeros(self._vectors.shape[1])
+        del self._exact_vectors
+
+    def add(self, rows: Any, weights: np.ndarray | None) -> None:
+        sparse = is_sparse(rows)
+        if self._vectors is None:
+            self._begin(sparse)
+        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+            for place, tile in tiles(rows, SPARSE_TILE_ROWS if sparse else len(self._tile)):
+                self._add_tile(tile, None if weights is None else weights[place])
+
+    def _add_tile(self, tile: Any, weights: np.ndarray | None) -> None:
+        if is_sparse(tile):
+            tile = sparse_shift(tile, self._origin)
+            scores = sparse_times(tile, self._vectors, self._arithmetic)
+        else:
+            tile = self._shift.subtract(tile, self._tile[: len(tile)])
+            scores = tile @ self._vectors
+        scores -= self._rest_scores
+        if weights is not None:
+            scores *= self._xp.asarray(weights[:, None])
+        self._score_sums += scores.sum(axis=0, dtype=np.float64)
+        if is_sparse(tile):
+            self._total += sparse_transposed_times(tile, scores, self._arithmetic)
+        else:
+            self._total += self._xp.matmul(tile.T, scores, out=self._product)
+
+    def total(self) -> np.ndarray | None:
+        if self._vectors is None:
+            return None
+        total = to_host(self._total)
+        total -= np.outer(self._rest, to_host(self._score_sums))
+        total /= self._space.scale[:, None]
+        return total

@@ -1,0 +1,168 @@
+"""Scores, reconstruction errors and T² of rows under a model.
+
+Each row's error is computed the cheapest way that is accurate for that row: as ‖x‖² - ‖z‖² while
+little cancels, else from the residual itself, and in float64 where float32 cannot resolve it.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bigpca.linalg.arithmetic import Arithmetic, is_sparse, tiles, to_host
+from bigpca.linalg.centring import RowVector, Shift
+from bigpca.linalg.model import Model
+from bigpca.linalg.preparation import row_sums
+from bigpca.linalg.products import SPARSE_TILE_ROWS, sparse_times
+
+# The smallest error, as a share of ‖x‖², that each method resolves.
+SINGLE_DIFFERENCE = 5e-2
+SINGLE_RESIDUAL = 1e-4
+DOUBLE_DIFFERENCE = 1e-4
+SINGLE_RANGE = (1e-20, 1e25)  # of variances whose squares float32 holds with room to spare
+
+
+class Projection(NamedTuple):
+    scores: np.ndarray
+    errors: np.ndarray
+    t2: np.ndarray
+
+
+def fits_single(variance: float) -> bool:
+    return SINGLE_RANGE[0] < variance < SINGLE_RANGE[1]
+
+
+def single_suffices(model: Model) -> bool:
+    """Whether float32 resolves the model's smallest score and its usual error."""
+    total, k = model.total_variance, model.n_components
+    complete = k == model.components.shape[1]
+    errors = complete or model.discarded[k] > 10 * SINGLE_RESIDUAL * total
+    scales = fits_single(model.space.scale.min() ** 2) and fits_single(model.space.scale.max() ** 2)
+    return fits_single(total) and scales and errors and model.variance[-1] > 1e-6 * total
+
+
+def projection_rows(width: int, arithmetic: Arithmetic) -> int:
+    return arithmetic.tile_rows(width, 1 << 19, min(256, max(16, (1 << 22) // width)))
+
+
+class Projector:
+    """Holds a model's arrays in the working precision. Safe to share between threads."""
+
+    def __init__(self, model: Model, arithmetic: Arithmetic) -> None:
+        self.model, self.arithmetic = model, arithmetic
+        xp, dtype, space = arithmetic.xp, arithmetic.dtype, model.space
+        self._complete = model.n_components == len(space.mean)
+        self._components = xp.asarray(model.components, dtype)
+        self._inverse_variance = xp.asarray(model.inverse_variance, dtype)
+        self._shift = Shift(space.mean, arithmetic)
+        self._scale = RowVector(1 / space.scale, arithmetic) if space.is_scaled else None
+        # What the shift leaves of the mean takes a second subtraction, unless it is too small
+        # to matter to a usual row. Rows with a smaller error are then done again.
+        rest = (space.mean - self._shift.origin) + space.residue
+        self._floor = float(((rest / space.scale) ** 2).sum()) * (
+            4e8 if arithmetic.single else 1e20
+        )
+        usual = model.variance[-1] if self._complete else model.discarded[model.n_components]
+        self._rest = None
+        if self._floor > usual / 100:
+            self._rest, self._floor = RowVector(rest, arithmetic), 0.0
+        self._floor += SINGLE_RANGE[0] * 1e-8 * arithmetic.single
+        self._cancels = SINGLE_DIFFERENCE if arithmetic.single else DOUBLE_DIFFERENCE
+        self._by_difference = usual > 3 * self._cancels * model.total_variance
+
+    def project(self, rows: Any, with_errors: bool = True) -> Projection:
+        """In the working precision for dense rows, except that errors and T² are float64."""
+        count, k = rows.shape[0], self.model.n_components
+        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+            if is_sparse(rows):
+                out = Projection(np.empty((count, k)), np.empty(count), np.empty(count))
+                for place, tile in tiles(rows, SPARSE_TILE_ROWS):
+                    self._project_sparse(tile, Projection(*(array[place] for array in out)))
+            else:
+                out = self._project_dense(rows, with_errors and not self._complete)
+            if self._complete:
+                out.errors[:] = 0
+            if self.model.whiten:
+                out.scores[...] *= np.sqrt(self.model.inverse_variance).astype(out.scores.dtype)
+        return out
+
+    def _project_dense(self, rows: np.ndarray, with_errors: bool) -> Projection:
+        xp, dtype, (count, width) = self.arithmetic.xp, self.arithmetic.dtype, rows.shape
+        height = min(count, projection_rows(width, self.arithmetic)) or 1
+        order = "F" if rows.strides[0] < rows.strides[1] else "C"
+        buffer, spare = (xp.empty((height, width), dtype, order) for _ in range(2))
+        scores = xp.empty((count, self.model.n_components), dtype)
+        errors, kept, t2 = xp.zeros((3, count), dtype)
+        weights = xp.stack([xp.ones_like(self._inverse_variance), self._inverse_variance], axis=1)
+        for place, tile in tiles(rows, height):
+            tile = self._analysed(tile, buffer[: len(tile)])
+            z = xp.matmul(tile, self._components.T, out=scores[place])
+            kept[place], t2[place] = (xp.square(z) @ weights).T
+            if with_errors and self._by_difference:
+                errors[place] = _squared_norms(tile, xp) - kept[place]
+                close = xp.flatnonzero(errors[place] < self._cancels * kept[place])
+                if len(close):
+                    errors[place][close] = self._residuals(tile[close], z[close], spare)
+            elif with_errors:
+                errors[place] = self._residuals(tile, z, spare)
+        out = Projection(to_host(scores), to_host(errors).astype(float), to_host(t2).astype(float))
+        kept = to_host(kept)
+        if with_errors:
+            least = self._floor + SINGLE_RESIDUAL * self.arithmetic.single * kept
+            resolved = (out.errors >= least) & (out.errors + out.t2 < np.inf)
+        else:
+            resolved = out.t2 < np.inf
+        if not resolved.all():
+            self._redo(rows, np.flatnonzero(~resolved), out)
+        return out
+
+    def _analysed(self, tile: np.ndarray, out: Any) -> Any:
+        xp = self.arithmetic.xp
+        self._shift.subtract(tile, out)
+        if self._rest:
+            self._rest.apply(xp.subtract, out, out)
+        if self._scale:
+            self._scale.apply(xp.multiply, out, out)
+        return out
+
+    def _residuals(self, tile: Any, scores: Any, spare: Any) -> Any:
+        xp = self.arithmetic.xp
+        explained = xp.matmul(scores, self._components, out=spare[: len(tile)])
+        return _squared_norms(xp.subtract(tile, explained, out=explained), xp)
+
+    def _redo(self, rows: Any, chosen: np.ndarray, out: Projection) -> None:
+        """The plain formulas, in float64."""
+        model, height = self.model, projection_rows(rows.shape[1], Arithmetic())
+        for _, part in tiles(chosen, height):
+            tile = model.space.analysed(rows[part].toarray() if is_sparse(rows) else rows[part])
+            scores = out.scores[part] = tile @ model.components.T
+            out.errors[part] = _squared_norms(tile - scores @ model.components, np)
+            out.t2[part] = scores**2 @ model.inverse_variance
+
+    @cached_property
+    def _sparse_terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        space = self.model.space
+        loadings = np.ascontiguousarray((self.model.components / space.scale).T)
+        return loadings, space.mean @ loadings, space.scale**-2.0, 2 * space.mean
+
+    def _project_sparse(self, tile: Any, out: Projection) -> None:
+        loadings, mean_scores, weights, twice_mean = self._sparse_terms
+        np.subtract(sparse_times(tile, loadings, self.arithmetic), mean_scores, out=out.scores)
+        # ‖x - m‖² is ‖m‖² plus x·(x - 2m), which only the stored values enter.
+        terms = tile.data - twice_mean.take(tile.indices)
+        terms *= tile.data
+        if self.model.space.is_scaled:
+            terms *= weights.take(tile.indices)
+        mean_size = twice_mean**2 @ weights / 4
+        size, squares = row_sums(tile, terms) + mean_size, out.scores**2
+        out.errors[:], out.t2[:] = size - squares.sum(axis=1), squares @ self.model.inverse_variance
+        resolved = (size if self._complete else out.errors) >= DOUBLE_DIFFERENCE * (
+            size + mean_size
+        )
+        self._redo(tile, np.flatnonzero(~resolved), out)
+
+
+def _squared_norms(rows: Any, xp: Any) -> Any:
+    if xp is np and rows.shape[1] >= 48 and rows.flags.c_contiguous:
+        return np.vecdot(rows, rows)
+    return xp.einsum("ij,ij->i", rows, rows)

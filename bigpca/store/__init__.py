@@ -1,0 +1,1 @@
+"""The result format, staging and publishing, and checkpoints."""

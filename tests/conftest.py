@@ -1,0 +1,51 @@
+import itertools
+from pathlib import Path
+
+import pytest
+import zarr
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the public data sets are not beside this checkout")
+    return SHARED
+
+
+@pytest.fixture
+def store(tmp_path):
+    """Writes an array as zarr and returns its path."""
+    numbers = itertools.count()
+
+    def write(values, chunks=None, name=None, **details):
+        path = tmp_path / (name or f"data{next(numbers)}.zarr")
+        chunks = chunks or (max(1, len(values) // 7), *values.shape[1:])
+        zarr.create_array(path, data=values, chunks=chunks, overwrite=True, **details)
+        return str(path)
+
+    return write
+
+
+@pytest.fixture
+def out(tmp_path):
+    return str(tmp_path / "out.zarr")
+
+
+@pytest.fixture
+def small_tasks(monkeypatch):
+    """Cuts even a small job into many tasks, as a large one is."""
+    from bigpca.engine import planner
+    from bigpca.jobs import job
+
+    monkeypatch.setattr(planner, "TASK_SECONDS", 1e-5)
+    monkeypatch.setattr(planner, "DISTANT_TASK_SECONDS", 1e-5)
+    monkeypatch.setattr(planner, "LONGEST_TASK_SECONDS", 1e-5)
+    monkeypatch.setattr(planner, "SMALLEST_TASK_SECONDS", 1e-9)
+    monkeypatch.setattr(planner, "RESULT_BYTES_PER_SECOND", 1e15)
+    monkeypatch.setattr(job, "SMALL_VALUES", 0)
