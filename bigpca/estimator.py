@@ -27,7 +27,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     ----------
     components_ : ndarray of shape (n_components, n_features)
         Unit eigenvectors, by descending variance. Masked features hold NaN.
-    explained_variance_, explained_variance_ratio_, singular_values_ : ndarray of shape (n_components,)
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+    singular_values_ : ndarray of shape (n_components,)
     mean_, scale_ : ndarray of shape (n_features,)
         An analysed row is (x - mean_) / scale_.
     noise_variance_ : float
@@ -122,9 +123,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.n_components_ = self._n_features_out = model.n_components
         self.n_samples_ = self.n_samples_seen_ = model.count
         self.n_features_in_ = features.input_width
-        vars(self).pop("feature_names_in_", None)
         if features.schema.names and features.picked is None:
             self.feature_names_in_ = np.array(features.schema.names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     @property
@@ -213,7 +215,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
 
 PARAMETERS = tuple(inspect.signature(PCA.__init__).parameters)[1:]
-PCA.__doc__ = (PCA.__doc__ and inspect.cleandoc(PCA.__doc__) or "").replace(
+PCA.__doc__ = inspect.cleandoc(PCA.__doc__ or "").replace(
     "Attributes\n",
     "Parameters\n----------\n"
     + "".join(f"{name}\n    {DECLARED[name]['help']}\n" for name in PARAMETERS)

@@ -36,8 +36,10 @@ def test_fashion_mnist(store, out):
 )
 def test_nist(name, shared, store, out):
     text = (shared / f"nist/{name}.dat").read_text()
-    mean, deviation = (float(re.search(rf"{key}:\s+(\S+)", text)[1]) for key in ("ybar", " s"))
-    values = np.array(text.split("\n", 60)[60].split(), float)
+    mean, deviation = (
+        float(re.search(rf"Sample {key}.*:\s+(\S+)", text)[1]) for key in ("Mean", "Standard")
+    )
+    values = np.array(text.rpartition("-----")[2].split(), float)
     bigpca.fit(store(values[:, None]), out, k=1)
     assert arrays(out)["mean"][0] == pytest.approx(mean, rel=1e-14)
     assert arrays(out)["explained_variance"][0] ** 0.5 == pytest.approx(deviation, rel=1e-8)

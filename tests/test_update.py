@@ -98,7 +98,7 @@ def test_a_growing_csv(model, out, tmp_path):
     assert bigpca.update(path, model)["rows_read"] == 0
     assert_model(model, rows)
     frame[:300].to_csv(path)
-    with pytest.raises(InputError, match="300 rows .* vanished"):
+    with pytest.raises(InputError, match=r"300 rows .* vanished"):
         bigpca.update(path, model)
 
 
@@ -152,11 +152,11 @@ def test_a_window_goes_with_retention(store, model, tmp_path):
 def test_options_come_from_the_model_except_k(store, model):
     rows = signal(400, 12)
     data = store(rows[:300])
-    assert bigpca.update(data, model, k=0.9, standardize=True)["n_components"] == 3
+    assert bigpca.update(data, model, k=0.9, standardize=True)["n_components"] == 4
     append(data, rows[300:] * 5)
-    with pytest.raises(InputError, match="--ddof 0.0 conflicts"):
+    with pytest.raises(InputError, match=r"--ddof 0\.0 conflicts"):
         bigpca.update(data, model, ddof=0)
-    assert bigpca.update(data, model, k=0.9)["n_components"] == 3
+    assert bigpca.update(data, model, k=0.9)["n_components"] == 4
     summary = bigpca.update(data, model, k=7)
     assert (summary["n_components"], summary["rows_read"]) == (7, 0)
     assert_model(model, np.vstack([rows[:300], rows[300:] * 5]), standardize=True)

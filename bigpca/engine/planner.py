@@ -252,7 +252,7 @@ def _reason(solver: str, problem: Problem, needed: dict[str, int]) -> str:
     what = {
         "scatter": f"one pass accumulates the {d:,}×{d:,} scatter matrix",
         "gram": f"{n:,} rows of {d:,} features make the {n:,}×{n:,} Gram matrix the cheaper one",
-        "krylov": f"with {n:,} rows and {d:,} features, a few thin products cost less than a matrix",
+        "krylov": f"for {n:,} rows of {d:,} features, thin products cost less than either matrix",
     }[solver]
     refused = [
         f"{name} would need {megabytes(size)}" for name, size in needed.items() if name != solver
@@ -261,7 +261,7 @@ def _reason(solver: str, problem: Problem, needed: dict[str, int]) -> str:
 
 
 def wants_relayout(problem: Problem, resources: Resources) -> bool:
-    """Whether to copy the input to scratch first, because its chunks are too tall to read across."""
+    """Whether the input's chunks are so tall that it is better copied to scratch first."""
     if problem.relayout_bytes is None or problem.relayout_bytes >= problem.read_bytes:
         return False
     few_steps = problem.n_rows < 2 * resources.threads * problem.step

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bigpca.engine import memory, planner
-from bigpca.engine.feed import BadCell, Feed, Fold, Tally, merged
+from bigpca.engine.feed import BadCell, Feed, Tally, merged
 from bigpca.engine.folds import FirstRows, FirstRowsFold
 from bigpca.engine.planner import Schedule
 from bigpca.engine.runner import Runner, Work

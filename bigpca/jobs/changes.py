@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
 
 from bigpca.errors import InputError
 from bigpca.jobs.job import digest
@@ -29,21 +31,19 @@ def joined(rows: Iterable[Rows]) -> tuple[Rows, ...]:
 
 
 def without(rows: Iterable[Rows], removed: Iterable[Rows]) -> tuple[Rows, ...]:
-    for name, start, stop in removed:
-        rows = [
-            part
-            for item in rows
-            for part in (
-                (
-                    item._replace(stop=min(item.stop, start)),
-                    item._replace(start=max(item.start, stop)),
-                )
-                if item.source == name
-                else (item,)
-            )
-            if part.start < part.stop
-        ]
-    return tuple(rows)
+    holes = {name: [*group] for name, group in groupby(joined(removed), lambda item: item.source)}
+    out = []
+    for name, start, stop in rows:
+        for hole in holes.get(name, ()):
+            out.append(Rows(name, start, min(stop, hole.start)))
+            start = max(start, hole.stop)
+        out.append(Rows(name, start, stop))
+    return tuple(item for item in out if item.start < item.stop)
+
+
+def within_window(segments: Sequence[Segment], window: int | None) -> list[Segment]:
+    """The segments that stay when one more is added."""
+    return list(segments[max(0, len(segments) + 1 - window) if window else 0 :])
 
 
 def spans_of(rows: Iterable[Rows], dataset: Dataset) -> list[Span]:
@@ -59,21 +59,19 @@ class Changes:
     untouched: frozenset[int]  # sources whose entries in the ledger stay as they are
     new: tuple[Span, ...]
     rewritten: frozenset[str]  # sources whose old rows changed
-    vanished: tuple[Rows, ...]
+    missing: tuple[Rows, ...]  # rows that were seen and are no longer there
+    window: int | None
 
     @classmethod
-    def find(cls, ledger: Ledger, dataset: Dataset) -> "Changes":
+    def find(cls, ledger: Ledger, dataset: Dataset, window: int | None) -> "Changes":
         first = dataset.sources[0].location
         assert first is not None
         states = tuple(first.each(state, dataset.sources))
         ledger = _following_moves(ledger, dataset)
-        used = joined(rows for segment in ledger.segments for rows in segment.rows)
         untouched, lengths, new, rewritten = set(), {}, [], set()
         present = {str(source.location) for source in dataset.sources}
         missing = [
-            Rows(name, 0, seen.n_rows)
-            for name, seen in ledger.sources.items()
-            if name not in present
+            r for segment in ledger.segments for r in segment.rows if r.source not in present
         ]
         for number, source in enumerate(dataset.sources):
             name, length = str(source.location), dataset.lengths[number]
@@ -84,41 +82,33 @@ class Changes:
                 untouched.add(number)
                 lengths[number] = seen.n_rows
             elif length is not None and length < seen.n_rows:
-                missing.append(Rows(name, length, seen.n_rows))
                 rewritten.add(name)
             else:
                 if not source.unchanged(seen.stamp, seen.n_rows):
                     rewritten.add(name)
-                    missing += without(
-                        [Rows(name, *rows) for rows in source.absence().rows],
-                        [Rows(name, *rows) for rows in seen.absent],
-                    )
+                    absent = [Rows(name, *rows) for rows in source.absence().rows]
+                    missing += without(absent, [Rows(name, *rows) for rows in seen.absent])
                 if length != seen.n_rows:
                     new.append(Span(number, seen.n_rows, length))
-        vanished = without(used, without(used, missing))
-        parts = (frozenset(untouched), tuple(new), frozenset(rewritten), vanished)
-        return cls(dataset.with_lengths(lengths), ledger, states, *parts)
+        parts = (frozenset(untouched), tuple(new), frozenset(rewritten), tuple(missing))
+        return cls(dataset.with_lengths(lengths), ledger, states, *parts, window)
 
     def with_counts(self, dataset: Dataset) -> "Changes":
-        """Once lengths are known that were not, a file may turn out to have lost rows."""
-        lengths = {
-            str(s.location): n for s, n in zip(dataset.sources, dataset.lengths, strict=True)
-        }
-        missing = [
-            Rows(name, lengths[name] or 0, seen.n_rows)
-            for name, seen in self.ledger.sources.items()
-            if name in self.rewritten and (lengths[name] or 0) < seen.n_rows
-        ]
-        used = [rows for segment in self.ledger.segments for rows in segment.rows]
-        new = tuple(
-            span for span in dataset.only(self.new).spans if span.length is None or span.length > 0
-        )
-        return replace(
-            self,
-            dataset=dataset,
-            new=new,
-            vanished=joined([*self.vanished, *without(used, without(used, missing))]),
-        )
+        """For the same data set, once all its lengths are known."""
+        new = tuple(span for span in dataset.only(self.new).spans if (span.length or 0) > 0)
+        return replace(self, dataset=dataset, new=new)
+
+    @cached_property
+    def vanished(self) -> tuple[Rows, ...]:
+        """The missing rows that the model holds, and will still hold after tonight."""
+        segments, missing = self.ledger.segments, list(self.missing)
+        for source, length in zip(self.dataset.sources, self.dataset.lengths, strict=True):
+            seen = self.ledger.sources.get(str(source.location))
+            if seen and length is not None and length < seen.n_rows:
+                missing.append(Rows(str(source.location), length, seen.n_rows))
+        staying = within_window(segments, self.window) if self.new else segments
+        used = joined(rows for segment in staying for rows in segment.rows)
+        return without(used, without(used, missing))
 
     def refuse_vanished(self) -> InputError:
         name, start, stop = self.vanished[0]
@@ -173,7 +163,8 @@ class Changes:
                 if not stops:
                     continue
                 length, known = min(max(stops), max(stops) if length is None else length), None
-            entries[name] = Seen.of(source, length, source.stamp(length), seen and seen.head, known)
+            head = seen.head if seen else None
+            entries[name] = Seen.of(source, length, source.stamp(length), head, known)
         return entries
 
 

@@ -87,7 +87,7 @@ def build_model(
     covariance = scaled.covariance(moments)
     return Model(
         covariance.space,
-        signed(pairs.vectors, previous and previous.components),
+        signed(pairs.vectors, previous.components if previous else None),
         pairs.values,
         pairs.total,
         covariance.deviation(),
@@ -194,8 +194,9 @@ def _solution(job: Job, rows: routes.Rows, start: Cleaning) -> tuple[routes.Solu
             if rows.route.solver != "scatter":
                 route = routes.by_gram if rows.route.solver == "gram" else routes.by_krylov
                 return route(current, scaled), cleaning
-            first = probed and probed.rows[:, cleaning.features.active[start.features.active]]
-            if first is not None:
+            first = None
+            if probed:
+                first = probed.rows[:, cleaning.features.active[start.features.active]]
                 first = first[np.isfinite(first).all(axis=1)]
             return routes.by_scatter(current, scaled, first), cleaning
         except BadCell as bad:
@@ -255,7 +256,7 @@ def fit_dataset(
     arithmetic, alpha = projection_arithmetic(job, dataset, model), options.alpha
 
     def limits() -> Limits:
-        tails = sample and measure_tails(model, sample, alpha, model.weight, arithmetic)
+        tails = measure_tails(model, sample, alpha, model.weight, arithmetic) if sample else None
         return Limits.of(model, alpha, tails, "sample")
 
     segment = Segment(

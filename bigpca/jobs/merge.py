@@ -31,12 +31,14 @@ def _moments_like(first: Fitted, part: Fitted, name: object, reference: object) 
     """A part's moments, in the order of the first part's features."""
     if part.ledger is None:
         raise InputError(
-            f"{name} holds no moments: transform and reconstruct do not copy them.\nMerge the model that it was made with."
+            f"{name} holds no moments: transform and reconstruct do not copy them.\n"
+            "Merge the model that it was made with."
         )
     if not part.ledger.has_moments:
         raise InputError(
             f"{name} holds no moments: it was fitted by the {part.solver} solver, which forms no "
-            "scatter matrix.\nFit all the data in one call (a glob will do), or the parts with --solver scatter."
+            "scatter matrix.\nFit all the data in one call (a glob will do), or the parts with "
+            "--solver scatter."
         )
     for setting in MUST_AGREE:
         if part.settings[setting] != first.settings[setting]:

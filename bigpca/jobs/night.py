@@ -11,7 +11,7 @@ from bigpca.engine.feed import BadCell, Tally
 from bigpca.engine.folds import Scored
 from bigpca.errors import OutputExistsError
 from bigpca.jobs import fitting, folding, inputs, routes, scoring, summary
-from bigpca.jobs.changes import Changes, joined, spans_of
+from bigpca.jobs.changes import Changes, joined, spans_of, within_window
 from bigpca.jobs.folding import Read
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
@@ -202,11 +202,7 @@ class Night:
 
     def _advance(self, new: Read) -> None:
         job, old, window = self.job, self.old, self.job.options.window
-        kept = (
-            self.segments[max(0, len(self.segments) + 1 - window) :]
-            if window and self.new_rows
-            else self.segments
-        )
+        kept = within_window(self.segments, window if self.new_rows else None)
         added = [Segment(self.new_rows, new.moments)] if self.new_rows else []
         if self._route.solver == "scatter":
             self.segments, reads = self._reread(kept, lambda moments: moments is None)

@@ -180,7 +180,7 @@ def _first_pass(rows: Rows, scaling: Scaling, *more: Fold) -> Any:
 
 
 def by_gram(rows: Rows, scaling: Scaling) -> Solution:
-    """The scatter route on the transposed data gives the scores' directions, and so the components."""
+    """The scatter route, on the transposed data, gives the scores and so the components."""
     job = rows.job
     folder = None if rows.dataset.in_memory else job.scratch() / "panels"
     fold = PanelFold(folder, planner.panel_width(rows.problem))
@@ -195,7 +195,7 @@ def by_gram(rows: Rows, scaling: Scaling) -> Solution:
     uncentred = Scaling(center=False, fixed_divisor=covariance.divisor)
     count = probe_rows(rows.goal(covariance.moments))
     first = job.scanner.first_rows(panels, AS_STORED, count) if turned.wants_probe else None
-    single = _choose_single(turned, uncentred, first and first.rows)
+    single = _choose_single(turned, uncentred, first.rows if first else None)
     del first
     gram = turned.scan(
         "moments", turned.scatter_schedule(), MomentsFold(turned.arithmetic(single))

@@ -71,7 +71,7 @@ def score_fold(
         writer.add_scores(score_dtype, error_dtype, numbered)
     labelled = bool(writer) and dataset.schema.label_dtype is not None
     return ScoreFold(
-        *(writer and writer.sink(), labelled, dataset.offsets if numbered else None),
+        *(writer.sink() if writer else None, labelled, dataset.offsets if numbered else None),
         *(Projector(model, projection_arithmetic(job, dataset, model)), fitted.limits, error_dtype),
     )
 

@@ -65,7 +65,8 @@ def update(data: Any, model: Any, options: Options) -> Summary:
         dataset = inputs.open_input(job, data)
         if not dataset.is_stored:
             raise InputError(
-                "update needs a path or URL, to tell new rows from old. For objects, use PCA.partial_fit."
+                "update needs a path or URL, to tell new rows from old. "
+                "For objects, use PCA.partial_fit."
             )
         job.keep_apart(destination.location, dataset)
         lineage = (old and old.lineage) or digest(str(destination.location))
@@ -142,7 +143,7 @@ def _changes(job: Job, dataset: Dataset, old: Fitted) -> Changes:
             "fitted rows.\nUpdate the model that it was made with."
         )
     old.features.columns_in(dataset.schema, dataset.name)
-    changes = Changes.find(old.ledger, dataset)
+    changes = Changes.find(old.ledger, dataset, job.options.window)
     if changes.rewritten or job.options.scores is not None or job.options.refit:
         changes = changes.with_counts(job.scanner.counted(changes.dataset))
     if changes.vanished and not (job.options.keep_vanished or job.options.refit):

@@ -55,7 +55,7 @@ def scatter(
     upper: Array,
     cross: Array,
 ) -> None:
-    """upper += triu(XᵀX) and cross += Xᵀ dense, one output row at a time so that it stays cached."""
+    """upper += triu(XᵀX) and cross += Xᵀ dense, one output row at a time, which stays cached."""
     starts = np.zeros(len(sums) + 1, np.int64)
     for column in indices:
         starts[column + 1] += 1

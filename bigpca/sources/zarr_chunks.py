@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import google_crc32c
 import numcodecs
@@ -146,7 +146,7 @@ class ShardIndex:
     def empty(self) -> np.ndarray:
         return np.full((*self.counts, 2), -1)
 
-    def read(self, shard: BinaryIO, shard_bytes: int) -> np.ndarray:
+    def read(self, shard: IO[bytes], shard_bytes: int) -> np.ndarray:
         size = 16 * math.prod(self.counts) + CHECKSUM_BYTES * self.has_checksum
         if shard_bytes < size:
             raise ValueError("the shard is empty or truncated")

@@ -45,7 +45,8 @@ class ZarrGrid(Grid):
 
     def __init__(self, location: Location, array: zarr.Array, complete: bool = False) -> None:
         self.complete = complete  # an absent chunk is then an error, not the fill value
-        self.location, self.path, self.metadata = location, array.path, array.metadata
+        self.location, self.path = location, array.path
+        self.metadata: Any = array.metadata
         self.shape, self.chunks = array.shape, array.chunks
         self.dtype = array.dtype.newbyteorder("=") if array.dtype.kind in "biuf" else array.dtype
         self.fill_value = 0 if array.fill_value is None else array.fill_value
