@@ -51,8 +51,10 @@ class ScoresOutput:
     def begin(self) -> Location:
         """The staging folder. The job's checkpoint counts only if what it wrote there survives."""
         self.job.begin_beside(self.destination)
-        if not self.destination.resumed:
+        entries = self.job.scanner.journal.entries
+        if entries.get("scores staged by") != self.destination.attempt:
             self.job.scanner.forget(self.PASSES)
+            entries["scores staged by"] = self.destination.attempt
         return self.destination.stage
 
     def publish(self, writer: ResultWriter, facts: Summary, dataset: Dataset) -> None:

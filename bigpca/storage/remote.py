@@ -34,10 +34,17 @@ ALIASES = {
 }
 CONCURRENT_REQUESTS = 32
 ATTEMPTS = 4
+RETRIES: Any = {"max_retries": 8, "retry_timeout": timedelta(minutes=1)}
 
 
-@functools.cache
 def _connect(root: str, settings: tuple[tuple[str, str], ...]) -> Any:
+    # A long-lived process may be given fresh keys, and a forked one cannot share connections.
+    names = [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "AZURE_"))]
+    return _client(root, settings, (os.getpid(), *map(os.environ.get, names)))
+
+
+@functools.lru_cache(maxsize=64)
+def _client(root: str, settings: tuple[tuple[str, str], ...], surroundings: object) -> Any:
     options: dict[str, Any] = dict(settings)
     options.pop("allow_http", None)  # an http:// endpoint is the user's own choice
     profile = options.pop("profile", None)
@@ -54,7 +61,7 @@ def _connect(root: str, settings: tuple[tuple[str, str], ...]) -> Any:
     return obstore.store.from_url(
         root,
         client_options={"allow_http": True, "timeout": timedelta(minutes=5)},
-        retry_config={"max_retries": 8, "retry_timeout": timedelta(minutes=1)},
+        retry_config=RETRIES,
         **options,
     )
 
@@ -89,7 +96,8 @@ class RemoteLocation(Location):
 
     def __str__(self) -> str:
         parts = urlsplit(self.root)
-        host = parts.netloc if parts.password is None else parts.netloc.rpartition("@")[2]
+        is_container = parts.scheme.startswith("a") and parts.password is None  # NAME@ACCOUNT
+        host = parts.netloc if is_container else parts.netloc.rpartition("@")[2]
         return f"{parts.scheme}://{host}/{self.key}"
 
     @property
@@ -123,7 +131,12 @@ class RemoteLocation(Location):
         except obstore.exceptions.UnknownConfigurationKeyError as error:
             raise InputError(f"bad --storage-option: {self._without_secrets(error)}") from None
         except obstore.exceptions.BaseError as error:
+            if re.search("NoSuchBucket|ContainerNotFound", str(error)):
+                raise self._no_bucket() from None
             raise StorageError(f"cannot use {self}: {self._without_secrets(error)}") from None
+
+    def _no_bucket(self) -> NotFoundError:
+        return NotFoundError(f"the bucket {replace(self, key='')} does not exist.")
 
     def _call(self, action: Callable[[Any], R]) -> R:
         # obstore retries a refused request, but not every connection that breaks midway.
@@ -140,12 +153,17 @@ class RemoteLocation(Location):
     def _must(self, action: Callable[[Any], R]) -> R:
         try:
             return self._call(action)
-        except FileNotFoundError:
-            raise NotFoundError(f"cannot write {self}: no such bucket or object.") from None
+        except FileNotFoundError as error:
+            if "NoSuchKey" in str(error):  # the source of a copy
+                raise StorageError(f"{self} vanished while bigpca was using it.") from None
+            raise self._no_bucket() from None
 
     def _if_present(self, action: Callable[[Any], R]) -> R | None:
-        with suppress(FileNotFoundError):
+        try:
             return self._call(action)
+        except FileNotFoundError as error:
+            if isinstance(error, NotFoundError):  # the whole bucket
+                raise
         return None
 
     def stat(self) -> Entry | None:
@@ -234,7 +252,8 @@ class RemoteLocation(Location):
         self.each(remove, keys)
 
     def delete(self) -> None:
-        self.delete_keys(["", *self.walk()])
+        steps: list[Callable[[], Any]] = [lambda: self.delete_keys([""]), self.walk]
+        self.delete_keys(self.each(lambda step: step(), steps)[1])
 
     def each(self, action: Callable[[T], R], items: Iterable[T]) -> list[R]:
         with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:

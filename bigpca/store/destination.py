@@ -7,7 +7,9 @@ it any bigpca call can finish publishing.
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+import re
+import uuid
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
@@ -41,12 +43,33 @@ def beside(location: Location, suffix: str) -> Location:
     return location.parent / f".{location.name}.{suffix}"
 
 
-def finish_publishing(location: Location) -> bool:
-    """Complete what a dead job committed. True if there was such a commit."""
-    if not location.can_list or (beside(location, "bigpca") / "commit").stat() is None:
-        return False
-    with Destination(location):
-        return True
+def _together(storage: Location, *questions: Callable[[], Any]) -> list[Any]:
+    """Independent requests, which then cost an object store one round trip."""
+    return storage.each(lambda question: question(), questions)
+
+
+def published_root(location: Location) -> dict[str, Any] | None:
+    """The root document of a result, once anything that a dead job committed is published."""
+    root = root_metadata(location)
+    try:
+        if location.can_list and (beside(location, "bigpca") / "commit").stat():
+            with Destination(location) as destination:
+                return destination.existing
+    except (BusyError, OSError):  # a live job is publishing, or this reader may not write
+        if root is None:
+            raise
+    return root
+
+
+def _is_stray(key: str, root: Mapping[str, Any]) -> bool:
+    """Whether a killed writer left this staged file: a part of one, or of other chunk sizes."""
+    name, _, file = key.rpartition("/")
+    node = root["consolidated_metadata"]["metadata"].get(name, {})
+    if "shape" not in node or not re.fullmatch(r"c(\.\d+)+", file):
+        return file.endswith(".partial")
+    chunks = node["chunk_grid"]["configuration"]["chunk_shape"]
+    places = zip(map(int, file.split(".")[1:]), chunks, node["shape"], strict=True)
+    return any(index * chunk >= size for index, chunk, size in places)
 
 
 class Destination:
@@ -65,7 +88,7 @@ class Destination:
         self._work = beside(location, "bigpca")
         self.existing: dict[str, Any] | None = None
         self.job = self._work / "job"  # of this job's own, once it has begun
-        self.resumed = False
+        self.attempt = ""  # the same for as long as what the job has staged survives
         self._leftovers: list[str] = []
         self._committed = False
 
@@ -74,22 +97,37 @@ class Destination:
         return self.job / "stage"
 
     def __enter__(self) -> Self:
-        if self.location.stat() is not None:
-            raise OutputExistsError(f"{self.location} is a file, which bigpca will not replace.")
         self._lock = acquire(self._work / "lock", self.location)
         try:
-            self._leftovers = [name for name in self._work.children() if name != "lock"]
+            names = self._look()
             if "commit" in self._leftovers:
-                self._publish(json.loads((self._work / "commit").read() or b""))
-            self.existing = root_metadata(self.location)
-            self._refuse_foreign(_members(self.existing))
+                commit = json.loads((self._work / "commit").read() or b"")
+                self._publish(commit, *self._listings(self._work / commit["job"] / "stage"))
+                names = self._look()
+            self._refuse_foreign(names, _members(self.existing))
         except BaseException:
             self._lock.release()
             raise
         return self
 
-    def _refuse_foreign(self, members: Iterable[str]) -> None:
-        foreign = sorted(set(self.location.children()) - set(members) - DESKTOP_FILES)
+    def _look(self) -> list[str]:
+        """Note the result and the leftovers that are there. Returns the names in the destination."""
+        here = self.location
+        file, names, self.existing, work = _together(
+            here, here.stat, here.children, lambda: root_metadata(here), self._work.children
+        )
+        if file is not None:
+            raise OutputExistsError(f"{here} is a file, which bigpca will not replace.")
+        self._leftovers = [name for name in work if name != "lock"]
+        return names
+
+    def _listings(self, stage: Location) -> list[Any]:
+        """The staged files, and what they are to replace."""
+        here = self.location
+        return _together(here, stage.walk, here.walk if here.is_remote else here.children)
+
+    def _refuse_foreign(self, keys: Iterable[str], members: Iterable[str]) -> None:
+        foreign = sorted({key.partition("/")[0] for key in keys} - {*members, *DESKTOP_FILES, ""})
         if foreign:
             what = "holds files that are not bigpca's" if members else "is not a bigpca result"
             raise OutputExistsError(
@@ -100,12 +138,14 @@ class Destination:
     def begin(self, key: str) -> Checkpoint:
         """Start the job with this key, or take up what it left. Other jobs' leftovers go."""
         self.job = self._work / key
-        self.resumed = key in self._leftovers and (self.job / "begun").stat() is not None
-        self._sweep(keep=key if self.resumed else None)
-        if not self.resumed:
-            (self.job / "begun").write(b"")  # workers look for it, to be sure of shared storage
+        begun = self.job / "begun"  # workers look for it, to be sure of shared storage
+        earlier = begun.read() if key in self._leftovers else None
+        self._sweep(keep=key if earlier else None)
+        self.attempt = earlier.decode() if earlier else uuid.uuid4().hex
         self._leftovers = [key]
-        self.checkpoint = Checkpoint(self.job / "checkpoint", self.resumed)
+        self.checkpoint = Checkpoint(self.job / "checkpoint", bool(earlier))
+        if not earlier:
+            begun.write(self.attempt.encode())
         return self.checkpoint
 
     def _sweep(self, keep: str | None = None) -> None:
@@ -117,7 +157,10 @@ class Destination:
 
     def publish(self, root: Mapping[str, Any]) -> None:
         """Replace the destination by the staged result, whose root document is given."""
-        self._refuse_foreign(_members(self.existing))
+        staged, present = self._listings(self.stage)
+        self._refuse_foreign(present, _members(self.existing))
+        strays = {key for key in staged if _is_stray(key, root)}
+        self.stage.each(lambda key: (self.stage / key).delete(), strays)
         if not self.location.is_remote:
             (self.stage / ROOT).write(to_json(root))
             if self.existing:  # a power cut must not lose both results
@@ -127,33 +170,37 @@ class Destination:
         self._lock.confirm()
         self._committed = True
         (self._work / "commit").write(to_json(commit))
-        self._publish(commit)
+        self._publish(commit, staged.keys() - strays, present)
         self._committed, self.existing = False, dict(root)
 
-    def _publish(self, commit: Mapping[str, Any]) -> None:
+    def _publish(
+        self, commit: Mapping[str, Any], staged: Iterable[str], present: Iterable[str]
+    ) -> None:
         """Every step can be repeated, from any point at which it was killed."""
         job = self._work / commit["job"]
         if self.location.is_remote:
-            self._copy_objects(job / "stage", commit)
+            self._copy_objects(job / "stage", commit, set(staged), present)
         elif (job / "stage").exists():
             if self.location.exists():
-                self._refuse_foreign(commit["members"])
+                self._refuse_foreign(present, commit["members"])
                 (job / "replaced").delete()
                 os.rename(str(self.location), str(job / "replaced"))
             os.rename(str(job / "stage"), str(self.location))
         (job / "begun").delete()
         (self._work / "commit").delete()
-        self._leftovers = [name for name in self._leftovers if name != "commit"]
+        job.delete()
+        self._leftovers = [name for name in self._leftovers if name not in ("commit", job.name)]
         self._sweep()
 
-    def _copy_objects(self, stage: Any, commit: Mapping[str, Any]) -> None:
+    def _copy_objects(
+        self, stage: Any, commit: Mapping[str, Any], staged: set[str], present: Iterable[str]
+    ) -> None:
         target: Any = self.location
-        staged, present = target.each(lambda folder: folder.walk(), [stage, target])
         old = [key for key in present if key.partition("/")[0] in commit["members"]]
         if old:  # an array whose metadata is gone cannot be read half replaced
             target.delete_keys([ROOT])
             target.delete_keys(key for key in old if key.endswith(ROOT))
-            target.delete_keys(key for key in old if key not in staged)
+            target.delete_keys(key for key in old if key not in staged and not key.endswith(ROOT))
         for is_metadata in (False, True):
             keys = [key for key in staged if key.endswith(ROOT) == is_metadata]
             target.each(lambda key: (stage / key).copy_to(target / key), keys)

@@ -74,7 +74,7 @@ class Lease:
         self._seconds = float(os.environ.get("BIGPCA_LEASE_SECONDS", LEASE_SECONDS))
         self._owner, self._version = uuid.uuid4().hex, None
         self._writing, self._released = threading.Lock(), threading.Event()
-        self._lost = False
+        self._lost, self._renewed = False, 0.0
         while not self._write():
             self._version = self._outlast()
         self._thread = threading.Thread(target=self._keep, daemon=True)
@@ -84,12 +84,12 @@ class Lease:
         holder = f" (process {os.getpid()} on {socket.gethostname()})"
         term = {"owner": self._owner, "holder": holder, "seconds": self._seconds}
         data = json.dumps({**term, "renewal": uuid.uuid4().hex}).encode()
-        version = self._file.swap(data, self._version)
+        sent, version = time.time(), self._file.swap(data, self._version)
         if version is None:  # also when a retry met our own write, whose answer was lost
             found, version = self._file.read_versioned()
             if found is None or json.loads(found)["owner"] != self._owner:
                 return False
-        self._version = version
+        self._version, self._renewed = version, sent
         return True
 
     def _outlast(self) -> Any:
@@ -114,20 +114,22 @@ class Lease:
 
     def _keep(self) -> None:
         while not self._released.wait(self._seconds / RENEWALS):
-            with suppress(StorageError):  # the next renewal will tell
+            with suppress(OSError):  # the next renewal will tell
                 self._renew()
 
     def confirm(self) -> None:
-        self._renew()
+        # Nobody can take over within a term. The wall clock also runs while a machine sleeps.
+        if not 0 <= time.time() - self._renewed < self._seconds / 2:
+            self._renew()
         if self._lost:
             raise BusyError(f"this job stalled, and another took over {self._target}.")
 
     def release(self) -> None:
         self._released.set()
         self._thread.join()
-        if not self._lost:
-            with suppress(StorageError):  # it runs out by itself
-                self._file.delete_keys([""])
+        with suppress(StorageError, BusyError):  # it runs out by itself, or is another's by now
+            self.confirm()
+            self._file.delete_keys([""])
 
 
 def acquire(file: Location, target: Location) -> Lock:

@@ -19,7 +19,7 @@ from bigpca.sources.features import Features
 from bigpca.sources.schema import Coordinate, Field, Schema
 from bigpca.sources.source import Block
 from bigpca.storage import Location
-from bigpca.store.destination import finish_publishing, root_metadata
+from bigpca.store.destination import published_root, root_metadata
 from bigpca.store.layout import FORMAT_VERSION, MARK, MOMENT_VECTORS, stored_name
 from bigpca.store.record import Fitted, Ledger, Rows, Seen, Segment
 from bigpca.store.rows import TIME_ATTRS
@@ -42,9 +42,7 @@ class Result:
 
     @classmethod
     def open(cls, location: Location) -> "Result":
-        root = root_metadata(location)
-        if root is None and finish_publishing(location):
-            root = root_metadata(location)
+        root = published_root(location)
         if root is not None:
             return cls(location, root)
         if location.exists():
