@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.linalg.arithmetic import densified, is_sparse, tiles
+from bigpca.linalg.arithmetic import GPU_TILE_BYTES, Arithmetic, densified, is_sparse, tiles
 from bigpca.linalg.preparation import BadValue, Preparation, Prepared, check_weights
 from bigpca.sources.dataset import Dataset, Partition, Span
 from bigpca.sources.source import Block
 
-BATCH_BYTES = 2 << 20
+BATCH_BYTES = 4 << 20
 
 
-def batch_rows(row_bytes: int) -> int:
+def batch_rows(row_bytes: int, size: int = 0) -> int:
     """Rows that stay in cache while they are prepared, unless BLAS needs more of them."""
-    return max(BATCH_BYTES // row_bytes, min(256, max(16, (32 << 20) // row_bytes)))
+    return max((size or BATCH_BYTES) // row_bytes, min(256, max(16, (32 << 20) // row_bytes)))
 
 
 class BadCell(Exception):
@@ -61,6 +61,10 @@ class Fold(ABC):
     @property
     def wants_labels(self) -> bool:
         return False
+
+    @property
+    def device(self) -> str:
+        return getattr(self, "arithmetic", Arithmetic()).device
 
     @abstractmethod
     def run(self, partition: Partition) -> Any: ...
@@ -141,11 +145,12 @@ class Feed:
     def _batches(self, span: Span, bound: Any) -> Iterator[tuple[Batch | None, Tally]]:
         dataset, row = self.dataset, span.start
         labels = any(fold.wants_labels for fold in self.folds)
-        height = batch_rows(self.row_bytes or dataset.schema.row_bytes)
+        on_gpu = any(fold.device != "cpu" for fold in self.folds)
+        height = batch_rows(self.row_bytes or dataset.schema.row_bytes, GPU_TILE_BYTES * on_gpu)
         for block in dataset.blocks(span, labels, bound):
             size = block.values.shape[0]
             for place, values in tiles(
-                block.values, 8 * height if is_sparse(block.values) else height
+                block.values, 4 * height if is_sparse(block.values) else height
             ):
                 start = row + place.start
                 try:

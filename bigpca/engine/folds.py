@@ -206,6 +206,10 @@ class ScoreFold(RowsFold):
     limits: Limits | None  # None leaves out the flags
     error_dtype: np.dtype
 
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return self.projector.arithmetic
+
     def outputs(self, batch: Batch) -> tuple[dict[str, np.ndarray], Scored]:
         scores, errors, t2 = self.projector.project(batch.rows)
         weights = np.ones(len(errors)) if batch.weights is None else batch.weights

@@ -71,7 +71,7 @@ class Problem:
     @property
     def batch_bytes(self) -> int:
         """One batch in float64."""
-        rows = batch_rows(self.row_bytes) * (8 if self.is_sparse else 1)
+        rows = batch_rows(self.row_bytes) * (4 if self.is_sparse else 1)
         return min(rows, self.n_rows) * self.row_bytes * 8 // self.itemsize
 
     @property
@@ -156,7 +156,7 @@ def krylov_needs(problem: Problem, basis: int, block: int) -> Needs:
 def scoring_needs(problem: Problem, k: int, output_row_bytes: int) -> Needs:
     width = problem.width
     tiles = 5 * 8 * width * min(problem.n_rows, projection_rows(width, DOUBLE))
-    rows = min(problem.n_rows, batch_rows(problem.row_bytes) * (8 if problem.is_sparse else 1))
+    rows = min(problem.n_rows, batch_rows(problem.row_bytes) * (4 if problem.is_sparse else 1))
     outputs = rows * (2 * output_row_bytes + 8 * k + 64)
     chunks = min(2 * problem.n_rows * output_row_bytes, 3 * OUTPUT_CHUNK_BYTES)
     task = (

@@ -43,7 +43,9 @@ def tolerance(dtype: np.dtype) -> float:
 
 
 def allows_single(job: Job, dtype: np.dtype) -> bool:
-    return job.options.precision == "auto" and float_type(dtype) == np.float32
+    # A GPU's float64 outruns the decoding, and its long float32 sums would fail the check.
+    on_cpu = job.options.device == "cpu"
+    return on_cpu and job.options.precision == "auto" and float_type(dtype) == np.float32
 
 
 def projection_arithmetic(job: Job, dataset: Dataset, model: Model) -> Arithmetic:
@@ -181,6 +183,9 @@ def _solution(job: Job, rows: routes.Rows, start: Cleaning) -> tuple[routes.Solu
     ):
         probed = _first_rows(job, unsettled)
         cleaning = cleaning if cleaning.first else start.guessing_from(probed)
+    if job.options.missing == "drop-rows" and not (cleaning.first or cleaning.surveyed):
+        # No gap stops such a pass, so a land mask would drop every row.
+        cleaning = start.guessing_from(_first_rows(job, unsettled))
     while True:
         entries["cleaning"] = cleaning
         problem = rows.problem

@@ -25,7 +25,11 @@ class Arithmetic:
     @property
     def xp(self) -> ModuleType:
         """numpy, or its counterpart on the GPU."""
-        return np if self.device == "cpu" else require("cupy", "cuda")
+        if self.device == "cpu":
+            return np
+        cupy = require("cupy", "cuda")
+        cupy.cuda.Stream.ptds.use()  # so that one thread's copies overlap another's products
+        return cupy
 
     def tile_rows(self, width: int, cache_bytes: int, least: int) -> int:
         """Rows that fill a cache of this size, or the fewest on which BLAS runs at full speed."""

@@ -42,7 +42,7 @@ def single_suffices(model: Model) -> bool:
 
 
 def projection_rows(width: int, arithmetic: Arithmetic) -> int:
-    return arithmetic.tile_rows(width, 1 << 19, min(256, max(16, (1 << 22) // width)))
+    return arithmetic.tile_rows(width, 1 << 20, min(256, max(16, (1 << 22) // width)))
 
 
 class Projector:
@@ -53,7 +53,9 @@ class Projector:
         xp, dtype, space = arithmetic.xp, arithmetic.dtype, model.space
         self._complete = model.n_components == len(space.mean)
         self._components = xp.asarray(model.components, dtype)
-        self._inverse_variance = xp.asarray(model.inverse_variance, dtype)
+        self._score_weights = xp.asarray(
+            np.stack([np.ones(model.n_components), model.inverse_variance]), dtype
+        )
         self._shift = Shift(space.mean, arithmetic)
         self._scale = RowVector(1 / space.scale, arithmetic) if space.is_scaled else None
         # What the shift leaves of the mean takes a second subtraction, unless it is too small
@@ -66,9 +68,10 @@ class Projector:
         self._rest = None
         if self._floor > usual / 100:
             self._rest, self._floor = RowVector(rest, arithmetic), 0.0
+        to_host(self._components[:1, :1])  # other threads' GPU streams must find these complete
         self._floor += SINGLE_RANGE[0] * 1e-8 * arithmetic.single
         self._cancels = SINGLE_DIFFERENCE if arithmetic.single else DOUBLE_DIFFERENCE
-        self._by_difference = usual > 3 * self._cancels * model.total_variance
+        self._by_difference = usual > 4 * self._cancels * model.total_variance
 
     def project(self, rows: Any, with_errors: bool = True) -> Projection:
         """In the working precision for dense rows, except that errors and T² are float64."""
@@ -92,23 +95,21 @@ class Projector:
         order = "F" if rows.strides[0] < rows.strides[1] else "C"
         buffer, spare = (xp.empty((height, width), dtype, order) for _ in range(2))
         scores = xp.empty((count, self.model.n_components), dtype)
-        errors, kept, t2 = xp.zeros((3, count), dtype)
-        weights = xp.stack([xp.ones_like(self._inverse_variance), self._inverse_variance], axis=1)
+        errors, by_difference = xp.zeros(count, dtype), with_errors and self._by_difference
         for place, tile in tiles(rows, height):
             tile = self._analysed(tile, buffer[: len(tile)])
-            z = xp.matmul(tile, self._components.T, out=scores[place])
-            kept[place], t2[place] = (xp.square(z) @ weights).T
-            if with_errors and self._by_difference:
-                errors[place] = _squared_norms(tile, xp) - kept[place]
-                close = xp.flatnonzero(errors[place] < self._cancels * kept[place])
-                if len(close):
-                    errors[place][close] = self._residuals(tile[close], z[close], spare)
-            elif with_errors:
-                errors[place] = self._residuals(tile, z, spare)
-        out = Projection(to_host(scores), to_host(errors).astype(float), to_host(t2).astype(float))
-        kept = to_host(kept)
+            xp.matmul(tile, self._components.T, out=scores[place])
+            if with_errors and not by_difference:
+                tile = self._residuals(tile, scores[place], spare)
+            if with_errors:
+                _squared_norms(tile, xp, errors[place])
+        kept, t2 = to_host(self._score_weights @ xp.square(scores).T).astype(float)
+        out = Projection(to_host(scores), to_host(errors).astype(float), t2)
+        if by_difference:
+            out.errors[:] -= kept
         if with_errors:
-            least = self._floor + SINGLE_RESIDUAL * self.arithmetic.single * kept
+            share = self._cancels if by_difference else SINGLE_RESIDUAL * self.arithmetic.single
+            least = self._floor + share * kept
             resolved = (out.errors >= least) & (out.errors + out.t2 < np.inf)
         else:
             resolved = out.t2 < np.inf
@@ -128,7 +129,7 @@ class Projector:
     def _residuals(self, tile: Any, scores: Any, spare: Any) -> Any:
         xp = self.arithmetic.xp
         explained = xp.matmul(scores, self._components, out=spare[: len(tile)])
-        return _squared_norms(xp.subtract(tile, explained, out=explained), xp)
+        return xp.subtract(tile, explained, out=explained)
 
     def _redo(self, rows: Any, chosen: np.ndarray, out: Projection) -> None:
         """The plain formulas, in float64."""
@@ -136,7 +137,9 @@ class Projector:
         for _, part in tiles(chosen, height):
             tile = model.space.analysed(rows[part].toarray() if is_sparse(rows) else rows[part])
             scores = out.scores[part] = tile @ model.components.T
-            out.errors[part] = _squared_norms(tile - scores @ model.components, np)
+            out.errors[part] = _squared_norms(
+                tile - scores @ model.components, np, np.empty(len(tile))
+            )
             out.t2[part] = scores**2 @ model.inverse_variance
 
     @cached_property
@@ -162,7 +165,8 @@ class Projector:
         self._redo(tile, np.flatnonzero(~resolved), out)
 
 
-def _squared_norms(rows: Any, xp: Any) -> Any:
+def _squared_norms(rows: Any, xp: Any, out: Any) -> Any:
+    """May overwrite the rows."""
     if xp is np and rows.shape[1] >= 48 and rows.flags.c_contiguous:
-        return np.vecdot(rows, rows)
-    return xp.einsum("ij,ij->i", rows, rows)
+        return np.vecdot(rows, rows, out=out)
+    return xp.matmul(xp.square(rows, out=rows), xp.ones(rows.shape[1], rows.dtype), out=out)

@@ -20,7 +20,7 @@ SMALLEST_SINGLE = 1e-28  # sums of squares near this have lost terms to underflo
 
 def scatter_rows(width: int, arithmetic: Arithmetic) -> int:
     """Rows in one product: enough that adding the d×d result costs little beside it."""
-    return arithmetic.tile_rows(width, 1 << 19, min(2048, 8 * width))
+    return arithmetic.tile_rows(width, 1 << 20, min(2048, 8 * width))
 
 
 class Accumulator(ABC):

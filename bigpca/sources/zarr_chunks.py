@@ -17,10 +17,10 @@ import numpy as np
 import zarr
 
 from bigpca.sources.arrays import Region
-from bigpca.storage.buffers import borrowed
 
 COMPRESSORS = ("zstd", "blosc", "lz4", "gzip", "zlib")
 CHECKSUM_BYTES = 4
+END_MARK = bytes.fromhex("9e3779b97f4a7c15")
 
 
 def chunk_indices(region: Region, chunks: Sequence[int]) -> list[tuple[int, ...]]:
@@ -81,35 +81,26 @@ class ChunkDecoder:
     def copies(self) -> int:
         """Buffers of a chunk's size that decoding holds, apart from its target."""
         buffered = self.compressor is not None and self.compressor.codec_id in ("gzip", "zlib")
-        return 1 + 3 * buffered + (not self.dtype.isnative)
+        return 1 + 3 * buffered
 
-    def decode(self, data: Any, inside: Region, target: np.ndarray) -> None:
-        """Write the part `inside` of an encoded chunk to `target`."""
-        encoded = np.frombuffer(data, np.uint8)
+    def decode(self, data: Any, out: memoryview) -> None:
+        """Write a chunk's bytes to `out`, which has their size."""
+        encoded = memoryview(data)
         if self.has_checksum:
-            encoded = _verified(encoded)
+            encoded = _verified(np.frombuffer(encoded, np.uint8)).data
         if self.compressor is None:
-            target[...] = encoded.view(self.dtype).reshape(self.shape)[inside]
-        elif target.shape == self.shape and target.flags.c_contiguous and self.dtype.isnative:
-            self._decompress(encoded, target)
-        else:
-            with borrowed(self.shape, self.dtype) as chunk:
-                self._decompress(encoded, chunk)
-                target[...] = chunk[inside]
-
-    def _decompress(self, encoded: np.ndarray, out: np.ndarray) -> None:
-        flat = out.reshape(-1).view(np.uint8)
-        if self.compressor.codec_id == "blosc":
-            # blosc trusts its header, and would read past the end of a truncated chunk.
-            sizes = np.frombuffer(encoded[:16], "<u4")
-            if len(sizes) < 4 or sizes[3] > len(encoded):
-                raise ValueError("it is truncated")
+            np.frombuffer(out, np.uint8).reshape(len(encoded))[:] = encoded
+            return
+        # blosc trusts the length in its header, and would read past a truncated chunk.
+        is_blosc = self.compressor.codec_id == "blosc"
+        if is_blosc and not 16 <= int.from_bytes(encoded[12:16], "little") <= len(encoded):
+            raise ValueError("it is truncated")
         # numcodecs accepts a chunk that is too short for `out`: a mark at the end tells.
-        mark = np.frombuffer(b"\x9e\x37\x79\xb9\x7f\x4a\x7c\x15", np.uint8)[: len(flat)]
-        flat[-len(mark) :] = mark
-        self.compressor.decode(encoded, out=flat)
-        if flat[-len(mark) :].tobytes() == mark.tobytes():
-            flat[:] = np.frombuffer(self.compressor.decode(encoded), np.uint8).reshape(len(flat))
+        mark = END_MARK[: len(out)]
+        out[-len(mark) :] = mark
+        self.compressor.decode(encoded, out)
+        if out[-len(mark) :] == mark and len(self.compressor.decode(encoded)) != len(out):
+            raise ValueError("it is too short")
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from bigpca.storage.buffers import borrowed
 from bigpca.storage.location import Request
 
 HASHED_BYTES = 128 << 20
+ASSEMBLY_BYTES = 1 << 20
 
 
 def is_zip(location: Location) -> bool:
@@ -65,10 +66,18 @@ class ZarrGrid(Grid):
     def read_bytes(self, region_bytes: int) -> int:
         if self._decoder is None:
             return 2 * region_bytes + 3 * max(self.chunk_bytes, region_bytes)
-        copies = self._decoder.copies + (self.chunks[1:] != self.shape[1:])
-        if self.location.is_remote:
-            copies += 2 * self._ahead() + 1
-        return max(region_bytes, self.chunk_bytes) + copies * self.chunk_bytes
+        padding = math.prod(
+            -(-n // c) * c / n for n, c in zip(self.shape[1:], self.chunks[1:], strict=True) if n
+        )
+        copies = self._decoder.copies + (2 * self._ahead() + 1) * self.location.is_remote
+        assembly = max(ASSEMBLY_BYTES, self.chunk_bytes)
+        if self.chunks[1:] == self.shape[1:] and self._decoder.dtype.isnative:
+            assembly = 0
+        return (
+            max(int(region_bytes * padding), self.chunk_bytes)
+            + copies * self.chunk_bytes
+            + assembly
+        )
 
     def _ahead(self) -> int:
         return min(64, max(1, 2 * BLOCK_BYTES // self.chunk_bytes))
@@ -80,9 +89,9 @@ class ZarrGrid(Grid):
     def _blaming(self, what: Any) -> Iterator[None]:
         try:
             yield
-        except (BigpcaError, MemoryError, PermissionError):
-            raise
         except Exception as error:  # every codec has its own way to fail
+            if isinstance(error, BigpcaError | MemoryError) or getattr(error, "errno", None):
+                raise
             cause = str(error).partition("\n")[0]
             raise InputError(
                 f"cannot decode {what()} of {self._folder}: it is corrupt ({cause}).\n"
@@ -107,39 +116,62 @@ class ZarrGrid(Grid):
         indices = [chunk_indices(region, self.chunks) for region in regions]
         requests = self._requests(list(itertools.chain(*indices)))
         stream = self._folder.stream(filter(None, requests), self._ahead())
-        pending = iter(requests)
+        pending, size = iter(requests), self.chunk_bytes
         request = None
 
-        def current() -> str:
-            return f"chunk {request.key if request else ''}"
+        def decode(chunks: np.ndarray) -> None:
+            """Fill an array that holds the next few chunks, one after the other."""
+            nonlocal request
+            memory = chunks.reshape(-1).view(np.uint8).data
+            with self._blaming(lambda: f"chunk {request.key if request else ''}"):
+                for at in range(0, len(memory), size):
+                    request = next(pending)
+                    data = next(stream) if request else None
+                    if data is not None:
+                        decoder.decode(data, memory[at : at + size])
+                    elif self.complete:
+                        raise ValueError("it is missing")
+                    else:
+                        np.frombuffer(memory[at : at + size], chunks.dtype)[:] = self.fill_value
 
-        for region, chunks in zip(regions, indices, strict=True):
-            # Whole chunks along the first axis, so that even the last decodes straight into place.
-            height = self.chunks[0]
-            top, bottom = region[0].start // height * height, -(-region[0].stop // height) * height
-            padded = (slice(top, bottom), *region[1:])
-            with borrowed(tuple(s.stop - s.start for s in padded), self.dtype) as out:
-                with self._blaming(current):
-                    for index in chunks:
-                        request = next(pending)
-                        self._place(next(stream) if request else None, index, padded, out, decoder)
-                yield out[region[0].start - top : region[0].stop - top]
+        with closing(stream):  # type: ignore[type-var]
+            for region in regions:
+                spans = [
+                    (s.start // c, -(-s.stop // c), c)
+                    for s, c in zip(region, self.chunks, strict=True)
+                ]
+                counts = [last - first for first, last, _ in spans]
+                with borrowed(
+                    tuple((last - first) * c for first, last, c in spans), self.dtype
+                ) as out:
+                    if math.prod(counts[1:]) == 1 and decoder.dtype.isnative:
+                        decode(out)  # the chunks lie end to end in the region too
+                    elif out.size:
+                        self._assemble(out, counts, decode, decoder.dtype)
+                    corner = [first * c for first, _, c in spans]
+                    yield out[
+                        tuple(
+                            slice(s.start - c, s.stop - c)
+                            for s, c in zip(region, corner, strict=True)
+                        )
+                    ]
 
-    def _place(
-        self, data: Any, index: Sequence[int], region: Region, out: Any, decoder: ChunkDecoder
-    ) -> None:
-        inside, into = [], []
-        for i, size, span in zip(index, self.chunks, region, strict=True):
-            low, high = max(i * size, span.start), min((i + 1) * size, span.stop)
-            inside.append(slice(low - i * size, high - i * size))
-            into.append(slice(low - span.start, high - span.start))
-        target = out[tuple(into)]
-        if data is None and self.complete:
-            raise ValueError("it is missing")
-        if data is None:
-            target[...] = self.fill_value
-        else:
-            decoder.decode(data, tuple(inside), target)
+    def _assemble(self, out: np.ndarray, counts: list[int], decode: Any, dtype: np.dtype) -> None:
+        """Decode a cache's worth of chunks at a time, and move them into place in one copy."""
+        rank = len(counts)
+        split = out.reshape(
+            [size for pair in zip(counts, self.chunks, strict=True) for size in pair]
+        )
+        by_chunk = split.transpose(*range(0, 2 * rank, 2), *range(1, 2 * rank, 2))
+        most = max(1, ASSEMBLY_BYTES // self.chunk_bytes)
+        axis = next(i for i in range(rank) if math.prod(counts[i + 1 :]) <= most)
+        step = min(counts[axis], most // math.prod(counts[axis + 1 :]))
+        with borrowed((step, *by_chunk.shape[axis + 1 :]), dtype) as buffer:
+            for outer in np.ndindex(*counts[:axis]):
+                for at in range(0, counts[axis], step):
+                    target = by_chunk[outer][at : at + step]
+                    decode(buffer[: len(target)])
+                    target[...] = buffer[: len(target)]
 
     def _requests(self, chunks: Sequence[tuple[int, ...]]) -> list[Request | None]:
         if self._shards is None:

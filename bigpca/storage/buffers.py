@@ -48,7 +48,7 @@ def borrowed(shape: tuple[int, ...], dtype: DTypeLike) -> Iterator[np.ndarray]:
     fitting = next((i for i, spare in enumerate(spares) if len(spare) >= size), None)
     if fitting is None:
         del spares[-1:]  # outgrown
-        buffer = np.empty(size + size // 16, np.uint8)  # compressed sizes vary a little
+        buffer = np.empty(size + size // 16, np.uint8)  # the next may be a little larger
     else:
         buffer = spares.pop(fitting)
     try:

@@ -1,10 +1,11 @@
 """The local file system."""
 
+import io
 import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from stat import S_ISDIR
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from zarr.abc.store import Store
 
 ABSENT = (FileNotFoundError, NotADirectoryError)
+LONGEST_READ = 1 << 30  # one system call may stop short beyond this
 
 
 def _entry(status: os.stat_result) -> Entry:
@@ -79,17 +81,30 @@ class LocalLocation(Location):
         return None
 
     def stream(self, requests: Iterable[Request], ahead: int) -> Iterator[Any]:
-        for key, start, size in requests:
-            try:
-                file = open(os.path.join(self.path, key), "rb")  # noqa: SIM115
-            except ABSENT:
-                yield None
-                continue
-            length = os.fstat(file.fileno()).st_size if size is None else size
-            with file, borrowed((length,), "u1") as buffer:
-                if start:
-                    file.seek(start)
-                yield buffer[: file.readinto(buffer.data)]
+        # Each system call hands the GIL over, which is what many threads on small files wait for.
+        prefix, buffer = os.path.join(self.path, ""), memoryview(bytearray())
+        with ExitStack() as holding:
+            for key, start, size in requests:
+                try:
+                    file = io.FileIO(prefix + key)
+                except ABSENT:
+                    yield None
+                    continue
+                with file:
+                    if start:
+                        file.seek(start)
+                    count = file.readinto(buffer[:size]) or 0
+                    if count == len(buffer) != size or count >= LONGEST_READ:  # there may be more
+                        length = os.fstat(file.fileno()).st_size if size is None else size
+                        holding.close()
+                        buffer = holding.enter_context(
+                            borrowed((length * 33 // 32 + 64,), "u1")
+                        ).data
+                        file.seek(start)
+                        count = 0
+                        while count < length and (more := file.readinto(buffer[count:length])):
+                            count += more
+                yield buffer[:count]
 
     def open(self) -> BinaryIO:
         return open(self.path, "rb")
