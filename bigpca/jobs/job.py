@@ -121,6 +121,8 @@ class Job:
         self.scanner.shared, self._scratch = [destination.job / "begun"], None
         # Data that cannot be recognised again cannot resume.
         self.scanner.journal = Journal() if key is None else checkpoint
+        if "scratch" in self.scanner.journal.entries:  # to be removed, even if not needed again
+            self.scratch()
 
     def begin_beside(self, destination: Destination) -> None:
         """Also work towards a second destination, under the first one's checkpoint."""
@@ -142,10 +144,13 @@ class Job:
         owner = digest(str(self._destination.location)) if self._destination else uuid.uuid4().hex
         parent = self.locate(self.options.scratch or tempfile.gettempdir()) / f"bigpca-{owner}"
         folder = parent / (self._key or "job")
-        if (folder / "begun").stat() is None:
+        attempt = (folder / "begun").read()
+        if not attempt:
             parent.delete()
-            self.scanner.forget("")  # any progress stood on files that are gone
-            (folder / "begun").write(b"")
+            (folder / "begun").write(attempt := uuid.uuid4().hex.encode())
+        if self.scanner.once("scratch", attempt.decode) != attempt.decode():
+            self.scanner.forget("")  # the progress stood on files that are gone
+            self.scanner.once("scratch", attempt.decode)
         self.scanner.shared.append(folder / "begun")
 
         def tidy(kind: object, error: BaseException | None, traceback: object) -> None:

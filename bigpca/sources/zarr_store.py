@@ -119,7 +119,8 @@ def open_zarr(location: Location, selection: Selection) -> Sequence[Source]:
     except BigpcaError:
         raise
     except (NodeNotFoundError, FileNotFoundError) as error:
-        raise NotFoundError(f"{location} is not a zarr array or group.") from error
+        what = "is not a zarr array or group" if location.exists() else "does not exist"
+        raise NotFoundError(f"{location} {what}.") from error
     except (ValueError, TypeError, KeyError, zipfile.BadZipFile) as error:
         raise InputError(f"cannot read the zarr metadata of {location}: {error}") from error
 

@@ -20,6 +20,7 @@ import obstore.store
 
 from bigpca.errors import InputError, NotFoundError, StorageError, require
 from bigpca.storage.location import Entry, Location, R, Request, T
+from bigpca.storage.retrying import attempts
 
 if TYPE_CHECKING:
     from zarr.abc.store import Store
@@ -33,8 +34,18 @@ ALIASES = {
     "anon": "skip_signature",
 }
 CONCURRENT_REQUESTS = 32
-ATTEMPTS = 4
 RETRIES: Any = {"max_retries": 8, "retry_timeout": timedelta(minutes=1)}
+
+
+def _profile_keys(profile: str | None) -> Any:
+    boto3 = require("boto3", "aws")
+    from botocore.exceptions import BotoCoreError
+    from obstore.auth.boto3 import Boto3CredentialProvider
+
+    try:
+        return Boto3CredentialProvider(boto3.Session(profile_name=profile))
+    except (BotoCoreError, ValueError) as error:
+        raise InputError(f"cannot take keys from the AWS profile: {error}") from None
 
 
 def _connect(root: str, settings: tuple[tuple[str, str], ...]) -> Any:
@@ -54,10 +65,7 @@ def _client(root: str, settings: tuple[tuple[str, str], ...], surroundings: obje
     shared = os.environ.get("AWS_SHARED_CREDENTIALS_FILE", os.path.expanduser("~/.aws/credentials"))
     by_profile = profile or (not keyed and ("AWS_PROFILE" in os.environ or os.path.exists(shared)))
     if root.startswith("s3:") and by_profile:
-        session = require("boto3", "aws").Session(profile_name=profile)
-        from obstore.auth.boto3 import Boto3CredentialProvider
-
-        options["credential_provider"] = Boto3CredentialProvider(session)
+        options["credential_provider"] = _profile_keys(profile)
     return obstore.store.from_url(
         root,
         client_options={"allow_http": True, "timeout": timedelta(minutes=5)},
@@ -139,16 +147,12 @@ class RemoteLocation(Location):
         return NotFoundError(f"the bucket {replace(self, key='')} does not exist.")
 
     def _call(self, action: Callable[[Any], R]) -> R:
-        # obstore retries a refused request, but not every connection that breaks midway.
-        for _ in range(ATTEMPTS - 1):
-            with self.guarded() as store:
-                try:
-                    return action(store)
-                except obstore.exceptions.GenericError as error:
-                    if re.search(r"after \d+ retries", str(error)):
-                        raise
         with self.guarded() as store:
-            return action(store)
+            for attempt in attempts():
+                with attempt:
+                    answer = action(store)
+                    break
+        return answer
 
     def _must(self, action: Callable[[Any], R]) -> R:
         try:
@@ -260,12 +264,12 @@ class RemoteLocation(Location):
             return list(pool.map(action, items))
 
     def zarr_store(self, read_only: bool = True) -> "Store":
-        from zarr.storage import ObjectStore
+        from bigpca.storage.remote_zarr import RetryingStore
 
         base, mark, query = self.root.partition("/?")
         with self.guarded():
             store = _connect(f"{base}/{self.key}{mark[1:]}{query}", self.settings)
-        return ObjectStore(store, read_only=read_only)
+        return RetryingStore(store, read_only=read_only)
 
 
 class _RangeReader(io.RawIOBase):
