@@ -1,0 +1,1 @@
+"""The report: figures about a result, and the page that holds them."""

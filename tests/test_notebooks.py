@@ -1,0 +1,28 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+nbclient = pytest.importorskip("nbclient")
+nbformat = pytest.importorskip("nbformat")
+for module in ("ipykernel", "matplotlib", "jinja2", "distributed"):
+    pytest.importorskip(module)
+
+NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_runs_and_draws(path, tmp_path, monkeypatch):
+    notebook = nbformat.read(path, as_version=4)
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert not any(cell.outputs or cell.execution_count for cell in cells)
+
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    client = nbclient.NotebookClient(notebook, timeout=240)
+    # A user's own "python3" kernel may be another interpreter.
+    spec = client.create_kernel_manager().kernel_spec
+    spec.argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    client.execute(cwd=str(tmp_path))
+
+    kinds = {kind for cell in cells for output in cell.outputs for kind in output.get("data", ())}
+    assert kinds & {"image/svg+xml", "image/png"}
