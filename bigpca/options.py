@@ -3,7 +3,7 @@
 import numbers
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -13,10 +13,11 @@ UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
 def _size(value: Any) -> int:
-    match = re.fullmatch(r"\s*([\d.]+(?:e\+?\d+)?)\s*([kmgt]?)(i?)b?\s*", str(value).lower())
-    if not match or float(match[1]) <= 0:
+    match = re.fullmatch(r"(\d*\.?\d+(?:e\+?\d+)?)\s*([kmgt]?)(i?)b?", str(value).strip().lower())
+    size = float(match[1]) * (1024 if match[3] else 1000) ** UNITS[match[2]] if match else 0
+    if not 1 <= size < float("inf"):
         raise ValueError("a size such as 500MB or 2GiB")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** UNITS[match[2]])
+    return int(size)
 
 
 def _number(kind: type, accepts: Callable[[Any], bool], wanted: str) -> Callable[[Any], Any]:
@@ -48,8 +49,16 @@ def _flag(value: Any) -> bool:
 
 def _names(value: Any) -> tuple[str, ...]:
     if isinstance(value, str | numbers.Integral):
-        return tuple(name.strip() for name in str(value).split(",") if name.strip())
-    return tuple(str(item) for item in value)
+        names = tuple(name.strip() for name in str(value).split(",") if name.strip())
+        if not names:  # as from an unset shell variable
+            raise ValueError("one or more names")
+        return names
+    if not isinstance(value, Iterable):
+        raise ValueError("names or positions")
+    names = tuple(str(item) for item in value)
+    if set(names) <= {"True", "False"} and names[1:]:  # a mask, of Python's bools or numpy's
+        raise ValueError("names or positions, such as numpy.flatnonzero(mask)")
+    return names
 
 
 def _pairs(value: Any) -> dict[str, str]:
@@ -191,7 +200,7 @@ class Options:
                 except InputError:
                     raise
                 except (ValueError, TypeError) as error:
-                    raise InputError(f"{flag(name)} must be {error}, not {value!r}.") from None
+                    raise InputError(f"{flag(name)} must be {error}, not {value!r:.80}.") from None
         if parsed.get("accept") and parsed.get("skip"):
             raise InputError("give --accept or --skip, not both.")
         if parsed.get("keep_vanished") and parsed.get("refit"):

@@ -89,6 +89,10 @@ def _execute(function: Any, arguments: list[Any], options: dict[str, Any], as_js
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             advice = "Free some space and run the same command again; earlier results are intact."
             return _fail(f"the disk is full ({error.strerror}).\n{advice}", 1)
+        if error.errno in (errno.ENOTDIR, errno.EEXIST):
+            return _fail(
+                f"a file stands where a folder is needed, on the path {error.filename}.", 2
+            )
         return _fail(error, 1)
     except MemoryError:
         return _fail("out of memory. Set a --memory that this machine can really give.", 1)

@@ -33,10 +33,14 @@ def to_anndata(result: Any, adata: Any, **options: Any) -> Any:
     stored = Job("to_anndata", Options.of(options)).open_result(result)
     fitted, samples = stored.fitted(), stored.samples(with_coordinates=False)
     scores = stored.read("scores").reshape(stored.n_rows, -1)
-    if samples.label_dtype is not None and fitted.settings["index"] is None:
-        cells = adata.obs_names.__class__(stored.read(stored_name(samples.sample_dims[0])))
-        if not cells.equals(adata.obs_names):
-            places = cells.get_indexer(adata.obs_names) if cells.is_unique else np.array([-1])
+    if samples.label_dtype is not None:
+        index, as_index = fitted.settings["index"], adata.obs_names.__class__
+        cells = as_index(stored.read(stored_name(samples.sample_dims[0])))
+        wanted = as_index(np.asarray(adata.obs[index])) if index in adata.obs else adata.obs_names
+        # An --index may be a cell type or a time, which identifies no cell.
+        identifies = index is None or (cells.is_unique and cells.isin(wanted).any())
+        if identifies and not cells.equals(wanted):
+            places = cells.get_indexer(wanted) if cells.is_unique else np.array([-1])
             if (places < 0).any():
                 raise InputError(
                     f"{stored.location} lacks some of these cells, or repeats their names."

@@ -1,13 +1,15 @@
 """demo: the main job on data that it makes itself."""
 
+import json
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import zarr
 
+from bigpca.errors import OutputExistsError
 from bigpca.jobs import batch
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
@@ -17,6 +19,7 @@ from bigpca.store.result import Result
 
 ROWS, FEATURES, DIRECTIONS, CHUNK_ROWS = 200_000, 128, 8, 10_000
 ODD_ROW = 123_456
+STATE = "bigpca_demo"  # an attribute of the data
 
 
 def _make_data(location: Location) -> None:
@@ -25,13 +28,29 @@ def _make_data(location: Location) -> None:
     directions *= 10 / np.arange(1, DIRECTIONS + 1)[:, None]
     offsets = random.uniform(-5, 5, FEATURES)
     store, shape = location.zarr_store(read_only=False), (ROWS, FEATURES)
-    data = zarr.create_array(store, shape=shape, chunks=(CHUNK_ROWS, FEATURES), dtype="float32")
+    data = zarr.create_array(
+        store,
+        shape=shape,
+        chunks=(CHUNK_ROWS, FEATURES),
+        dtype="float32",
+        attributes={STATE: "begun"},
+        overwrite=True,
+    )
     for top in range(0, ROWS, CHUNK_ROWS):
         signal = random.normal(size=(CHUNK_ROWS, DIRECTIONS)) @ directions + offsets
         data[top : top + CHUNK_ROWS] = signal + 0.1 * random.standard_normal(
             signal.shape, np.float32
         )
     data[ODD_ROW] = offsets + random.normal(size=FEATURES)
+    data.attrs[STATE] = "whole"
+
+
+def _state(location: Location) -> str | None:
+    if not location.exists():
+        return None
+    with suppress(ValueError, KeyError, TypeError):
+        return json.loads((location / "zarr.json").read() or b"")["attributes"][STATE]
+    raise OutputExistsError(f"{location} exists and is not the demo's. Give another folder.")
 
 
 def demo(output: Any, options: Options) -> Summary:
@@ -41,7 +60,7 @@ def demo(output: Any, options: Options) -> Summary:
         folder = output or stack.enter_context(tempfile.TemporaryDirectory())
         place = Job("demo", options).locate(folder)
         data, result = place / "data.zarr", place / "result.zarr"
-        if not data.exists():
+        if _state(data) != "whole":
             _make_data(data)
         facts = batch.run(str(data), str(result), options)
         worst = int(Result.open(result).read("reconstruction_error").argmax())

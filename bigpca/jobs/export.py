@@ -14,13 +14,13 @@ from bigpca.jobs.summary import Summary
 from bigpca.options import Options
 from bigpca.sources.schema import Coordinate
 from bigpca.store.files import staged_file
-from bigpca.store.layout import FORMAT_VERSION, MARK
+from bigpca.store.layout import FORMAT_VERSION, MARK, ROW_OUTPUTS
 from bigpca.store.record import Fitted, row_steps
 from bigpca.store.result import Result
 
 GROUP_BYTES = 8 << 20
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-TABLE_MARK = "reconstruction_error"
+CSV_MARK = '"reconstruction_error","t2","outlier"\n'
 
 
 def export(source: Any, output: Any, options: Options) -> Summary:
@@ -33,7 +33,9 @@ def export(source: Any, output: Any, options: Options) -> Summary:
                 f"cannot export to {location.name}: end it with .parquet, .csv or .npz."
             )
         fitted = result.fitted()
-        mark = MARK if suffix == ".npz" else TABLE_MARK
+        if suffix != ".npz":
+            result.samples(with_coordinates=False)  # refuses a bare model before a folder is made
+        mark = CSV_MARK if suffix == ".csv" else MARK
         with staged_file(location, options.overwrite, mark.encode()) as path:
             if suffix == ".npz":
                 _write_model(job, fitted, path)
@@ -96,13 +98,8 @@ def _columns(result: Result, height: int) -> Iterator[dict[str, np.ndarray]]:
     samples, n_rows = result.samples(), result.n_rows
     shape = (n_rows // samples.slab_rows, *samples.sample_shape)
     coords = {name: (c.dims, decoded(c)) for name, c in samples.coords.items()}
-    names = [
-        "scores",
-        "reconstruction_error",
-        "t2",
-        "outlier",
-        *(["row"] * ("row" in result and "row" not in coords)),
-    ]
+    numbers = result.row_numbers
+    names = [*ROW_OUTPUTS, *filter(None, [numbers])]
     sources = {name: result.rows(name, samples) for name in names}
     step = sources["scores"].step
     for start in range(0, n_rows, height := max(1, height // step) * step):
@@ -120,8 +117,8 @@ def _columns(result: Result, height: int) -> Iterator[dict[str, np.ndarray]]:
         }
         rows = np.arange(start, stop)
         places = dict(zip(samples.sample_dims, np.unravel_index(rows, shape), strict=True))
-        labels = {"row": values.pop("row")[:, 0] if "row" in values else rows}
-        labels |= places if samples.sample_shape else {}
+        first = {"row": values.pop(numbers)[:, 0] if numbers else rows}
+        labels: dict[str, Any] = dict(places) if samples.sample_shape else {}
         labels |= {
             name: held[tuple(places[dim] for dim in dims)] for name, (dims, held) in coords.items()
         }
@@ -134,7 +131,8 @@ def _columns(result: Result, height: int) -> Iterator[dict[str, np.ndarray]]:
         )
         outputs = {f"pca{k}": column for k, column in enumerate(scores)}
         outputs |= {name: column[:, 0] for name, column in values.items()}
-        yield {**{f"input_{n}" if n in outputs else n: v for n, v in labels.items()}, **outputs}
+        labels = {f"input_{n}" if n in first | outputs else n: v for n, v in labels.items()}
+        yield first | labels | outputs
 
 
 def _as_text(table: Any) -> Any:
@@ -164,8 +162,9 @@ def _write_table(job: Job, result: Result, path: Path, spreadsheet: bool) -> Non
                 writer = require("pyarrow.csv", "tables").CSVWriter(path, table.schema)
             elif writer is None:  # scores neither repeat nor compress
                 parquet = require("pyarrow.parquet", "tables")
+                marked = table.schema.with_metadata({MARK: str(FORMAT_VERSION)})
                 writer = parquet.ParquetWriter(
-                    path, table.schema, use_dictionary=False, compression="none"
+                    path, marked, use_dictionary=False, compression="none"
                 )
             writer.write_table(table)
     finally:

@@ -1,6 +1,8 @@
 """Opening a command's input as its options say."""
 
 import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +13,8 @@ from bigpca.engine.feed import BadCell
 from bigpca.engine.scanner import cell_error
 from bigpca.errors import InputError, NotFoundError
 from bigpca.jobs.job import Job
-from bigpca.options import Options
+from bigpca.options import Options, flag
+from bigpca.sources import labelled_weights
 from bigpca.sources.dataset import Dataset
 from bigpca.sources.features import Features
 from bigpca.sources.source import Selection, Stamp
@@ -19,7 +22,7 @@ from bigpca.store.record import Fitted, row_steps
 
 # What a model passes on to the reading of other data.
 INHERITED = ("variable", "sample_dims", "index", "columns", "exclude")
-INHERITED += ("normalize_total", "normalize_l2", "absent_chunks", "dtype", "precision")
+INHERITED += ("normalize_total", "normalize_l2", "log1p", "absent_chunks", "dtype", "precision")
 
 
 def _is_name(weights: Any) -> bool:
@@ -48,8 +51,13 @@ def _open_weights(weights: Any, options: Options, option: str) -> Dataset:
     if weights is True:
         raise InputError(f"the model was fitted with an array of {option}. Give one again.")
     if not isinstance(weights, str):
-        weights = np.asarray(weights)
-        weights = weights.astype(float) if weights.dtype == object else weights
+        try:
+            weights = np.asarray([*weights.values()] if isinstance(weights, Mapping) else weights)
+            weights = np.atleast_1d(
+                weights if weights.dtype.kind in "biuf" else weights.astype(float)
+            )
+        except (TypeError, ValueError):
+            raise InputError(f"{option} must be numbers, a column's name or a path.") from None
     try:
         return Dataset.open(weights, Selection(storage_options=options.storage_option or {}))
     except NotFoundError as error:
@@ -68,6 +76,13 @@ def open_input(job: Job, data: Any, options: Options | None = None) -> Dataset:
     options = options or job.options
     selection = _selection(options)
     dataset = Dataset.open(data, selection)
+    for name in options.given & {"variable", "sample_dims"}:
+        if dataset.sources[0].selects_columns and getattr(options, name) not in ((), ("0",)):
+            raise InputError(f"{dataset.name} is a table, which takes --columns, not {flag(name)}.")
+    if options.scratch is not None:
+        scratch = job.locate(options.scratch)
+        if any(source.location and source.location.contains(scratch) for source in dataset.sources):
+            raise InputError(f"--scratch {scratch} lies inside the input. Choose another folder.")
     if selection.sample_weights:
         dataset = replace(dataset, weights_column=selection.sample_weights)
     if options.index and dataset.schema.label_dtype is None and not dataset.schema.coords:
@@ -78,6 +93,19 @@ def open_input(job: Job, data: Any, options: Options | None = None) -> Dataset:
     return dataset
 
 
+def _looser_readings(options: Options, fitted: Fitted) -> Iterator[Options]:
+    """Other ways to read data for a model, with those that give up the least first."""
+    names = tuple(field.name for field in fitted.features.schema.fields)
+    if all(names) and not options.variable:  # at the fit, its neighbours were known as weights
+        yield replace(options, variable=names)
+    left_out: dict[str, Any] = {"columns": (), "exclude": ()}
+    bare = {"variable": (), "sample_dims": (), "index": None}
+    for changes in (left_out, {**left_out, "index": None}, {**left_out, **bare}):
+        looser = replace(options, **{n: v for n, v in changes.items() if n not in options.given})
+        if any(getattr(looser, name) != getattr(options, name) for name in changes):
+            yield looser
+
+
 def open_for_model(job: Job, data: Any, fitted: Fitted) -> Dataset:
     """Other data for a model, read as the model's own was unless it is a bare array or table."""
     inherited = job.options.inheriting(fitted.settings, INHERITED)
@@ -85,17 +113,14 @@ def open_for_model(job: Job, data: Any, fitted: Fitted) -> Dataset:
     try:
         return open_input(job, data)
     except InputError as refusal:
-        left_out = {"variable": (), "sample_dims": (), "index": None, "columns": (), "exclude": ()}
-        cleared = {name: v for name, v in left_out.items() if name not in job.options.given}
-        try:
-            dataset = open_input(job, data, replace(job.options, **cleared))
-        except InputError:
-            raise refusal from None
-        schema = dataset.schema
-        chosen_for_us = schema.fields[0].name or schema.density is not None or schema.label_dtype
-        if job.options.variable and "variable" in cleared and chosen_for_us:
-            raise
-        return dataset
+        for options in _looser_readings(job.options, fitted):
+            with suppress(InputError):
+                dataset = open_input(job, data, options)
+                schema = dataset.schema
+                picked = schema.fields[0].name or schema.density is not None or schema.label_dtype
+                if options.variable or not (job.options.variable and picked):
+                    return dataset
+        raise refusal from None
 
 
 def with_sample_weights(job: Job, dataset: Dataset) -> Dataset:
@@ -119,7 +144,8 @@ def with_sample_weights(job: Job, dataset: Dataset) -> Dataset:
         )
     if weights.is_stored and source.absence().rows and job.options.absent_chunks == "error":
         raise InputError(
-            f"{weights.name} has absent chunks. If they are weights of 0, give --absent-chunks fill."
+            f"{weights.name} has absent chunks. If they are weights of 0, give "
+            "--absent-chunks fill."
         )
     return replace(dataset, weights=source)
 
@@ -138,8 +164,12 @@ def choose_features(job: Job, dataset: Dataset) -> tuple[Features, np.ndarray | 
         weights = schema.feature_columns[given].astype(float).ravel()
     elif isinstance(given, str) and given == "coslat":
         raise InputError(f"{dataset.name} has no latitude coordinate for --feature-weights coslat.")
+    elif (spread := labelled_weights.by_axes(given, schema)) is not None:
+        weights = spread
     else:
-        weights = _values(_open_weights(given, options, "--feature-weights"))
+        opened = _open_weights(given, options, "--feature-weights")
+        names = given.keys() if hasattr(given, "keys") else opened.schema.names or ()
+        weights = labelled_weights.by_name(_values(opened), list(names), features.schema.names)
     if features.picked is not None and len(weights) == schema.n_features:
         weights = weights[features.picked]
     if len(weights) != len(features.active):
@@ -166,9 +196,11 @@ def check_absence(job: Job, dataset: Dataset) -> None:
         ]
         if rows and job.options.absent_chunks == "error":
             ranges = ", ".join(f"{start} to {stop - 1}" for start, stop in rows[:5])
+            ranges += ", ..." * (len(rows) > 5)
+            count = sum(stop - start for start, stop in rows)
             raise InputError(
-                f"{source.location} has no stored chunk for rows {ranges}{', ...' * (len(rows) > 5)} "
-                f"({sum(stop - start for start, stop in rows)} rows); its writer may not have finished.\n"
+                f"{source.location} has no stored chunk for rows {ranges} ({count} rows); "
+                "its writer may not have finished.\n"
                 "If those rows really hold the fill value, say so with --absent-chunks fill."
             )
     if job.absent_chunks:
@@ -246,4 +278,7 @@ def gap_advice(missing: str | None) -> str:
 def gap_error(job: Job, bad: BadCell, dataset: Dataset, missing: str | None = None) -> InputError:
     if not dataset.is_stored:  # a file's own row number is clear enough
         dataset = job.scanner.counted(dataset, bad.source)
-    return cell_error(bad, dataset, gap_advice(missing))
+    advice = gap_advice(missing)
+    if job.options.log1p:
+        advice = f"That is after --log1p, which needs values above -1.\n{advice}"
+    return cell_error(bad, dataset, advice)

@@ -32,8 +32,8 @@ class Catalogue:
     def __init__(
         self, name: object, arrays: Mapping[str, Labelled], coordinates: list[str] | None = None
     ) -> None:
-        self.name, self.arrays = name, arrays
-        self.coordinates = {*(coordinates or ()), *self._named_by("coordinates")}
+        self.name, self.arrays, self._declared = name, arrays, coordinates or []
+        self.coordinates = {*self._declared, *self._named_by("coordinates")}
         self.coordinates.update(
             path
             for path, array in arrays.items()
@@ -63,7 +63,8 @@ class Catalogue:
 
     def coordinates_in(self, group: str) -> dict[str, Labelled]:
         """The coordinates that a variable in this group sees, by their own names."""
-        paths = {name: self.find(name, group) for name in map(posixpath.basename, self.arrays)}
+        names = (*map(posixpath.basename, self.arrays), *self._declared)  # a name may hold a slash
+        paths = {name: self.find(name, group) for name in names}
         return {n: self.arrays[p] for n, p in paths.items() if p and p in self.coordinates}
 
     def only_variable(self, selection: Selection) -> str:

@@ -15,7 +15,7 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8} more" if names[8:] else "")
 
 
-def _positions(wanted: Sequence[str], names: Sequence[str], mismatch: str) -> np.ndarray:
+def positions(wanted: Sequence[str], names: Sequence[str], mismatch: str) -> np.ndarray:
     places = {name: place for place, name in enumerate(names)}
     lacking = [name for name in wanted if name not in places]
     if lacking:
@@ -31,6 +31,12 @@ def _feature_coordinates(schema: Schema) -> dict[str, Coordinate]:
     return {name: c for name, c in schema.coords.items() if not samples & set(c.dims)}
 
 
+def same_values(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two coordinates agree, allowing for one having been stored as float32."""
+    numeric = a.dtype.kind in "iuf" and b.dtype.kind in "iuf" and a.shape == b.shape
+    return np.allclose(a, b, 1e-6, 0, equal_nan=True) if numeric else np.array_equal(a, b)
+
+
 def _check_grid(expected: Schema, found: Schema, mismatch: str) -> None:
     if expected.n_features != found.n_features:
         raise InputError(f"{mismatch}: it has {found.n_features}, not {expected.n_features}.")
@@ -41,13 +47,15 @@ def _check_grid(expected: Schema, found: Schema, mismatch: str) -> None:
     variables = [[field.name for field in schema.fields] for schema in (expected, found)]
     if min(map(len, variables)) > 1 and variables[0] != variables[1]:
         raise InputError(f"{mismatch}: its variables are {variables[1]}, not {variables[0]}.")
+    # One product's "lat" is another's "latitude", and may run the other way.
+    renamed = dict(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) else {}
     for name, coordinate in _feature_coordinates(expected).items():
-        if coordinate.dims and name in found.coords:
-            a, b = coordinate.values, found.coords[name].values
-            numeric = a.dtype.kind in "iuf" and b.dtype.kind in "iuf" and a.shape == b.shape
-            same = np.allclose(a, b, 1e-6, 0, equal_nan=True) if numeric else np.array_equal(a, b)
-            if not same and (name in ours or len(coordinate.dims) > 1):
-                raise InputError(f"{mismatch}: its coordinate {name!r} has other values.")
+        other = name if name in found.coords else renamed.get(name, name)
+        locates = name in ours or len(coordinate.dims) > 1
+        if locates and not same_values(
+            coordinate.values, found.coords.get(other, coordinate).values
+        ):
+            raise InputError(f"{mismatch}: its coordinate {other!r} has other values.")
 
 
 def column_order(
@@ -60,7 +68,7 @@ def column_order(
             raise InputError(f"{mismatch}: only one of them names its features.")
         _check_grid(expected, found, mismatch)
     elif expected.names != found.names:
-        order = _positions(expected.names, found.names, mismatch)
+        order = positions(expected.names, found.names, mismatch)
         if len(found.names) > len(order):
             extra = sorted(set(found.names) - set(expected.names))
             raise InputError(f"{mismatch}: it also has {_some(extra)}.")
@@ -84,7 +92,9 @@ def _named(schema: Schema, wanted: Sequence[str], option: str) -> np.ndarray:
             chosen[places[name]] = True
         elif column is not None and column.dtype == bool:
             chosen |= column
-        elif name.isdigit() and int(name) < len(chosen):
+        elif option == "--exclude" and name in schema.label_columns:
+            continue  # it is no feature anyway
+        elif name.isdecimal() and int(name) < len(chosen):
             chosen[int(name)] = True
         else:
             known = _some(schema.names) if schema.names else f"positions 0 to {len(chosen) - 1}"
@@ -115,7 +125,7 @@ class Features:
         picked = np.flatnonzero(chosen & ~_named(schema, exclude, "--exclude"))
         if not len(picked):
             raise InputError("--columns and --exclude leave no feature.")
-        if len(schema.fields) > 1 and schema.names is None or len(schema.feature_axes) > 1:
+        if (len(schema.fields) > 1 and schema.names is None) or len(schema.feature_axes) > 1:
             raise InputError("a grid has no columns. Mask cells with --feature-weights of 0.")
         [dim] = schema.feature_axes
         coords = {dim: Coordinate((dim,), np.arange(width))} if schema.names is None else {}
@@ -169,7 +179,7 @@ class Features:
         places = np.arange(len(names)) if self.picked is None else self.picked
         if found.n_features == self.input_width and names == tuple(found.names[i] for i in places):
             return self.own_columns()
-        return _positions([names[i] for i in np.flatnonzero(self.active)], found.names, mismatch)
+        return positions([names[i] for i in np.flatnonzero(self.active)], found.names, mismatch)
 
     def label(self, active_index: int) -> str:
         index = int(np.flatnonzero(self.active)[active_index])

@@ -73,6 +73,8 @@ def _open_location(location: Location, selection: Selection) -> list[Source]:
 def open_sources(data: Any, selection: Selection) -> Sequence[Source]:
     """The sources, in row order, of a path, URL, glob or Python object."""
     if isinstance(data, str | os.PathLike):
+        if not os.fspath(data):  # it would stand for the working directory
+            raise InputError("the input's path is empty. Give a path, URL or glob.")
         location = locate(data, selection.storage_options)
         matches = location.glob() if location.is_pattern() else [location]
         if not matches:

@@ -110,7 +110,7 @@ def _sizes(field: Field) -> Sizes:
     return dict(zip(field.dims, field.shape, strict=True))
 
 
-def _spread(values: np.ndarray, dims: Sequence[str], field: Field) -> np.ndarray:
+def spread(values: np.ndarray, dims: Sequence[str], field: Field) -> np.ndarray:
     """Values along some of a field's axes, as one for each of its features."""
     places = [field.dims.index(dim) for dim in dims]
     padded = values.reshape(values.shape + (1,) * (len(field.dims) - len(dims)))
@@ -137,7 +137,7 @@ def _coslat(coordinates: Mapping[str, Labelled], field: Field, where: object) ->
     if fitting[name].text("units").startswith("rad"):
         degrees = np.rad2deg(degrees)
     weights = np.where(np.abs(degrees) >= 90, 0, np.cos(np.deg2rad(degrees)))
-    return _spread(weights, latitude.dims, field)
+    return spread(weights, latitude.dims, field)
 
 
 def _feature_weights(array: Labelled, name: str, field: Field, where: object) -> np.ndarray:
@@ -145,7 +145,7 @@ def _feature_weights(array: Labelled, name: str, field: Field, where: object) ->
     array = _named_like(array, _sizes(field))
     if array.dims is None or not _within(array.sizes, _sizes(field)):
         raise _misfit("--feature-weights", name, array, _sizes(field), where)
-    return _spread(whole(decoded(array.grid, array.attrs)), array.dims, field)
+    return spread(whole(decoded(array.grid, array.attrs)), array.dims, field)
 
 
 def _feature_columns(
@@ -214,9 +214,10 @@ def lay_out(catalogue: Catalogue, selection: Selection) -> Layout:
         coords,
         feature_columns=_feature_columns(catalogue, group, fields, selection.feature_weights),
     )
-    if len(fields) > 1 and "variable" in schema.feature_axes:
-        if any("variable" in array.sizes for array in arrays):
-            raise InputError(f"{where} has an axis called 'variable'. Rename it, or pick one.")
+    joining = next(iter(schema.feature_axes), None)  # the axis along which variables are joined
+    if len(fields) > 1 and any(joining in array.sizes for array in arrays):
+        raise InputError(f"{where} has an axis called {joining!r}. Rename it, or pick one.")
+    if len(fields) > 1 and joining == "variable":
         variable = Coordinate(("variable",), np.array(names, object))
         schema = replace(schema, coords={**coords, "variable": variable})
     return Layout(schema, tuple(arrays))

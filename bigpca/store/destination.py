@@ -83,6 +83,11 @@ class Destination:
             not location.is_remote and os.path.ismount(str(self.location))
         ):
             raise InputError(f"{location} is the top of a disk or bucket. Name a folder inside it.")
+        if location.name.lower().endswith((".csv", ".parquet", ".npz", ".npy", ".nc", ".h5ad")):
+            raise InputError(
+                f"cannot write {location}: a result is a zarr folder. Name it NAME.zarr, and then "
+                "get .parquet, .csv or .npz from it with bigpca export."
+            )
         if location.name.lower().endswith(".zip"):
             raise InputError(f"cannot write {location}: a result is a folder, not a zip file.")
         self._work = beside(location, "bigpca")

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bigpca.errors import InputError
 from bigpca.sources.schema import Coordinate, Field, Schema
 from bigpca.storage import Location
 from bigpca.store.arrays import ArraySpec, group_metadata, to_json
@@ -34,6 +35,19 @@ def stored_name(name: str) -> str:
 
 def _stored(dims: Sequence[str]) -> tuple[str, ...]:
     return tuple(map(stored_name, dims))
+
+
+def _own_names(*schemas: Schema | None) -> set[str]:
+    """The input's names for axes and coordinates, which must stay distinct when stored."""
+    found: dict[str, str] = {}
+    for schema in filter(None, schemas):
+        for name in (*schema.sample_dims, *schema.feature_axes, *schema.coords):
+            if found.setdefault(stored := stored_name(name), name) != name:
+                raise InputError(
+                    f"the input's {found[stored]!r} and {name!r} would both be stored as "
+                    f"{stored!r}. Rename one of them."
+                )
+    return set(found)
 
 
 def separate_fields(schema: Schema) -> list[tuple[Field, slice]]:
@@ -62,6 +76,8 @@ class ResultWriter:
         self._rows: dict[str, RowArray] = {}
         self._coordinates: list[str] = []
         self._length = self._unit = 0
+        self._taken = _own_names(fitted.features.schema, samples)
+        self._numbers: str | None = None  # the array of row numbers
 
     def _add(self, name: str, dims: tuple[str, ...], values: Any, /, **attrs: Any) -> None:
         self._values[name] = values = np.asarray(values)
@@ -106,9 +122,10 @@ class ResultWriter:
         self.add_rows("t2", error_dtype)
         self.add_rows("outlier", bool)
         assert self.samples is not None
-        if numbered and "row" not in self.samples.sample_dims:
-            self.add_rows("row", np.int64)
-            self._coordinates.append("row")
+        if numbered:
+            self._numbers = "row_number" if "row" in self._taken else "row"
+            self.add_rows(self._numbers, np.int64, output="row")
+            self._coordinates.append(self._numbers)
             dim = self.samples.sample_dims[0]
             bare = self.samples.label_dtype is None and dim not in self.samples.coords
             if bare and not self.samples.sample_shape:
@@ -223,6 +240,7 @@ class ResultWriter:
             "dims": self.samples.sample_dims,
             "shape": (self._length, *self.samples.sample_shape),
             "label_name": self.samples.label_name if self._label_names() else None,
+            "row_numbers": self._numbers,
             "coords": self._add_coordinates(self.samples.coords),
         }
         attributes = {

@@ -63,7 +63,11 @@ class Result:
 
         path = zarr.storage.StorePath(zarr.storage.MemoryStore(), name)  # only names the array
         array = zarr.Array(zarr.AsyncArray(self._nodes[name], path))
-        return ZarrGrid(self.location, array, complete=True)
+        grid = ZarrGrid(self.location, array, complete=True)
+        # zarr itself decodes text, and would take an absent chunk for blank names.
+        if self._nodes[name]["data_type"] == "string" and grid.shape and grid.absence(0).chunks:
+            raise InputError(f"{self.location / name} lacks a chunk. Restore it from a copy.")
+        return grid
 
     def read(self, name: str) -> np.ndarray:
         grid = self.grid(name)
@@ -158,6 +162,11 @@ class Result:
     def n_rows(self) -> int:
         """Rows that have outputs."""
         return math.prod(self.attrs["samples"]["shape"]) if self.attrs["samples"] else 0
+
+    @property
+    def row_numbers(self) -> str | None:
+        """The array that numbers the rows, if they are only some of the input's."""
+        return (self.attrs["samples"] or {}).get("row_numbers")
 
     def rows(self, name: str, samples: Schema) -> "StoredRows":
         """A row output as a source, whose blocks have a column for each value of a row."""
