@@ -212,8 +212,9 @@ class ScoreFold(RowsFold):
 
     def outputs(self, batch: Batch) -> tuple[dict[str, np.ndarray], Scored]:
         scores, errors, t2 = self.projector.project(batch.rows)
-        weights = np.ones(len(errors)) if batch.weights is None else batch.weights
-        total = float(weights @ errors)
+        weights = batch.weights
+        weight = len(errors) if weights is None else weights.sum()
+        total = float(errors.sum() if weights is None else np.dot(weights, errors))
         with np.errstate(over="ignore"):
             errors, t2 = errors.astype(self.error_dtype), t2.astype(self.error_dtype)
         arrays = {"scores": scores, "reconstruction_error": errors, "t2": t2}
@@ -224,4 +225,4 @@ class ScoreFold(RowsFold):
                 arrays["reconstruction_error"], arrays["t2"]
             )
             flagged = int(np.count_nonzero(flags))
-        return arrays, Scored(len(errors), float(weights.sum()), total, flagged)
+        return arrays, Scored(len(errors), float(weight), total, flagged)

@@ -84,7 +84,8 @@ def _all_finite(values: np.ndarray) -> bool:
     if values.flags.forc and values.itemsize in (4, 8):
         flat = values.ravel("K")
         with np.errstate(all="ignore"):
-            if np.isfinite(flat @ flat):  # BLAS reads faster than any ufunc; overflow falls through
+            # BLAS reads faster than any ufunc, and `dot`, unlike `@`, lets go of the GIL.
+            if np.isfinite(np.dot(flat, flat)):
                 return True
     return bool(np.isfinite(values).all())
 

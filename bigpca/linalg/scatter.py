@@ -97,7 +97,7 @@ class DenseScatter(Accumulator):
 
     def _multiply(self) -> None:
         tile, roots = self._tile[: self._filled], self._roots[: self._filled]
-        sums = roots @ tile
+        sums = self.arithmetic.xp.dot(roots, tile)
         squares = [self._square(tile[:, panel], sums[panel], panel) for panel in self._panels]
         if not all(squares):  # out of float32's range
             tile = tile.astype(np.float64)
@@ -113,9 +113,10 @@ class DenseScatter(Accumulator):
     def _times(self, left: Any, right: Any) -> Any:
         shape = (left.shape[1], right.shape[1])
         out = self._product[: shape[0] * shape[1]].reshape(shape)
-        return self.arithmetic.xp.matmul(
-            left.T, right, out=out if out.dtype == left.dtype else None
-        )
+        xp = self.arithmetic.xp
+        # `matmul` would hold the GIL for a small result, and `dot` would copy a panel.
+        multiply = xp.dot if len(self._panels) == 1 else xp.matmul
+        return multiply(left.T, right, out=out if out.dtype == left.dtype else None)
 
     def _square(self, columns: Any, sums: Any, panel: slice) -> bool:
         """Add a diagonal block, unless float32 lost it."""
