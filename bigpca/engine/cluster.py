@@ -1,6 +1,7 @@
 """Running the same tasks on dask.distributed."""
 
 import functools
+import logging
 import pickle
 import pkgutil
 import sys
@@ -89,6 +90,8 @@ class ClusterRunner:
     @staticmethod
     def _connect(address: str) -> Any:
         distributed = require("distributed", "cluster")
+        if host.owns_process:  # dask logs tracebacks for what the command explains in one line
+            logging.disable(logging.ERROR)
         try:
             return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -117,12 +120,18 @@ class ClusterRunner:
                 "one task killed several workers in turn, probably for lack of memory.\n"
                 "Give workers more memory, or lower --memory."
             ) from error
-        except (CancelledError, CommClosedError, ConnectionError) as error:
-            raise ClusterError(f"lost the connection to the dask scheduler: {error}") from error
-        except RuntimeError as error:
-            if "deserializ" not in str(error):
-                raise
-            raise ClusterError(f"the scheduler cannot load bigpca's tasks.\n{INSTALL}") from error
+        except Exception as error:
+            # A dead scheduler shows as all kinds of error, by where the client happened to be.
+            cut_off = isinstance(error, CancelledError | CommClosedError | ConnectionError)
+            if cut_off or self._client.status != "running":
+                raise ClusterError(
+                    "lost the connection to the dask scheduler.\n"
+                    "Once it is back, the same command takes up from its last checkpoint."
+                ) from error
+            if isinstance(error, RuntimeError) and "deserializ" in str(error):
+                message = f"the scheduler cannot load bigpca's tasks.\n{INSTALL}"
+                raise ClusterError(message) from error
+            raise
 
     def _result(self, future: Any) -> Any:
         """Wait, but not for ever on a cluster without workers."""

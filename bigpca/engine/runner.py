@@ -31,6 +31,8 @@ class Work:
 
     def graph(self, name: str, task: Any) -> dict[Any, Any]:
         """Keys are new for each pass, so that a cluster never serves an earlier result."""
+        from dask.task_spec import TaskRef
+
         graph: dict[Any, Any] = {}
         seen = set()
         for number, item in enumerate(self.items):
@@ -39,7 +41,8 @@ class Work:
                 if id(delayed.dask) not in seen:
                     seen.add(id(delayed.dask))
                     graph.update(delayed.dask)
-            keys = [delayed.key for delayed in needs.values()]
+            # A persisted block is in no graph, so its bare key would pass for a value.
+            keys = [TaskRef(delayed.key) for delayed in needs.values()]
             graph[name, number] = (partial(_call, item, tuple(needs)), task, keys)
         return graph
 

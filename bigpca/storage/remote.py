@@ -250,10 +250,14 @@ class RemoteLocation(Location):
         self._must(lambda store: store.put(self.key, path, max_concurrency=4))
 
     def delete_keys(self, keys: Iterable[str]) -> None:
-        def remove(key: str) -> None:
-            self._if_present(lambda store: store.delete((self / key).key))
+        # S3 takes many keys in a request. The others would stop at the first that is absent.
+        size = 1000 if self.root.startswith("s3:") else 1
+        full = [(self / key).key for key in keys]
 
-        self.each(remove, keys)
+        def remove(start: int) -> None:
+            self._if_present(lambda store: store.delete(full[start : start + size]))
+
+        self.each(remove, range(0, len(full), size))
 
     def delete(self) -> None:
         steps: list[Callable[[], Any]] = [lambda: self.delete_keys([""]), self.walk]

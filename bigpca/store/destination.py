@@ -116,7 +116,7 @@ class Destination:
         return self
 
     def _look(self) -> list[str]:
-        """Note the result and the leftovers that are there. Returns the names in the destination."""
+        """Note the result and the leftovers. Returns the names in the destination."""
         here = self.location
         file, names, self.existing, work = _together(
             here, here.stat, here.children, lambda: root_metadata(here), self._work.children
