@@ -7,6 +7,7 @@ import numpy as np
 
 CELLS = 160  # along each axis of a density plot
 STRETCHES = 800  # along the rows
+HUGE = 1e150  # its square is still finite
 LINEAR_WIDTHS = 5  # an axis that reaches no further than this stays linear
 
 
@@ -27,7 +28,11 @@ class Axis:
         return cls(low, high, width if far else None)
 
     def warped(self, values: np.ndarray) -> np.ndarray:
-        return values if self.width is None else np.arcsinh(values / self.width)
+        if self.width is None:
+            return values
+        # arcsinh, which numpy does not vectorise on most processors as it does log.
+        size = np.abs(values / self.width).clip(max=HUGE)
+        return np.copysign(np.log(size + np.sqrt(size * size + 1)), values)
 
     def shares(self, values: np.ndarray) -> np.ndarray:
         """0 at the low end and 1 at the high end."""

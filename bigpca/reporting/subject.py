@@ -53,22 +53,24 @@ class Subject:
         job.start()
         shape = self.result.arrays()["components"]["shape"]
         self._held = DRAWING_BYTES + MODEL_COPIES * 8 * int(np.prod(shape))
-        self.reserve(0)
+        self.has_rows, self.passes = "scores" in self.result, 0
+        self._width = min(shape[0], max(PAIRS))
+        self._sources: list[tuple[StoredRows, int]] = []
+        if self.has_rows:
+            samples = self.result.samples(with_coordinates=False)
+            widths = {"reconstruction_error": 1, "t2": 1, "scores": self._width}
+            self._sources = [(self.result.rows(n, samples), w) for n, w in widths.items()]
+        reading = sum(source.read_bytes for source, _ in self._sources)
+        self.reserve(BATCH_BYTES * self.has_rows + reading)
         self.fitted = self.result.fitted()
-        self.has_rows = "scores" in self.result
-        self.passes = 0
-        self._width = min(self.fitted.model.n_components, max(PAIRS))
 
     def reserve(self, size: int) -> None:
         """Refuse a step that does not fit in the budget beside the model and the figures."""
         self.job.reserve(self._held + size)
 
     def _pass(self) -> Iterator[list[np.ndarray]]:
-        samples = self.result.samples(with_coordinates=False)
-        widths = {"reconstruction_error": 1, "t2": 1, "scores": self._width}
-        sources = {name: self.result.rows(name, samples) for name in widths}
-        self.reserve(BATCH_BYTES + sum(source.read_bytes for source in sources.values()))
-        for parts in zip(*(_batches(sources[n], w) for n, w in widths.items()), strict=True):
+        self.result.samples(with_coordinates=False)  # refuses a result that holds no scores
+        for parts in zip(*(_batches(*source) for source in self._sources), strict=True):
             yield [column for part in parts for column in part]
         self.passes += 1
 

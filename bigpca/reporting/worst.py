@@ -55,7 +55,11 @@ def _label(subject: Subject, position: int) -> str:
 
 def _explained(subject: Subject, data: Any, rows: list[BadRow]) -> list[BadRow]:
     job, fitted = subject.job, subject.fitted
-    dataset = open_rows(job, data, fitted)
+    runner = job.scanner.runner
+    try:
+        dataset = open_rows(job, data, fitted)
+    finally:  # a new runner would count the model and the figures against the budget twice
+        job.scanner.runner = runner
     subject.reserve(max(source.read_bytes for source in dataset.sources))
     explained = []
     for row in rows:
