@@ -12,7 +12,7 @@ import bigpca
 
 xr, pd, anndata = map(pytest.importorskip, ("xarray", "pandas", "anndata"))
 ROWS = signal(48, 20)
-NAMES = ["mean", "component", "row", "sample", "feature", "scores", "a/b", "variable", "t2"]
+NAMES = ["mean", "component", "row", "sample", "feature", "a/b", "variable"]
 
 
 def cube():

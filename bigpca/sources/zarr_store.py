@@ -99,6 +99,8 @@ def _unlabelled(node: zarr.Array | zarr.Group, location: Location, wanted: Selec
 
 
 def open_zarr(location: Location, selection: Selection) -> Sequence[Source]:
+    if is_zip(location) and not location.is_remote and not zipfile.is_zipfile(str(location)):
+        raise InputError(f"{location} is not a zip file, or is truncated. Copy it again.")
     try:
         with zarr_store(location) as store, location.guarded(), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about stray files and codecs outside the standard
