@@ -13,6 +13,7 @@ import multiprocessing
 import os
 import random
 import signal
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -204,6 +205,7 @@ class Trial:
             if self.counts["kills"] == kills:
                 break
             next(rounds)
+            print(f"{self.counts['kills']} of {kills} kills survived", file=sys.stderr)
         return self.counts
 
 

@@ -26,13 +26,15 @@ QUICK_SECONDS = 0.5
 QUICK_BYTES_PER_SECOND = 100e6
 OWN_FILE_BYTES = 1 << 18  # larger arrays are written once, however many checkpoints hold them
 
+Files = dict[int, tuple[weakref.ref[np.ndarray], dict[str, Any]]]  # by the id of their array
+
 
 class Checkpoint:
     def __init__(self, folder: Location, resumed: bool) -> None:
         self._folder = folder
         self._interval = float(os.environ.get("BIGPCA_CHECKPOINT_SECONDS", INTERVAL_SECONDS))
         self._due = time.monotonic() + self._interval
-        self._files: dict[int, tuple[weakref.ref[np.ndarray], dict[str, Any]]] = {}
+        self._files: Files = {}
         self.entries: dict[str, Any] = self._load() if resumed else {}
         self.is_saved = bool(self.entries)
 
@@ -53,7 +55,8 @@ class Checkpoint:
     def _encoded(self) -> tuple[Any, list[np.ndarray], dict[str, np.ndarray]]:
         inline: list[np.ndarray] = []
         fresh: dict[str, np.ndarray] = {}
-        files = self._next_files = {}
+        files: Files = {}
+        self._next_files = files
         offset = 0
 
         def place(values: np.ndarray) -> dict[str, Any]:
