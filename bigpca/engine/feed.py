@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.linalg.arithmetic import GPU_TILE_BYTES, Arithmetic, densified, is_sparse, tiles
+from bigpca.linalg.arithmetic import GPU_TILE_BYTES, Arithmetic, densified, tiles
 from bigpca.linalg.preparation import BadValue, Preparation, Prepared, check_weights
 from bigpca.sources.dataset import Dataset, Partition, Span
 from bigpca.sources.source import Block
@@ -17,9 +17,10 @@ from bigpca.sources.source import Block
 BATCH_BYTES = 4 << 20
 
 
-def batch_rows(row_bytes: int, size: int = 0) -> int:
-    """Rows that stay in cache while they are prepared, unless BLAS needs more of them."""
-    return max((size or BATCH_BYTES) // row_bytes, min(256, max(16, (32 << 20) // row_bytes)))
+def batch_rows(row_bytes: int, sparse: bool, on_gpu: bool = False) -> int:
+    """Rows that stay in cache while they are prepared, unless the kernels need more of them."""
+    size = GPU_TILE_BYTES if on_gpu else 4 * BATCH_BYTES if sparse else BATCH_BYTES
+    return max(size // row_bytes, min(256, max(16, (32 << 20) // row_bytes)))
 
 
 class BadCell(Exception):
@@ -146,12 +147,11 @@ class Feed:
         dataset, row = self.dataset, span.start
         labels = any(fold.wants_labels for fold in self.folds)
         on_gpu = any(fold.device != "cpu" for fold in self.folds)
-        height = batch_rows(self.row_bytes or dataset.schema.row_bytes, GPU_TILE_BYTES * on_gpu)
+        sparse = dataset.schema.density is not None
+        height = batch_rows(self.row_bytes or dataset.schema.row_bytes, sparse, on_gpu)
         for block in dataset.blocks(span, labels, bound):
             size = block.values.shape[0]
-            for place, values in tiles(
-                block.values, 4 * height if is_sparse(block.values) else height
-            ):
+            for place, values in tiles(block.values, height):
                 start = row + place.start
                 try:
                     prepared, weights = self._prepared(block, place, values)

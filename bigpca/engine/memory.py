@@ -13,7 +13,7 @@ from bigpca.sources.dataset import Dataset
 
 MB = 1 << 20
 THREAD_BYTES = 4 * MB  # a stack, BLAS's packing buffers, the allocator's slack
-PROCESS_BYTES = 12 * MB  # modules that are imported once the job runs
+PROCESS_BYTES = 22 * MB  # modules that are imported once the job runs, and setting the limits
 NUMBA_BYTES = 170 * MB
 OUTPUT_CHUNK_BYTES = 4 * MB
 UNKNOWN_ROWS = 10**6
@@ -69,10 +69,14 @@ class Problem:
         )
 
     @property
+    def batch_rows(self) -> int:
+        block_rows = self.n_rows if self.in_memory else max(1, self.read_bytes // self.row_bytes)
+        return min(batch_rows(self.row_bytes, self.is_sparse), self.n_rows, block_rows)
+
+    @property
     def batch_bytes(self) -> int:
         """One batch in float64."""
-        rows = batch_rows(self.row_bytes) * (4 if self.is_sparse else 1)
-        return min(rows, self.n_rows) * self.row_bytes * 8 // self.itemsize
+        return self.batch_rows * self.row_bytes * 8 // self.itemsize
 
     @property
     def reader_bytes(self) -> int:
@@ -139,6 +143,12 @@ def variances_needs(problem: Problem) -> Needs:
     return Needs(problem.reader_bytes + vectors + problem.batch_bytes, 48 * problem.width, vectors)
 
 
+def components_needs(panels: Problem, k: int) -> Needs:
+    """The Gram route's last pass, and the QR decomposition after it."""
+    components = 8 * k * panels.n_rows
+    return Needs(panels.reader_bytes + components, 0, components, 4 * components)
+
+
 def krylov_bytes(width: int, basis: int, block: int) -> int:
     """The basis and its images, half as much again while they are restarted, and a few blocks."""
     return 8 * width * (3 * min(basis, width) + 5 * block) + 48 * min(basis, width) ** 2
@@ -155,9 +165,8 @@ def krylov_needs(problem: Problem, basis: int, block: int) -> Needs:
 
 def scoring_needs(problem: Problem, k: int, output_row_bytes: int) -> Needs:
     width = problem.width
-    tiles = 5 * 8 * width * min(problem.n_rows, projection_rows(width, DOUBLE))
-    rows = min(problem.n_rows, batch_rows(problem.row_bytes) * (4 if problem.is_sparse else 1))
-    outputs = rows * (2 * output_row_bytes + 8 * k + 64)
+    tiles = 3 * 8 * width * min(problem.batch_rows, projection_rows(width, DOUBLE))
+    outputs = problem.batch_rows * (2 * output_row_bytes + 8 * k + 64)
     chunks = min(2 * problem.n_rows * output_row_bytes, 3 * OUTPUT_CHUNK_BYTES)
     task = (
         problem.reader_bytes

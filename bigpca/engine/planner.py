@@ -49,9 +49,8 @@ class Route:
 @dataclass(frozen=True)
 class Plan:
     route: Route
-    passes: int  # of the fit; the least, for Krylov
-    schedule: Schedule  # of the pass that does the most work
-    peak: int
+    passes: tuple[Schedule, ...]  # the fewest, for Krylov
+    retained: int  # bytes that the fit leaves in memory while rows are scored
 
 
 def megabytes(size: float) -> str:
@@ -159,25 +158,40 @@ def sample_needs(needs: Needs, problem: Problem, rows: int) -> Needs:
     return needs._replace(held=needs.held + size + size // 16)
 
 
-def _plan_route(problem: Problem, resources: Resources, route: Route, k: int) -> Plan:
-    def fitted(sizes: Problem, needs: Needs, seconds: float) -> Schedule:
-        return _schedule(sizes, resources, sample_needs(needs, problem, route.sample_rows), seconds)
-
+def _plan_route(
+    problem: Problem, resources: Resources, route: Route, k: int, output_row_bytes: int
+) -> Plan:
+    block = block_width(k)
+    # The allocator keeps some of the sample's many small pieces after they are freed.
+    retained = min(problem.n_rows, route.sample_rows) * problem.sample_row_bytes // 2
+    passes = [(problem, memory.variances_needs(problem), seconds_per_row(problem, 0))]
     if route.solver == "scatter":
         needs = memory.scatter_needs(problem, k, route.decompose)
-        main = fitted(problem, needs, scatter_seconds(problem))
-        return Plan(route, 1, main, main.peak)
-    first = fitted(problem, memory.variances_needs(problem), seconds_per_row(problem, 0))
-    if route.solver == "gram":
+        passes, retained = [(problem, needs, scatter_seconds(problem))], retained + needs.result
+    elif route.solver == "gram":
         panels = panel_problem(problem)
-        needs = memory.scatter_needs(panels, k, True)
-        needs = needs._replace(solve=max(needs.solve, 5 * 8 * k * problem.width))
-        main, passes = fitted(panels, needs, scatter_seconds(panels)), 3
-    else:
-        block = block_width(k)
-        needs = memory.krylov_needs(problem, route.basis, block)
-        main, passes = fitted(problem, needs, product_seconds(problem, block)), 3
-    return Plan(route, passes, main, max(first.peak, main.peak))
+        passes.append((panels, memory.scatter_needs(panels, k, True), scatter_seconds(panels)))
+        passes.append((panels, memory.components_needs(panels, k), product_seconds(panels, k)))
+    else:  # it takes at least two products
+        passes += [
+            (
+                problem,
+                memory.krylov_needs(problem, route.basis, block),
+                product_seconds(problem, block),
+            )
+        ] * 2
+    passes = [(p, sample_needs(needs, problem, route.sample_rows), t) for p, needs, t in passes]
+    if output_row_bytes:
+        passes.append((problem, *_scoring(problem, k, output_row_bytes, retained)))
+    schedules, needed = [], []
+    for sizes, needs, seconds in passes:
+        try:
+            schedules.append(_schedule(sizes, resources, needs, seconds))
+        except _TooLarge as error:
+            needed.append(error.needed)
+    if needed:
+        raise _TooLarge(max(needed))
+    return Plan(route, tuple(schedules), retained)
 
 
 def _costs(problem: Problem, k: int) -> dict[str, float]:
@@ -222,9 +236,13 @@ def plan_fit(
     n_components: float,
     solver: str = "auto",
     keep_moments: bool = False,
+    output_row_bytes: int = 0,
     pinned: Route | None = None,
 ) -> Plan:
-    """The cheapest route that fits. `keep_moments` prefers the one that can be added to later."""
+    """The cheapest route that fits, with a scoring pass too if rows have outputs.
+
+    `keep_moments` prefers the route whose model can be added to later.
+    """
     n, d = problem.n_rows, problem.width
     k = expected_components(problem, n_components)
     costs = _costs(problem, k)
@@ -236,7 +254,7 @@ def plan_fit(
     for name in [pinned.solver] if pinned else order:
         for route in [pinned] if pinned else _variants(problem, resources, name, k):
             try:
-                plan = _plan_route(problem, resources, route, k)
+                plan = _plan_route(problem, resources, route, k, output_row_bytes)
             except _TooLarge as error:
                 needed[name] = error.needed
                 continue
@@ -276,7 +294,12 @@ def relaid(problem: Problem) -> Problem:
     return replace(problem, read_bytes=problem.relayout_bytes, relayout_bytes=None, step=step)
 
 
-def plan_scoring(problem: Problem, resources: Resources, k: int, output_row_bytes: int) -> Schedule:
-    needs = memory.scoring_needs(problem, k, output_row_bytes)
-    seconds = product_seconds(problem, k) + output_row_bytes / BYTES_PER_SECOND
-    return schedule(problem, resources, needs, seconds)
+def _scoring(problem: Problem, k: int, output_row_bytes: int, held: int) -> tuple[Needs, float]:
+    needs = memory.scoring_needs(problem, k, output_row_bytes)._replace(held=held)
+    return needs, product_seconds(problem, k) + output_row_bytes / BYTES_PER_SECOND
+
+
+def plan_scoring(
+    problem: Problem, resources: Resources, k: int, output_row_bytes: int, held: int = 0
+) -> Schedule:
+    return schedule(problem, resources, *_scoring(problem, k, output_row_bytes, held))

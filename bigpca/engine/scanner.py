@@ -174,6 +174,10 @@ def cell_error(bad: BadCell, dataset: Dataset, advice: str) -> InputError:
         )
     label = dataset.schema.feature_label(cause.column)
     column = f"column {cause.column}" + (f' ("{label}")' if label else "")
+    if not cause.is_about_gaps:
+        return InputError(
+            f"{name} has {cause.value:g} at {place}, {column}, but --log1p needs values above -1."
+        )
     value = "NaN" if np.isnan(cause.value) else "infinity"
     return InputError(f"{name} holds {value} at {place}, {column}.\n{advice}")
 

@@ -9,7 +9,6 @@ from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.options import Options
 from bigpca.store.layout import ResultWriter
-from bigpca.store.record import row_steps
 
 
 def _gated(job: Job, facts: Summary) -> Summary:
@@ -35,12 +34,7 @@ def _fit(job: Job, data: Any, output: Any, score: bool) -> Summary:
         destination = job.claim(output, data, dataset)
         job.start(dataset)
         dataset = fitting.count_if_wide(job, inputs.with_sample_weights(job, dataset))
-        plan = fitting.plan_fit(job, dataset, chosen[0])  # refuses before any data is read
-        if score:
-            steps = bool(row_steps(job.options.settings()))
-            scoring.plan_scoring(
-                job, dataset, chosen[0], max(1, int(job.options.n_components)), steps
-            )
+        plan = fitting.plan_fit(job, dataset, chosen[0], scored=score)  # refuses before reading
         stamps = inputs.stamps(dataset)
         key = job.key_for(inputs.identity(dataset, stamps, chosen[1]))
         if done := job.already_done(destination, key):
@@ -48,7 +42,7 @@ def _fit(job: Job, data: Any, output: Any, score: bool) -> Summary:
         inputs.check_absence(job, dataset)
         job.begin(destination, key)
         if job.scanner.journal.entries:
-            plan = fitting.plan_fit(job, dataset, chosen[0])
+            plan = fitting.plan_fit(job, dataset, chosen[0], scored=score)
         dataset = inputs.relayout(job, dataset)
         fit = job.scanner.once(
             "model",

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bigpca.engine import planner
-from bigpca.jobs import fitting, inputs, scoring, summary
+from bigpca.jobs import fitting, inputs, summary
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.linalg.model import Model
@@ -19,12 +19,10 @@ def plan(data: Any, options: Options) -> Summary:
         dataset = inputs.open_input(job, data)
         features, _ = inputs.choose_features(job, dataset)
         job.start(dataset, planning=True)
-        fit, steps = fitting.plan_fit(job, dataset, features), bool(row_steps(options.settings()))
-        problem = inputs.problem_of(job, dataset, features, steps)
-        k = planner.expected_components(problem, options.n_components)
-        scores = scoring.plan_scoring(job, dataset, features, k, steps)
+        fit = fitting.plan_fit(job, dataset, features, scored=True)
+        problem = inputs.problem_of(job, dataset, features, bool(row_steps(options.settings())))
         relayout = planner.wants_relayout(problem, job.resources)
-        peak = max(fit.peak, scores.peak)
+        copies = relayout + (fit.route.solver == "gram")
         if dataset.n_rows is None:
             job.remarks.append("Only reading tells the number of rows; the plan assumes a million.")
         facts = {
@@ -33,16 +31,14 @@ def plan(data: Any, options: Options) -> Summary:
             "n_components": options.n_components,
             "solver": fit.route.solver,
             "solver_reason": fit.route.reason,
-            "peak_memory": peak,
+            "peak_memory": max(schedule.peak for schedule in fit.passes),
             "memory_budget": job.resources.budget,
-            "tasks": fit.schedule.tasks + scores.tasks,
-            "threads": fit.schedule.concurrency,
+            "tasks": sum(schedule.tasks for schedule in fit.passes),
+            "threads": min(schedule.concurrency for schedule in fit.passes),
             "workers": job.resources.workers,
-            "scratch_bytes": (relayout + (fit.route.solver == "gram"))
-            * problem.n_rows
-            * problem.row_bytes,
+            "scratch_bytes": copies * problem.n_rows * problem.row_bytes,
         }
-    return {**job.finished(facts), "passes": relayout + fit.passes + 1}
+    return {**job.finished(facts), "passes": relayout + len(fit.passes)}
 
 
 def error_curve(model: Model) -> list[Summary]:

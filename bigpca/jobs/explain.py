@@ -7,7 +7,7 @@ import numpy as np
 from bigpca.engine.feed import BadCell, Feed
 from bigpca.engine.folds import FirstRowsFold
 from bigpca.errors import InputError
-from bigpca.jobs import inputs, summary
+from bigpca.jobs import inputs
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.options import Options

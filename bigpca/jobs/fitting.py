@@ -56,7 +56,14 @@ def projection_arithmetic(job: Job, dataset: Dataset, model: Model) -> Arithmeti
     )
 
 
-def plan_fit(job: Job, dataset: Dataset, features: Features, keep_moments: bool = False) -> Plan:
+def output_row_bytes(job: Job, dataset: Dataset, k: int) -> int:
+    itemsize = np.dtype(job.options.dtype or float_type(dataset.schema.dtype)).itemsize
+    return k * itemsize + 17 + 128 * (dataset.schema.label_dtype is not None)
+
+
+def plan_fit(
+    job: Job, dataset: Dataset, features: Features, keep_moments: bool = False, scored: bool = False
+) -> Plan:
     """The plan from metadata; a resumed job keeps its route if the budget still allows that."""
     options, entries = job.options, job.scanner.journal.entries
     width = int(np.count_nonzero(features.active))
@@ -69,13 +76,24 @@ def plan_fit(job: Job, dataset: Dataset, features: Features, keep_moments: bool 
         )
     steps = bool(row_steps(options.settings()))
     problem = inputs.planned(job, inputs.problem_of(job, dataset, features, steps))
-    wanted = (problem, job.resources, options.n_components, options.solver, keep_moments)
-    if "route" in entries:
-        try:
-            return planner.plan_fit(*wanted, pinned=entries["route"])
-        except BudgetError:
-            job.scanner.forget("")
-    return planner.plan_fit(*wanted)
+    wanted = (
+        problem,
+        job.resources,
+        options.n_components,
+        options.solver,
+        keep_moments,
+        scored
+        * output_row_bytes(
+            job, dataset, planner.expected_components(problem, options.n_components)
+        ),
+    )
+    try:
+        plan = planner.plan_fit(*wanted, pinned=entries.get("route"))
+    except BudgetError:
+        job.scanner.forget("")
+        plan = planner.plan_fit(*wanted)
+    job.retained = plan.retained
+    return plan
 
 
 def build_model(
@@ -212,7 +230,7 @@ def _solution(job: Job, rows: routes.Rows, start: Cleaning) -> tuple[routes.Solu
 def _remedy(
     job: Job, rows: routes.Rows, start: Cleaning, tried: Cleaning, bad: BadCell
 ) -> Cleaning:
-    if bad.cause.column is not None and not tried.surveyed:
+    if bad.cause.is_about_gaps and not tried.surveyed:
         if tried.first is None:
             guess = start.guessing_from(_first_rows(job, rows))
             if guess.blank is not None:

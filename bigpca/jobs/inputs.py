@@ -22,7 +22,7 @@ from bigpca.store.record import Fitted, row_steps
 
 # What a model passes on to the reading of other data.
 INHERITED = ("variable", "sample_dims", "index", "columns", "exclude")
-INHERITED += ("normalize_total", "normalize_l2", "log1p", "absent_chunks", "dtype", "precision")
+INHERITED += ("normalize_total", "normalize_l2", "absent_chunks", "dtype", "precision")
 
 
 def _is_name(weights: Any) -> bool:
@@ -278,7 +278,4 @@ def gap_advice(missing: str | None) -> str:
 def gap_error(job: Job, bad: BadCell, dataset: Dataset, missing: str | None = None) -> InputError:
     if not dataset.is_stored:  # a file's own row number is clear enough
         dataset = job.scanner.counted(dataset, bad.source)
-    advice = gap_advice(missing)
-    if job.options.log1p:
-        advice = f"That is after --log1p, which needs values above -1.\n{advice}"
-    return cell_error(bad, dataset, advice)
+    return cell_error(bad, dataset, gap_advice(missing))

@@ -46,6 +46,9 @@ class Job:
         self.remarks: list[str] = []
         self.absent_chunks = 0
         self.allows_few_rows = False
+        self.retained = 0  # bytes that a fit leaves in memory
+        # A function's budget is for what it adds, the libraries that it loads included.
+        self._resident = host.resident_bytes() if options.memory and not host.owns_process else 0
         self.scanner = Scanner(ThreadRunner(SMALL_RESOURCES), options.progress)
         self._began = time.perf_counter()
         self._stack = ExitStack()
@@ -84,7 +87,9 @@ class Job:
     def claim(self, output: Any, *inputs: Any) -> Destination:
         """Lock a destination for the rest of the job."""
         location = self.locate(output)
-        self.keep_apart(location, *inputs)
+        weights = (self.options.sample_weights, self.options.feature_weights)
+        paths = [given for given in weights if isinstance(given, str) and "." in given]
+        self.keep_apart(location, *inputs, *paths)
         return self._stack.enter_context(Destination(location))
 
     def start(self, dataset: Dataset | None = None, planning: bool = False) -> None:
@@ -99,7 +104,8 @@ class Job:
         )
         if small and not (planning or options.memory or options.threads or scheduler):
             return
-        base = host.resident_bytes() if host.owns_process else 0
+        counted = host.owns_process or options.memory
+        base = max(0, host.resident_bytes() - self._resident) if counted else 0
         budget = options.memory or base + int(host.DEFAULT_SHARE * host.free_bytes())
         local = Resources(options.threads or host.core_count(), budget, base)
         self._stack.enter_context(host.blas_threads(local.threads))

@@ -205,7 +205,7 @@ def by_gram(rows: Rows, scaling: Scaling) -> Solution:
         f"{rows.name}: directions", lambda: to_tolerance(turned, gram, uncentred)[0]
     )
     k = len(left.vectors)
-    needs = Needs(problem.reader_bytes + 16 * k * problem.n_rows, 0, 0, 40 * k * problem.n_rows)
+    needs = memory.components_needs(problem, k)
     schedule = turned.schedule(needs, planner.product_seconds(problem, k))
     images = np.concatenate(turned.scan("components", schedule, TimesFold(left.vectors.T))[1].parts)
     turned.forget("components")

@@ -11,7 +11,7 @@ from bigpca.engine.folds import Scored, ScoreFold
 from bigpca.engine.planner import Schedule
 from bigpca.errors import InputError
 from bigpca.jobs import inputs
-from bigpca.jobs.fitting import projection_arithmetic
+from bigpca.jobs.fitting import output_row_bytes, projection_arithmetic
 from bigpca.jobs.job import Job
 from bigpca.linalg.arithmetic import float_type
 from bigpca.linalg.projection import Projector, fits_single
@@ -33,11 +33,9 @@ def output_dtypes(
 
 
 def plan_scoring(job: Job, dataset: Dataset, features: Features, k: int, steps: bool) -> Schedule:
-    scores, errors = output_dtypes(job, dataset)
-    row_bytes = k * scores.itemsize + 2 * errors.itemsize + 1
-    row_bytes += 128 * (dataset.schema.label_dtype is not None)
+    row_bytes = output_row_bytes(job, dataset, k)
     problem = inputs.planned(job, inputs.problem_of(job, dataset, features, steps))
-    return planner.plan_scoring(problem, job.resources, k, row_bytes)
+    return planner.plan_scoring(problem, job.resources, k, row_bytes, job.retained)
 
 
 def aligned(job: Job, name: str, dataset: Dataset, schedule: Schedule) -> Schedule:

@@ -69,13 +69,13 @@ def of_reading(job: Job, dataset: Dataset, fitted: Fitted, tally: Tally) -> Summ
     filled = cells if fitted.settings["missing"] == "mean" else 0
     unused = dataset.schema.n_features - features.input_width
     notes = {
-        "columns were left out: they hold NaN, or have weight 0": masked,
-        "rows were left out: they are NaN in every column": tally.blank_rows,
-        "rows with missing values were left out": tally.dropped_rows,
-        "missing values were replaced by their column's mean": filled,
-        "columns of the input are not in the model, and were ignored": max(0, unused),
+        "Columns left out because they hold NaN or have weight 0": masked,
+        "Rows left out because they are NaN in every column": tally.blank_rows,
+        "Rows left out because they have missing values": tally.dropped_rows,
+        "Missing values replaced by their column's mean": filled,
+        "Columns of the input that are not in the model, and were ignored": max(0, unused),
     }
-    job.remarks += [f"{count:,} {note}." for note, count in notes.items() if count]
+    job.remarks += [f"{note}: {count:,}." for note, count in notes.items() if count]
     return {
         "skipped_rows": tally.blank_rows + tally.dropped_rows,
         "missing_cells": cells,

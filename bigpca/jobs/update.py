@@ -101,11 +101,11 @@ def _first_night(
 ) -> Summary:
     dataset = fitting.count_if_wide(job, dataset)
     chosen = inputs.choose_features(job, dataset)
-    fitting.plan_fit(job, dataset, chosen[0], keep_moments=True)
+    fitting.plan_fit(job, dataset, chosen[0], keep_moments=True, scored=bool(scores))
     states, stamps = [state(source) for source in dataset.sources], inputs.stamps(dataset)
     inputs.check_absence(job, dataset)
     job.begin(destination, job.key_for(inputs.identity(dataset, stamps, chosen[1])))
-    plan = fitting.plan_fit(job, dataset, chosen[0], keep_moments=True)
+    plan = fitting.plan_fit(job, dataset, chosen[0], keep_moments=True, scored=bool(scores))
     readable = inputs.relayout(job, dataset)
     fit = job.scanner.once(
         "model",

@@ -92,15 +92,18 @@ class Shift(RowVector):
 def rough_mean(rows: np.ndarray) -> np.ndarray:
     """A point near the rows' mean, exact for a constant column.
 
-    It has few significant bits, so that counts and pixels stay exact once it is subtracted.
+    Where the values are whole numbers it has few significant bits, which keeps products exact.
+    Elsewhere its many bits make the products' roundings fall either way, even for float16.
     """
     some = rows[:: max(1, len(rows) // 64)].astype(np.float64)
-    first = some[0].copy()
+    first, whole = some[0].copy(), (some == np.rint(some)).all(axis=0)
     some -= first
+    mean = first + some.sum(axis=0) / (len(some) + 0.1)
+    if not whole.any():
+        return mean
     spread = np.abs(some).sum(axis=0) / len(some)
     grid = np.ldexp(1.0, np.frexp(spread)[1] - 2)
-    rounded = np.rint((first + some.sum(axis=0) / len(some)) / grid) * grid
-    return np.where(spread > 0, rounded, first)
+    return np.where(whole & (spread > 0), np.rint(mean / grid) * grid, mean)
 
 
 def sparse_shift(tile: Any, origin: np.ndarray) -> Any:

@@ -19,6 +19,11 @@ class BadValue(Exception):
         super().__init__(row, column, value, in_blank)
         self.row, self.column, self.value, self.in_blank = row, column, value, in_blank
 
+    @property
+    def is_about_gaps(self) -> bool:
+        """Rather than about a weight, or a value that has no logarithm."""
+        return self.in_blank or (self.column is not None and not np.isfinite(self.value))
+
 
 class Prepared(NamedTuple):
     rows: Any
@@ -40,21 +45,33 @@ class RowSteps:
     def uses_whole_row(self) -> bool:
         return bool(self.normalize_total) or self.normalize_l2
 
-    def apply(self, rows: Any) -> Any:
-        """A float64 copy with the steps applied. Gaps stay gaps, and a zero row stays zero."""
-        if is_sparse(rows):
-            values = rows.data.astype(np.float64)
-            rows = type(rows)((values, rows.indices, rows.indptr), shape=rows.shape)
-        else:
-            values = rows = rows.astype(np.float64)
+    def normalized(self, rows: Any) -> Any:
+        """A float64 copy. Gaps stay gaps, and a zero row stays zero."""
+        rows, values = _in_double(rows)
         with np.errstate(all="ignore"):
             if self.normalize_total:
                 _divide_rows(rows, row_sums(rows, _finite(values)) / self.normalize_total)
             if self.normalize_l2:
                 _divide_rows(rows, np.sqrt(row_sums(rows, _finite(values) ** 2)))
-            if self.log1p:
-                np.log1p(values, out=values)
         return rows
+
+
+def _in_double(rows: Any, copy: bool = True) -> tuple[Any, np.ndarray]:
+    """The rows in float64, and their stored values."""
+    if not is_sparse(rows):
+        rows = rows.astype(np.float64, copy=copy)
+        return rows, rows
+    values = rows.data.astype(np.float64, copy=copy)
+    rows = type(rows)((values, rows.indices, rows.indptr), shape=rows.shape)
+    return rows, rows.data
+
+
+def _places(rows: Any, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The rows and columns of some of the stored values."""
+    if not is_sparse(rows):
+        return np.nonzero(chosen)
+    at = np.flatnonzero(chosen)
+    return np.searchsorted(rows.indptr, at, side="right") - 1, rows.indices[at]
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
@@ -109,10 +126,23 @@ class Preparation:
     def select(self, rows: Any) -> Any:
         """Steps and columns alone, with the gaps left in."""
         if self.steps.uses_whole_row:
-            rows = self.steps.apply(rows)
+            rows = self.steps.normalized(rows)
         if self.columns is not None:
             rows = _columns(rows, self.columns)
-        return self.steps.apply(rows) if self.steps and not self.steps.uses_whole_row else rows
+        if self.steps.log1p:
+            rows, values = _in_double(rows, copy=not self.steps.uses_whole_row)
+            if values.size and not values.min() > -1:
+                self._refuse(rows, values, np.isfinite(values) & (values <= -1))
+            with np.errstate(all="ignore"):
+                np.log1p(values, out=values)
+        return rows
+
+    def _refuse(self, rows: Any, values: np.ndarray, bad: np.ndarray) -> None:
+        """Raise for the first of the bad values, if there is any."""
+        row, column = _places(rows, bad)
+        if len(row):
+            origin = column[0] if self.columns is None else self.columns[column[0]]
+            raise BadValue(int(row[0]), int(origin), float(values[bad][0]))
 
     def apply(self, rows: Any) -> Prepared:
         if self.blank is not None:
@@ -134,22 +164,16 @@ class Preparation:
         values = rows.data if is_sparse(rows) else rows
         bad = ~np.isfinite(values)
         blank = row_sums(rows, np.isnan(values).astype(np.int32)) == rows.shape[1]
-        if is_sparse(rows):
-            row = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
-            bad &= ~blank[row]
-            row, column = row[bad], rows.indices[bad]
-        else:
-            bad[blank] = False
-            row, column = np.nonzero(bad)
+        bad &= ~(np.repeat(blank, np.diff(rows.indptr)) if is_sparse(rows) else blank[:, None])
+        row, column = _places(rows, bad)
         kept = ~blank
         if self.missing == "drop-rows":
             kept[row] = False
         elif len(row) and self.fill is not None:
             rows = rows.astype(np.float64)
             (rows.data if is_sparse(rows) else rows)[bad] = self.fill[column]
-        elif len(row):
-            origin = column[0] if self.columns is None else self.columns[column[0]]
-            raise BadValue(int(row[0]), int(origin), float(values[bad][0]))
+        else:
+            self._refuse(rows, values, bad)
         gaps = np.bincount(column, minlength=rows.shape[1]) if len(row) else None
         if kept.all():
             return Prepared(rows, None, gaps)

@@ -42,7 +42,7 @@ def single_suffices(model: Model) -> bool:
 
 
 def projection_rows(width: int, arithmetic: Arithmetic) -> int:
-    return arithmetic.tile_rows(width, 1 << 20, min(256, max(16, (1 << 22) // width)))
+    return arithmetic.tile_rows(width, 1 << 20, min(256, max(16, (1 << 21) // width)))
 
 
 class Projector:
@@ -103,6 +103,7 @@ class Projector:
                 tile = self._residuals(tile, scores[place], spare)
             if with_errors:
                 _squared_norms(tile, xp, errors[place])
+        buffer = spare = tile = None  # doing rows again takes buffers of its own
         kept, t2 = to_host(self._score_weights @ xp.square(scores).T).astype(float)
         out = Projection(to_host(scores), to_host(errors).astype(float), t2)
         if by_difference:

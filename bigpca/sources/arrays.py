@@ -109,7 +109,9 @@ class ArraySource(Source):
         chunk_bytes = max(v.grid.chunk_bytes for v in variables)
         thin_bytes = max(BLOCK_BYTES, self._index_bytes)
         if block_bytes > 2 * max(chunk_bytes, thin_bytes):
-            self.relayout_bytes = 3 * max(chunk_bytes, thin_bytes) + self._reader_bytes(thin_bytes)
+            part = max(chunk_bytes, BLOCK_BYTES)
+            copying = part + max(v.grid.read_bytes(part) for v in variables)
+            self.relayout_bytes = max(copying, (2 + self._copies()) * thin_bytes)
 
     def _reader_bytes(self, block_bytes: int) -> int:
         shares = [field.size / (self.schema.n_features or 1) for field in self.schema.fields]
@@ -117,9 +119,12 @@ class ArraySource(Source):
             v.grid.read_bytes(math.ceil(block_bytes * share))
             for v, share in zip(self.variables, shares, strict=True)
         )
+        return held + self._copies() * block_bytes
+
+    def _copies(self) -> int:
+        """Blocks held by joining variables and reordering axes: the last one and the next."""
         axes = self.variables[0].sample_axes
-        copies = (len(self.variables) > 1) + (axes != tuple(range(len(axes))))
-        return held + 2 * copies * block_bytes
+        return 2 * ((len(self.variables) > 1) + (axes != tuple(range(len(axes)))))
 
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
         slab = self.schema.slab_rows

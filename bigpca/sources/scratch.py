@@ -29,6 +29,9 @@ class ScratchGrid(Grid):
         self.part = tuple(part)
         self.chunks = tuple(thickness if i == axis else size for i, size in enumerate(part))
 
+    def read_bytes(self, region_bytes: int) -> int:
+        return 2 * region_bytes
+
     def parts(self, start: int = 0, stop: int | None = None) -> list[Region]:
         """The regions of the files that hold this range of the axis."""
         spans = [

@@ -1,0 +1,42 @@
+"""Set up .venv in this checkout, then run the tests or a bigpca command in it.
+
+python scripts/bootstrap.py test [PYTEST ARGUMENTS]
+python scripts/bootstrap.py demo
+python scripts/bootstrap.py run data.zarr result.zarr -k 32
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+ENVIRONMENT = ROOT / ".venv"
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def install(extras: str) -> None:
+    """Once for each version of pyproject.toml."""
+    mark, project = ENVIRONMENT / f"installed{extras}", (ROOT / "pyproject.toml").read_bytes()
+    if mark.exists() and mark.read_bytes() == project:
+        return
+    if not PYTHON.exists():
+        venv.create(ENVIRONMENT, with_pip=True)
+    print(f"Installing bigpca{extras} into {ENVIRONMENT}", file=sys.stderr)
+    pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--editable"]
+    subprocess.run([*pip, f".{extras}"], cwd=ROOT, check=True, stdout=sys.stderr)
+    mark.write_bytes(project)
+
+
+def main(words: list[str]) -> int:
+    if words[:1] == ["test"]:
+        install("[test]")
+        pytest = [str(PYTHON), "-m", "pytest", "-q", "--numprocesses=auto", "--maxprocesses=4"]
+        return subprocess.call([*pytest, "--dist=worksteal", *words[1:]], cwd=ROOT)
+    install("")
+    return subprocess.call([str(PYTHON), "-m", "bigpca", *words])
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,118 @@
+"""The budget is a promise, and `plan` predicts the peak from above."""
+
+import re
+import subprocess
+import sys
+
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+from reference import command, signal, summary_of
+
+import bigpca
+from bigpca.engine import feed, scanner
+from bigpca.errors import BudgetError
+
+# A small parent, because a child's peak starts from that of the process that made it.
+MEASURED = """
+import os, subprocess, sys
+child = subprocess.Popen([sys.executable, "-m", "bigpca", *sys.argv[1:]], stdout=subprocess.DEVNULL)
+_, status, usage = os.wait4(child.pid, 0)
+print(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+os._exit(bool(status))
+"""
+measured = pytest.mark.skipif(sys.platform == "win32", reason="needs wait4")
+
+
+def peak(*words):
+    return int(subprocess.check_output([sys.executable, "-c", MEASURED, *map(str, words)]))
+
+
+def repeated(path, rows, times, chunks):
+    shape = (len(rows) * times, rows.shape[1])
+    array = zarr.create_array(path, shape=shape, chunks=chunks, dtype=rows.dtype, compressors=None)
+    for top in range(0, shape[0], len(rows)):
+        array[top : top + len(rows)] = rows
+    return path
+
+
+def empty(path, shape, chunks):
+    zarr.create_array(path, shape=shape, chunks=chunks, dtype="float32")
+    return path
+
+
+@measured
+def test_ten_times_the_rows_take_the_same_memory_as_planned(tmp_path):
+    rows, peaks = signal(32_768, 128, dtype=np.float32), []
+    for times in (4, 40):
+        data = repeated(tmp_path / f"{times}.zarr", rows, times, (16_384, 128))
+        options = ("-k", 4, "--threads", 2)
+        peaks.append(peak("run", data, tmp_path / f"out{times}.zarr", *options))
+        assert peaks[-1] < summary_of("plan", data, *options)["peak_memory"] < 1.3 * peaks[-1]
+    assert peaks[1] < 1.1 * peaks[0]
+
+
+@measured
+@pytest.mark.parametrize(
+    ("shape", "chunks", "solver"),
+    [
+        ((80_000, 256), (40_000, 256), "scatter"),
+        ((200_000, 128), (200_000, 8), "scatter"),
+        ((3000, 1500), (500, 1500), "scatter"),
+        ((300, 60_000), (10, 60_000), "gram"),
+        ((2500, 6000), (100, 6000), "krylov"),
+    ],
+)
+def test_a_refusal_names_a_budget_that_works(shape, chunks, solver, store, out):
+    data = store(signal(*shape, dtype=np.float32), chunks, compressors=None)
+    words = ("run", data, out, "-k", 4, "--solver", solver, "--threads", 4, "--memory")
+    budget = re.search(r"--memory (\d+MB)", command(*words, "10MB", code=2).stderr)[1]
+    assert peak(*words, budget) < int(budget[:-2]) * 1e6
+
+
+def test_what_cannot_work_is_refused_from_metadata(tmp_path, out):
+    with pytest.raises(BudgetError, match=r"--memory \d+MB\.\nReading one block"):
+        bigpca.run(empty(tmp_path / "a.zarr", (10**6, 100), (10**6, 100)), out, memory="300MB")
+    with pytest.raises(BudgetError, match=r"--memory [\d.]+GB"):
+        bigpca.run(
+            empty(tmp_path / "b.zarr", (10**6, 10**6), (8, 10**6)), out, k=50_000, memory="2GB"
+        )
+
+
+@pytest.mark.parametrize(
+    ("shape", "memory", "solver"),
+    [
+        ((5 * 10**9, 512), "2GB", "scatter"),
+        ((100_000, 4096), "2GB", "scatter"),
+        ((100_000, 4096), "250MB", "krylov"),
+        ((2000, 200_000), "1GB", "gram"),
+        ((40_000, 30_000), "2GB", "krylov"),
+    ],
+)
+def test_the_planner_takes_the_cheapest_route_that_fits(shape, memory, solver, tmp_path):
+    data = empty(tmp_path / "a.zarr", shape, (2**23 // shape[1], shape[1]))
+    plan = bigpca.plan(data, k=20, memory=memory, threads=2)
+    assert (plan["solver"], plan["rows_read"]) == (solver, 0)
+    assert plan["peak_memory"] <= plan["memory_budget"]
+    assert solver in plan["solver_reason"].lower() or "thin products" in plan["solver_reason"]
+
+
+@pytest.mark.usefixtures("small_tasks")
+def test_few_results_wait_to_be_merged_from_a_dask_array(monkeypatch):
+    finished, waiting, call, merge = [], [], feed.Feed.__call__, scanner.merged
+
+    def counted(*arguments):
+        finished.append(call(*arguments))
+        return finished[-1]
+
+    def merged(*values):
+        waiting.append(len(finished) - len(waiting))
+        return merge(*values)
+
+    monkeypatch.setattr(feed.Feed, "__call__", counted)
+    monkeypatch.setattr(scanner, "merged", merged)
+    rows = da.random.default_rng(0).normal(size=(60_000, 6), chunks=(200, 3)) + 1
+    bigpca.PCA(2, threads=2).fit(rows)
+    assert len(waiting) == 300
+    assert max(waiting) < 50
