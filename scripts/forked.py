@@ -33,7 +33,7 @@ def cut_small(assign: Callable[[Any, str, Any], None] = setattr) -> None:
     from bigpca.engine import planner
     from bigpca.jobs import job
 
-    for name in ("TASK", "DISTANT_TASK", "LONGEST_TASK", "SMALLEST_TASK"):
+    for name in ("TASK", "LONGEST_TASK", "SMALLEST_TASK"):
         assign(planner, f"{name}_SECONDS", 1e-9)
     assign(planner, "RESULT_BYTES_PER_SECOND", 1e18)
     assign(job, "SMALL_VALUES", 0)

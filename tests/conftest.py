@@ -44,7 +44,6 @@ def small_tasks(monkeypatch):
     from bigpca.jobs import job
 
     monkeypatch.setattr(planner, "TASK_SECONDS", 1e-5)
-    monkeypatch.setattr(planner, "DISTANT_TASK_SECONDS", 1e-5)
     monkeypatch.setattr(planner, "LONGEST_TASK_SECONDS", 1e-5)
     monkeypatch.setattr(planner, "SMALLEST_TASK_SECONDS", 1e-9)
     monkeypatch.setattr(planner, "RESULT_BYTES_PER_SECOND", 1e15)

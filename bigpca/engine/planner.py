@@ -16,8 +16,8 @@ BYTES_PER_SECOND = 0.6e9
 FLOPS = 30e9
 SPARSE_FLOPS = 2e9
 KRYLOV_PASSES = 15
-TASK_SECONDS = 0.4
-DISTANT_TASK_SECONDS = 1.5  # on a cluster or object store, where starting a task takes longer
+TASK_SECONDS = 1.0  # twice that on a cluster or object store
+ROUNDS = 48  # of tasks, if they can be that short
 LONGEST_TASK_SECONDS = 5.0  # a killed job loses the tasks that were running
 SMALLEST_TASK_SECONDS = 0.01
 RESULT_BYTES_PER_SECOND = 2e8  # handing over and merging
@@ -104,23 +104,19 @@ def _refusal(problem: Problem, resources: Resources, needed: int) -> BudgetError
 def _schedule(problem: Problem, resources: Resources, needs: Needs, row_seconds: float) -> Schedule:
     if uses_numba(problem):
         needs = needs._replace(shared=needs.shared + memory.NUMBA_BYTES)
-    distant = problem.remote or resources.driver is not None
-    # Handing over a large result has to be worth it.
-    longest = min(LONGEST_TASK_SECONDS, 10 * needs.result / RESULT_BYTES_PER_SECOND)
-    target = max(DISTANT_TASK_SECONDS if distant else TASK_SECONDS, longest)
     seconds, steps = problem.n_rows * row_seconds, -(-problem.n_rows // problem.step) or 1
-    useful = min(
-        steps,
-        math.ceil(seconds / max(SMALLEST_TASK_SECONDS, needs.result / RESULT_BYTES_PER_SECOND))
-        or 1,
-    )
+    handover = max(SMALLEST_TASK_SECONDS, needs.result / RESULT_BYTES_PER_SECOND)
+    useful = min(steps, math.ceil(seconds / handover) or 1)
+    distant = problem.remote or resources.driver is not None
     # While one task waits for the network, another can compute.
     most = resources.threads * (2 if problem.remote and not resources.driver else 1)
     for concurrency in range(most, 0, -1):
         slots = concurrency * resources.workers
-        tasks = min(
-            useful, slots * max(math.ceil(seconds / target / slots), 1 + 3 * bool(resources.driver))
-        )
+        # Short tasks leave little idle time at the end, but each has to be worth handing over.
+        shortest = min(LONGEST_TASK_SECONDS, (20 if distant else 8) * handover)
+        target = max(shortest, min(TASK_SECONDS * (1 + distant), seconds / slots / ROUNDS))
+        rounds = max(math.ceil(seconds / target / slots), 4 if resources.driver else 1)
+        tasks = min(useful, slots * rounds)
         runner, driver = memory.peaks(needs, resources, concurrency, tasks)
         if runner <= resources.budget and driver <= (resources.driver or resources).budget:
             rows = -(-problem.n_rows // tasks) or 1

@@ -16,7 +16,7 @@ from bigpca.linalg.preparation import row_sums
 from bigpca.linalg.products import SPARSE_TILE_ROWS, sparse_times
 
 # The smallest error, as a share of ‖x‖², that each method resolves.
-SINGLE_DIFFERENCE = 5e-2
+SINGLE_DIFFERENCE = 3e-2  # ‖x‖² - ‖z‖² in float32 is off by up to 2e-6 of ‖x‖²
 SINGLE_RESIDUAL = 1e-4
 DOUBLE_DIFFERENCE = 1e-4
 SINGLE_RANGE = (1e-20, 1e25)  # of variances whose squares float32 holds with room to spare

@@ -129,6 +129,7 @@ class ZarrGrid(Grid):
                     data = next(stream) if request else None
                     if data is not None:
                         decoder.decode(data, memory[at : at + size])
+                        del data  # before the next is read
                     elif self.complete:
                         raise ValueError("it is missing")
                     else:

@@ -1,28 +1,39 @@
 """The local file system."""
 
 import io
+import mmap
 import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from stat import S_ISDIR
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
-from bigpca.storage.buffers import borrowed
+import numpy as np
+
 from bigpca.storage.location import Entry, Location, Request
 
 if TYPE_CHECKING:
     from zarr.abc.store import Store
 
 ABSENT = (FileNotFoundError, NotADirectoryError)
-LONGEST_READ = 1 << 30  # one system call may stop short beyond this
+MAPPED_FROM = 1 << 20  # bytes; copying more out of the page cache costs a tenth of decoding it
 
 
 def _entry(status: os.stat_result) -> Entry:
     return Entry(status.st_size, str(status.st_mtime_ns))
+
+
+def _mapped(file: io.FileIO, start: int, size: int | None) -> memoryview:
+    """The map ends with the last reference to it."""
+    skipped = start % mmap.ALLOCATIONGRANULARITY
+    left = os.fstat(file.fileno()).st_size - start
+    length = skipped + (left if size is None else min(size, left))
+    view = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=start - skipped)
+    return memoryview(view)[skipped:]
 
 
 @dataclass(frozen=True)
@@ -82,29 +93,20 @@ class LocalLocation(Location):
 
     def stream(self, requests: Iterable[Request], ahead: int) -> Iterator[Any]:
         # Each system call hands the GIL over, which is what many threads on small files wait for.
-        prefix, buffer = os.path.join(self.path, ""), memoryview(bytearray())
-        with ExitStack() as holding:
-            for key, start, size in requests:
-                try:
-                    file = io.FileIO(prefix + key)
-                except ABSENT:
-                    yield None
-                    continue
-                with file:
+        # So a file is read before its size is asked for.
+        prefix, buffer = os.path.join(self.path, ""), np.empty(MAPPED_FROM, np.uint8).data
+
+        def read(key: str, start: int, size: int | None) -> memoryview | None:
+            try:
+                with io.FileIO(prefix + key) as file:
                     if start:
                         file.seek(start)
                     count = file.readinto(buffer[:size]) or 0
-                    if count == len(buffer) != size or count >= LONGEST_READ:  # there may be more
-                        length = os.fstat(file.fileno()).st_size if size is None else size
-                        holding.close()
-                        buffer = holding.enter_context(
-                            borrowed((length * 33 // 32 + 64,), "u1")
-                        ).data
-                        file.seek(start)
-                        count = 0
-                        while count < length and (more := file.readinto(buffer[count:length])):
-                            count += more
-                yield buffer[:count]
+                    return buffer[:count] if count < MAPPED_FROM else _mapped(file, start, size)
+            except ABSENT:
+                return None
+
+        return (read(*request) for request in requests)
 
     def open(self) -> BinaryIO:
         return open(self.path, "rb")
