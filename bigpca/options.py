@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 from bigpca.errors import InputError
@@ -209,6 +210,10 @@ class Options:
 
     def settings(self) -> dict[str, Any]:
         """What a model keeps, as JSON. Weights given as values are only noted, as True."""
+        return dict(self._settings)
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
         return {name: _plain(getattr(self, name)) for name in KEPT}
 
     def inheriting(self, settings: Mapping[str, Any], names: tuple[str, ...]) -> "Options":

@@ -23,22 +23,25 @@ def resident_bytes() -> int:
     return int(psutil.Process().memory_info().rss)
 
 
-def _cgroup_limits() -> Iterator[int]:
-    """Containers and Slurm set these, on this process's group or any above it."""
+@functools.cache
+def _cgroup_limit() -> float:
+    """Containers and Slurm set one, on this process's group or any above it."""
+    limits = [float("inf")]
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             group = PurePosixPath(line.split(":", 2)[2].lstrip("/"))
             for folder in (group, *group.parents):
                 for controller, name in CGROUP_FILES:
                     with suppress(OSError, ValueError):
-                        yield int(Path("/sys/fs/cgroup", controller, folder, name).read_text())
+                        file = Path("/sys/fs/cgroup", controller, folder, name)
+                        limits.append(int(file.read_text()))
+    return min(limits)
 
 
 def free_bytes() -> int:
     import psutil
 
-    limits = [limit - resident_bytes() for limit in _cgroup_limits()]
-    return min([int(psutil.virtual_memory().available), *limits])
+    return int(min(psutil.virtual_memory().available, _cgroup_limit() - resident_bytes()))
 
 
 def core_count() -> int:

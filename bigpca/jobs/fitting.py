@@ -13,13 +13,13 @@ from bigpca.errors import BudgetError, InputError
 from bigpca.jobs import inputs, routes
 from bigpca.jobs.job import Job
 from bigpca.linalg.arithmetic import Arithmetic, float_type
-from bigpca.linalg.eigen import Scaling
+from bigpca.linalg.eigen import Covariance
 from bigpca.linalg.limits import Limits, PendingLimits, measure_tails
 from bigpca.linalg.model import Model
-from bigpca.linalg.moments import Moments
 from bigpca.linalg.preparation import BadValue, Preparation
 from bigpca.linalg.probe import probe_rows
 from bigpca.linalg.projection import single_suffices
+from bigpca.linalg.sample import Sample
 from bigpca.linalg.spectrum import EVERY_COMPONENT, Eigenpairs, Goal, signed
 from bigpca.sources.dataset import Dataset
 from bigpca.sources.features import Features
@@ -98,25 +98,34 @@ def plan_fit(
 
 def build_model(
     pairs: Eigenpairs,
-    moments: Moments,
-    scaled: Scaling,
+    covariance: Covariance,
+    ddof: float,
     dtype: np.dtype,
     whiten: bool,
     previous: Model | None = None,
 ) -> Model:
-    covariance = scaled.covariance(moments)
     return Model(
         covariance.space,
         signed(pairs.vectors, previous.components if previous else None),
         pairs.values,
         pairs.total,
         covariance.deviation(),
-        moments.count,
-        moments.weight,
-        scaled.ddof,
+        covariance.moments.count,
+        covariance.moments.weight,
+        ddof,
         float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0,
         whiten,
     )
+
+
+def pending_limits(
+    model: Model, sample: Sample | None, alpha: float, arithmetic: Arithmetic
+) -> PendingLimits:
+    def limits() -> Limits:
+        tails = measure_tails(model, sample, alpha, model.weight, arithmetic) if sample else None
+        return Limits.of(model, alpha, tails, "sample")
+
+    return PendingLimits(limits)
 
 
 def named_rows(dataset: Dataset) -> tuple[Rows, ...]:
@@ -273,20 +282,18 @@ def fit_dataset(
     solution, cleaning = _solution(job, rows, Cleaning(*chosen))
     features, moments, sample = cleaning.features, solution.moments, solution.sample
     dataset = dataset.with_lengths(dict(solution.tally.lengths))
-    scaled = scaling(settings, cleaning.weights)
-    model = build_model(solution.pairs, moments, scaled, dataset.schema.dtype, options.whiten)
-
-    arithmetic, alpha = projection_arithmetic(job, dataset, model), options.alpha
-
-    def limits() -> Limits:
-        tails = measure_tails(model, sample, alpha, model.weight, arithmetic) if sample else None
-        return Limits.of(model, alpha, tails, "sample")
-
+    covariance = scaling(settings, cleaning.weights).covariance(moments)
+    model = build_model(
+        solution.pairs, covariance, options.ddof, dataset.schema.dtype, options.whiten
+    )
+    limits = pending_limits(
+        model, sample, options.alpha, projection_arithmetic(job, dataset, model)
+    )
     segment = Segment(
         named_rows(dataset), moments if moments.scatter.ndim == 2 else None, not dataset.is_stored
     )
     fitted = Fitted(
-        *(model, features, PendingLimits(limits), settings, plan.route.solver, cleaning.weights),
+        *(model, features, limits, settings, plan.route.solver, cleaning.weights),
         fill=moments.mean if options.missing == "mean" else None,
         ledger=Ledger((segment,), seen_sources(dataset, stamps, solution.tally)),
     )

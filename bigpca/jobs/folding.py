@@ -112,7 +112,9 @@ def solve_stored(
 
 def new_model(old: Fitted, pairs: Eigenpairs, moments: Moments, keep_signs: bool = True) -> Model:
     dtype, previous = old.features.schema.dtype, old.model if keep_signs else None
-    return fitting.build_model(pairs, moments, old.scaling, dtype, old.model.whiten, previous)
+    return fitting.build_model(
+        pairs, old.scaling.covariance(moments), old.model.ddof, dtype, old.model.whiten, previous
+    )
 
 
 def measured_tails(

@@ -16,23 +16,55 @@ from bigpca.jobs.changes import joined
 from bigpca.jobs.job import SMALL_VALUES, Job
 from bigpca.jobs.summary import Summary
 from bigpca.jobs.update import inherit
-from bigpca.linalg.arithmetic import float_type
+from bigpca.linalg.arithmetic import Arithmetic, float_type
 from bigpca.linalg.limits import PendingLimits
 from bigpca.linalg.model import Reconstruction
 from bigpca.linalg.preparation import BadValue, Preparation
 from bigpca.linalg.projection import Projector
+from bigpca.linalg.sample import Sample, row_keys
+from bigpca.linalg.scatter import DenseScatter
+from bigpca.linalg.spectrum import Goal
 from bigpca.options import Options
 from bigpca.sources.dataset import Dataset
 from bigpca.sources.features import Features
+from bigpca.sources.schema import Schema
 from bigpca.sources.source import Selection
 from bigpca.store.layout import ResultWriter
-from bigpca.store.record import Fitted, Ledger, Segment
+from bigpca.store.record import Fitted, Ledger, Segment, scaling
 
 LAZY_BLOCK_BYTES = 64 << 20
+DIRECT_VALUES = 1 << 20
+DIRECT_WIDTH = 256
+DIRECT_OPTIONS = frozenset(("n_components", "standardize", "no_center", "whiten", "ddof", "alpha"))
+
+
+def _fit_directly(rows: np.ndarray, options: Options) -> Fitted | None:
+    """A small, clean matrix needs no plan and no pass. None leaves it to the general route."""
+    (n, width), settings = rows.shape, options.settings()
+    if not (options.n_components <= width < n and n > options.ddof and width <= DIRECT_WIDTH):
+        return None
+    sums, scaled = DenseScatter(width, Arithmetic()), scaling(settings, None)
+    sums.add(rows)
+    moments = sums.moments()
+    if moments is None or not np.isfinite(moments.scatter.trace()):
+        return None
+    covariance = scaled.covariance(moments)
+    pairs = covariance.solve(Goal(options.n_components, width))
+    if covariance.shortfall(pairs, fitting.tolerance(rows.dtype)) is not None:
+        return None
+    model = fitting.build_model(pairs, covariance, options.ddof, rows.dtype, options.whiten)
+    sample = Sample.empty(planner.SAMPLE_ROWS, n).add(row_keys(0, n), rows, None, np.asarray)
+    limits = fitting.pending_limits(model, sample, options.alpha, Arithmetic())
+    features = Features(Schema.plain(rows.dtype, width), np.ones(width, bool), None, width, "")
+    ledger = Ledger((Segment((), moments, lost=True),), {})
+    return Fitted(model, features, limits, settings, "scatter", ledger=ledger)
 
 
 def fit(data: Any, options: Options, growing: bool = False) -> Fitted:
     """A `growing` model keeps float64 moments, and may begin with fewer rows than components."""
+    small = type(data) is np.ndarray and data.ndim == 2 and data.size < DIRECT_VALUES
+    if small and options.given <= DIRECT_OPTIONS and (fitted := _fit_directly(data, options)):
+        return fitted
     with Job("fit", replace(options, solver="scatter") if growing else options) as job:
         job.allows_few_rows = growing
         dataset = inputs.open_input(job, data)
@@ -196,7 +228,8 @@ class Applier:
         dataset = Dataset.open(scores, Selection(storage_options=options.storage_option or {}))
         if dataset.schema.n_features != model.n_components:
             raise InputError(
-                f"the scores have {dataset.schema.n_features} columns, for {model.n_components} components."
+                f"the scores have {dataset.schema.n_features} columns, "
+                f"for {model.n_components} components."
             )
         dtype = float_type(dataset.schema.dtype)
         function = Expanded(Reconstruction(model, dtype), features)

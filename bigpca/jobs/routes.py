@@ -190,7 +190,12 @@ def by_gram(rows: Rows, scaling: Scaling) -> Solution:
     held = min(rows.route.sample_rows, tally.rows) * rows.problem.sample_row_bytes
     route = Route("scatter", "", -(-held // problem.sample_row_bytes))
     turned = replace(
-        rows, dataset=panels, preparation=AS_STORED, problem=problem, route=route, is_input=False
+        rows,
+        dataset=panels,
+        preparation=replace(AS_STORED, checked=True),
+        problem=problem,
+        route=route,
+        is_input=False,
     )
     uncentred = Scaling(center=False, fixed_divisor=covariance.divisor)
     count = probe_rows(rows.goal(covariance.moments))
@@ -216,9 +221,9 @@ def by_gram(rows: Rows, scaling: Scaling) -> Solution:
 
 def by_krylov(rows: Rows, scaling: Scaling) -> Solution:
     tally, covariance, sample = _first_pass(rows, scaling)
-    variances = covariance.diagonal() * covariance.space.scale**2
+    variances = covariance.diagonal * covariance.space.scale**2
     single = rows.allows_single and all(
-        map(fits_single, (variances.max(), covariance.diagonal().sum()))
+        map(fits_single, (variances.max(), covariance.diagonal.sum()))
     )
     single = single and fits_single(covariance.space.scale.min() ** 2)
     pairs = _iterate(rows.counted(tally), covariance, single)
@@ -229,7 +234,7 @@ def _iterate(rows: Rows, covariance: Covariance, single: bool) -> Eigenpairs:
     job, problem, entries = rows.job, rows.problem, rows.job.scanner.journal.entries
     name, deviation = f"{rows.name}: Krylov", covariance.deviation()
     if name not in entries:
-        goal, total = rows.goal(covariance.moments), float(covariance.diagonal().sum())
+        goal, total = rows.goal(covariance.moments), float(covariance.diagonal.sum())
         state = Krylov.start(goal, problem.width, total, rows.tolerance, rows.route.basis)
         entries[name] = replace(state, needs_double=not single)
     while entries[name].result is None:

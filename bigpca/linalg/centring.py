@@ -38,7 +38,8 @@ class Space:
     def analysed(self, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """A float64 copy of dense rows, in this space."""
         out = self._shift.subtract(rows, np.empty_like(rows, np.float64) if out is None else out)
-        out -= self.residue
+        if rows.itemsize > 4:  # it lies far below the last digit of anything narrower
+            out -= self.residue
         if self.is_scaled:
             out /= self.scale
         return out

@@ -1,6 +1,7 @@
 """From moments to eigenpairs, with a bound on their error."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -64,18 +65,19 @@ class Covariance:
     space: Space
     divisor: float
 
-    @property
+    @cached_property
     def _gap(self) -> np.ndarray:
         moments, space = self.moments, self.space
         return (moments.origin - space.mean) + moments.offset - space.residue
 
+    @cached_property
     def diagonal(self) -> np.ndarray:
         squares = self.moments.diagonal + self.moments.weight * self._gap**2
         return squares / self.space.scale**2 / self.divisor
 
     def deviation(self) -> np.ndarray:
         """The root of the diagonal, in the input's units."""
-        return np.sqrt(self.diagonal()) * self.space.scale
+        return np.sqrt(self.diagonal) * self.space.scale
 
     def matrix(self) -> np.ndarray:
         matrix = self.moments.scatter / self.divisor
@@ -97,7 +99,7 @@ class Covariance:
         rounding = 1.5 * np.abs(moments.bias) + SAFETY * moments.noise
         rounding /= self.space.scale**2 * self.divisor
         squares = pairs.vectors**2
-        shared = squares @ np.minimum(rounding / self.diagonal().clip(1e-300), 1)
+        shared = squares @ np.minimum(rounding / self.diagonal.clip(1e-300), 1)
         return squares @ rounding + shared * values + EPSILON * pairs.values[0]
 
     def shortfall(self, pairs: Eigenpairs, tolerance: float) -> int | None:
@@ -129,7 +131,7 @@ class Covariance:
     def solve(self, goal: Goal, may_decompose: bool = True) -> Eigenpairs:
         """The leading eigenpairs. A full decomposition takes four more d×d matrices."""
         matrix = self.matrix()
-        total, width = float(self.diagonal().sum()), len(matrix)
+        total, width = float(self.diagonal.sum()), len(matrix)
         if width >= ITERATIVE_FROM or not may_decompose:
             # Iterating pays while it has multiplied fewer vectors than this.
             budget = width * 3 // 4 if may_decompose else 1000 * width

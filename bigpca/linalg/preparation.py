@@ -122,6 +122,7 @@ class Preparation:
     blank: np.ndarray | None = None  # columns of the input that must be NaN in every row
     missing: str = "error"
     fill: np.ndarray | None = None  # for `mean`; until it is known, a gap is an error
+    checked: bool = False  # the rows are known to have no gaps
 
     def select(self, rows: Any) -> Any:
         """Steps and columns alone, with the gaps left in."""
@@ -148,7 +149,7 @@ class Preparation:
         if self.blank is not None:
             self._check_blank(rows)
         rows = self.select(rows)
-        if _all_finite(rows.data if is_sparse(rows) else rows):
+        if self.checked or _all_finite(rows.data if is_sparse(rows) else rows):
             return Prepared(rows, None)
         return self._handle_gaps(rows)
 

@@ -28,7 +28,7 @@ def single_is_promising(
     if not (len(spreads) and fits_single(spreads.min()) and fits_single(spreads.max())):
         return False
     space = scaling.space(moments)
-    diagonal = Covariance(moments, space, 1).diagonal()
+    diagonal = Covariance(moments, space, 1).diagonal
     analysed = space.analysed(rows)
     smaller = analysed.T @ analysed if rows.shape[1] < len(rows) else analysed @ analysed.T
     values = np.linalg.eigvalsh(smaller)[::-1]

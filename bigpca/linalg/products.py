@@ -15,17 +15,20 @@ def sparse_times(tile: Any, matrix: np.ndarray, arithmetic: Arithmetic) -> np.nd
         return tile.astype(matrix.dtype, copy=False) @ matrix
     from bigpca.linalg import sparse_kernels as kernels
 
-    return kernels.times(*kernels.arrays(tile, matrix.dtype), matrix)
+    out = np.zeros((tile.shape[0], matrix.shape[1]), matrix.dtype)
+    kernels.add_times(*kernels.arrays(tile, matrix.dtype), matrix, out)
+    return out
 
 
-def sparse_transposed_times(tile: Any, matrix: np.ndarray, arithmetic: Arithmetic) -> np.ndarray:
+def add_sparse_transposed_times(
+    tile: Any, matrix: np.ndarray, out: np.ndarray, arithmetic: Arithmetic
+) -> None:
     if not arithmetic.compiled:
-        return tile.astype(matrix.dtype, copy=False).T @ matrix
+        out += tile.astype(matrix.dtype, copy=False).T @ matrix
+        return
     from bigpca.linalg import sparse_kernels as kernels
 
-    out = np.zeros((tile.shape[1], matrix.shape[1]), matrix.dtype)
     kernels.add_transposed_times(*kernels.arrays(tile, matrix.dtype), matrix, out)
-    return out
 
 
 def offset_part(space: Space, deviation: np.ndarray) -> np.ndarray:
@@ -61,7 +64,8 @@ class ScatterProduct:
         self._rest_scores = xp.asarray(self._rest @ self._exact_vectors, arithmetic.dtype)
         self._vectors = xp.ascontiguousarray(xp.asarray(self._exact_vectors, arithmetic.dtype))
         self._total = xp.zeros(self._vectors.shape)
-        self._product = None if sparse else xp.empty_like(self._vectors)
+        self._product = xp.zeros_like(self._vectors)
+        self._pending = 0  # sparse rows in `_product`, which joins the float64 total now and then
         self._score_sums = xp.zeros(self._vectors.shape[1])
         del self._exact_vectors
 
@@ -85,13 +89,22 @@ class ScatterProduct:
             scores *= self._xp.asarray(weights[:, None])
         self._score_sums += scores.sum(axis=0, dtype=np.float64)
         if is_sparse(tile):
-            self._total += sparse_transposed_times(tile, scores, self._arithmetic)
+            add_sparse_transposed_times(tile, scores, self._product, self._arithmetic)
+            self._pending += len(scores)
+            if self._pending >= SPARSE_TILE_ROWS:
+                self._flush()
         else:
             self._total += self._xp.matmul(tile.T, scores, out=self._product)
+
+    def _flush(self) -> None:
+        self._total += self._product
+        self._product[...], self._pending = 0, 0
 
     def total(self) -> np.ndarray | None:
         if self._vectors is None:
             return None
+        if self._pending:
+            self._flush()
         total = to_host(self._total)
         total -= np.outer(self._rest, to_host(self._score_sums))
         total /= self._space.scale[:, None]

@@ -1,6 +1,7 @@
 """A bounded, evenly spread sample of rows, which sets the control limits."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +25,8 @@ class Piece:
     weights: np.ndarray | None
 
     def below(self, bound: int) -> "Piece":
+        if bound == ALL:
+            return Piece(self.keys, self.rows.copy(), copy(self.weights))
         chosen = np.flatnonzero(self.keys <= np.uint64(bound))
         weights = None if self.weights is None else self.weights[chosen]
         return Piece(self.keys[chosen], self.rows[chosen], weights)

@@ -184,7 +184,7 @@ class Variances(Accumulator):
 class SparseScatter(Accumulator):
     """Columns that are mostly stored go through BLAS, centred; the rest stay sparse."""
 
-    HEAVY_SHARE = 0.2  # above it, dense arithmetic is the faster
+    HEAVY_SHARE = 0.4  # above it, dense arithmetic is the faster
     TILE_ROWS = 2048
 
     def _begin(self, rows: Any) -> None:
@@ -194,31 +194,32 @@ class SparseScatter(Accumulator):
         self._slots[self._heavy] = np.arange(len(self._heavy))
         self.origin = np.zeros(self.width)
         self.origin[self._heavy] = rough_mean(some_rows(rows))[self._heavy]
-        self._sums = np.zeros(self.width)
         self._light_light = np.zeros((self.width, self.width))  # the upper triangle
-        self._light_heavy = np.zeros((self.width, len(self._heavy)))
-        self._heavy_heavy = np.zeros((len(self._heavy),) * 2)
+        self._light_heavy = np.zeros((self.width, len(self._heavy) + 1))
+        self._heavy_heavy = np.zeros((len(self._heavy) + 1,) * 2)
 
     def _add(self, rows: Any, weights: np.ndarray | None) -> None:
         from bigpca.linalg import sparse_kernels as kernels
 
         for place, tile in tiles(rows, self.TILE_ROWS):
             roots = np.ones(tile.shape[0]) if weights is None else np.sqrt(weights[place])
-            dense = np.empty((len(roots), len(self._heavy)))
+            dense = np.empty((len(roots), len(self._heavy) + 1))
+            dense[:, -1] = roots  # its products are the sums
             stored = kernels.arrays(tile, np.float64)
             light = kernels.split(*stored, roots, self._slots, self.origin[self._heavy], dense)
-            kernels.scatter(*light, roots, dense, self._sums, self._light_light, self._light_heavy)
-            self._heavy_heavy += dense.T @ dense
-            self._sums[self._heavy] += roots @ dense
+            kernels.add_scatter(*light, self._light_light)
+            kernels.add_transposed_times(*light, dense, self._light_heavy)
+            self._heavy_heavy += np.dot(dense.T, dense)
 
     def _totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         from bigpca.linalg.sparse_kernels import mirror
 
         products, heavy = self._light_light, self._heavy
         mirror(products)
-        self._light_heavy[heavy] = self._heavy_heavy
-        products[:, heavy], products[heavy] = self._light_heavy, self._light_heavy.T
-        return self._sums, products, np.zeros(self.width), np.zeros(self.width)
+        self._light_heavy[heavy] = self._heavy_heavy[:-1]
+        cross, sums = self._light_heavy[:, :-1], self._light_heavy[:, -1]
+        products[:, heavy], products[heavy] = cross, cross.T
+        return sums, products, np.zeros(self.width), np.zeros(self.width)
 
 
 def some_rows(rows: Any) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Reading a 1-d grid in lengths that ignore its chunks."""
 
 import itertools
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -23,13 +24,30 @@ def cursor_bytes(grid: Grid) -> int:
     return grid.read_bytes(min(_piece(grid), grid.shape[0]) * _item_bytes(grid))
 
 
+_last_text: WeakKeyDictionary[Grid, tuple[int, np.ndarray]] = WeakKeyDictionary()
+
+
+def _text(grid: Grid, piece: int, start: int, stop: int) -> np.ndarray:
+    """Decoding text holds the GIL, and one chunk of labels serves many tasks in a row."""
+    top, values = _last_text.get(grid, (-1, np.empty(0)))
+    if top != start - start % piece:
+        top = start - start % piece
+        [values] = grid.regions([(slice(top, min(top + piece, grid.shape[0])),)])
+        _last_text[grid] = top, values
+    return values[start - top : stop - top]
+
+
 class Cursor:
     """Hands out the values from `start` to `stop` in turn. Each chunk is decoded once."""
 
     def __init__(self, grid: Grid, start: int, stop: int) -> None:
         piece = _piece(grid)
         edges = [start, *range(start - start % piece + piece, stop, piece), stop]
-        self._pieces = grid.regions([(slice(*pair),) for pair in itertools.pairwise(edges)])
+        spans = list(itertools.pairwise(edges))
+        if grid.dtype.kind in "biuf":
+            self._pieces = grid.regions([(slice(*span),) for span in spans])
+        else:
+            self._pieces = (_text(grid, piece, *span) for span in spans)
         self._dtype = grid.dtype
         self._held = np.empty(0, grid.dtype)
 

@@ -138,7 +138,7 @@ class Dataset:
             yield Block(values, weights, block.labels)
 
     def partitions(self, rows: int, multiple: int = 1) -> list[Partition]:
-        """Partitions of about this many rows, cut at a multiple of `multiple` where that is free."""
+        """Partitions of about this many rows, cut at multiples of `multiple` if that is free."""
         pieces = [piece for span in self.spans for piece in self._cut(span, rows, multiple)]
         if self.is_deferred:
             rows = min(rows, GROUPED_BYTES // self.schema.row_bytes)

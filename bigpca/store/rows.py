@@ -92,8 +92,8 @@ class _Column:
                 self.buffer[self.filled : self.filled + len(rows)] = rows
         except FloatingPointError:
             raise InputError(
-                f"{self.name} reach {np.nanmax(np.abs(rows)):.3g}, which {self.buffer.dtype} cannot "
-                "hold.\nChoose a wider --dtype."
+                f"{self.name} reach {np.nanmax(np.abs(rows)):.3g}, which {self.buffer.dtype} "
+                "cannot hold.\nChoose a wider --dtype."
             ) from None
         self.filled += len(rows)
 
