@@ -32,6 +32,7 @@ GRID = {
     "steep": lambda t: (with_spectrum(300, 140, np.logspace(0, -16, 33), dtype=t), 25),
     "huge": lambda t: (signal(300, 80, dtype=t) * t(1e25), 4),
     "tiny": lambda t: (signal(300, 80, dtype=t) * t(1e-25), 4),
+    "cut in the signal": lambda t: (signal(480, 150, dtype=t), 4),
     "sparse": lambda t: (counts(400, 200, t), 5),
 }
 

@@ -214,9 +214,9 @@ class ScoreFold(RowsFold):
         scores, errors, t2 = self.projector.project(batch.rows)
         weights = batch.weights
         weight = len(errors) if weights is None else weights.sum()
-        total = float(errors.sum() if weights is None else np.dot(weights, errors))
+        total = float(errors.sum(dtype=np.float64) if weights is None else np.dot(weights, errors))
         with np.errstate(over="ignore"):
-            errors, t2 = errors.astype(self.error_dtype), t2.astype(self.error_dtype)
+            errors, t2 = (values.astype(self.error_dtype, copy=False) for values in (errors, t2))
         arrays = {"scores": scores, "reconstruction_error": errors, "t2": t2}
         arrays = {name: spread(values, batch.kept) for name, values in arrays.items()}
         flagged = 0

@@ -51,6 +51,11 @@ def _call(item: Any, sources: Sequence[int], task: Any, values: Sequence[Any], *
     return task(item, dict(zip(sources, values, strict=True)))
 
 
+def _oldest_first(graph: Any, state: dict[str, Any]) -> None:
+    """dask takes the newest ready task, which would starve the one that the merges wait for."""
+    state["ready"].sort(key=lambda key: -key[1])
+
+
 class Runner(Protocol):
     resources: Resources
 
@@ -87,6 +92,7 @@ class ThreadRunner:
         self, work: Work, consume: Callable[[int, Any], None], tick: Callable[[int], None]
     ) -> None:
         import dask.threaded
+        from dask.callbacks import Callback
 
         stopping, consuming = threading.Event(), threading.Lock()
 
@@ -117,10 +123,15 @@ class ThreadRunner:
             graph[f"{name}-merge", number] = (hand_over, (name, number), *before)
             if number >= ahead and not work.needs(work.items[number]):
                 graph[name, number] += ((f"{name}-merge", number - ahead),)  # bounds the backlog
+        callbacks = list(Callback.active)
+        if not work.needs(work.items[0]):
+            callbacks.append((None, _oldest_first, None, lambda *a: _oldest_first(*a[2:4]), None))
         pool = ThreadPoolExecutor(threads, "bigpca", initializer=recycle_buffers)
         try:
             with host.blas_threads(max(1, self.resources.threads // threads)):
-                dask.threaded.get(graph, (f"{name}-merge", count - 1), pool=pool)
+                dask.threaded.get(
+                    graph, (f"{name}-merge", count - 1), pool=pool, callbacks=callbacks
+                )
         finally:
             stopping.set()
             closing = threading.Thread(target=pool.shutdown, daemon=True)

@@ -167,13 +167,14 @@ class Krylov:
         # An eigenvalue is off by at most r, and by r² over its distance to what the block lacks.
         gaps = (kept - edge).clip(0)
         targets = np.minimum(self.tolerance * top / 2, np.maximum(allowed, np.sqrt(allowed * gaps)))
-        # A vector that leans by r/gap moves a row's error by about that times σ_kept·σ_discarded.
+        # A vector that leans by r/gap moves a row's error by about that times σ_kept·σ_discarded,
+        # and by much more in the rows with the largest scores and the smallest errors.
         discarded = self.total - self.locked_values.sum() - values[:count].sum()
         if discarded > SMALLEST_ROW_ERROR * self.total and not self.in_memory:
             lean = (
                 row_tolerance(self.tolerance)
                 * discarded
-                / (8 * np.sqrt(kept * max(edge, PROMISED * top)))
+                / (64 * np.sqrt(kept * max(edge, PROMISED * top)))
             )
             targets = np.minimum(targets, lean * np.maximum(gaps, kept / 100))
         return targets.clip(64 * EPSILON * np.sqrt(top * values[0]))

@@ -78,7 +78,7 @@ class Model:
         variances = self.variance[self.inverse_variance > 0]
         left = self.components.shape[1] - self.n_components
         noise = self.noise_variance
-        distance = t2 + errors / noise if noise else t2
+        distance = t2.astype(float) + (errors.astype(float) / noise if noise else 0)
         volume = np.log(2 * np.pi * variances).sum()
         return -(distance + volume + (left * np.log(2 * np.pi * noise) if noise else 0)) / 2
 

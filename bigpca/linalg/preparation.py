@@ -98,6 +98,8 @@ def _divide_rows(rows: Any, divisors: np.ndarray) -> None:
 def _all_finite(values: np.ndarray) -> bool:
     if values.dtype.kind != "f":
         return True
+    if values.itemsize == 2:  # numpy's float16 loops are slow; all exponent bits set is not finite
+        return not values.size or bool((values.view(np.uint16) << 1).max() < 0xF800)
     if values.flags.forc and values.itemsize in (4, 8):
         flat = values.ravel("K")
         with np.errstate(all="ignore"):

@@ -74,7 +74,7 @@ class Projector:
         self._by_difference = usual > 4 * self._cancels * model.total_variance
 
     def project(self, rows: Any, with_errors: bool = True) -> Projection:
-        """In the working precision for dense rows, except that errors and T² are float64."""
+        """In the working precision, or in float64 where that was needed."""
         count, k = rows.shape[0], self.model.n_components
         with np.errstate(over="ignore", invalid="ignore", under="ignore"):
             if is_sparse(rows):
@@ -95,7 +95,8 @@ class Projector:
         order = "F" if rows.strides[0] < rows.strides[1] else "C"
         buffer, spare = (xp.empty((height, width), dtype, order) for _ in range(2))
         scores = xp.empty((count, self.model.n_components), dtype)
-        errors, by_difference = xp.zeros(count, dtype), with_errors and self._by_difference
+        errors, kept, t2 = xp.zeros((3, count), dtype)
+        by_difference = with_errors and self._by_difference
         for place, tile in tiles(rows, height):
             tile = self._analysed(tile, buffer[: len(tile)])
             xp.matmul(tile, self._components.T, out=scores[place])
@@ -104,18 +105,20 @@ class Projector:
             if with_errors:
                 _squared_norms(tile, xp, errors[place])
         buffer = spare = tile = None  # doing rows again takes buffers of its own
-        kept, t2 = to_host(self._score_weights @ xp.square(scores).T).astype(float)
-        out = Projection(to_host(scores), to_host(errors).astype(float), t2)
-        if by_difference:
-            out.errors[:] -= kept
+        squares = xp.square(scores)
+        xp.dot(squares, self._score_weights[1], out=t2)
+        resolved = t2 < np.inf
         if with_errors:
-            share = self._cancels if by_difference else SINGLE_RESIDUAL * self.arithmetic.single
-            least = self._floor + share * kept
-            resolved = (out.errors >= least) & (out.errors + out.t2 < np.inf)
-        else:
-            resolved = out.t2 < np.inf
+            xp.dot(squares, self._score_weights[0], out=kept)
+            if by_difference:
+                errors -= kept
+            kept *= self._cancels if by_difference else SINGLE_RESIDUAL * self.arithmetic.single
+            kept += self._floor
+            resolved &= (errors >= kept) & (errors < np.inf)
+        out = Projection(to_host(scores), to_host(errors), to_host(t2))
         if not resolved.all():
-            self._redo(rows, np.flatnonzero(~resolved), out)
+            out = Projection(out.scores, out.errors.astype(float), out.t2.astype(float))
+            self._redo(rows, np.flatnonzero(~to_host(resolved)), out)
         return out
 
     def _analysed(self, tile: np.ndarray, out: Any) -> Any:

@@ -184,7 +184,7 @@ class Variances(Accumulator):
 class SparseScatter(Accumulator):
     """Columns that are mostly stored go through BLAS, centred; the rest stay sparse."""
 
-    HEAVY_SHARE = 0.4  # above it, dense arithmetic is the faster
+    HEAVY_SHARE = 0.3  # above it, dense arithmetic is the faster
     TILE_ROWS = 2048
 
     def _begin(self, rows: Any) -> None:

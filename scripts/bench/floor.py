@@ -80,11 +80,9 @@ def _read_parquet(job: Job) -> None:
 
 
 def _read_csv(job: Job) -> None:
-    import duckdb
+    import pyarrow.csv
 
-    with duckdb.connect(config={"threads": job.threads}) as connection:
-        for _ in connection.read_csv(str(job.input)).to_arrow_reader(2**16):
-            pass
+    pyarrow.csv.read_csv(job.input)
 
 
 READERS = {"zarr": _decode_chunks, "parquet": _read_parquet, "csv": _read_csv}

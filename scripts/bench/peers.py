@@ -108,6 +108,21 @@ def out_of_core(fit: str, job: Job, **settings: int) -> Outcome:
     return Outcome(model[2], note=", ".join(f"{name} {value}" for name, value in settings.items()))
 
 
+def scanpy_as_documented(job: Job) -> Outcome:
+    """What a user gets from scanpy's and dask's manuals, with none of the tuning here."""
+    import anndata
+    import scanpy
+
+    x = da.from_zarr(job.input, chunks=open_rows(job).chunksize)
+    data = anndata.AnnData(x)
+    scanpy.pp.pca(data, job.workload.k, svd_solver="covariance_eigh")
+    scores = data.obsm["X_pca"]
+    residuals = x - x.mean(axis=0).compute() - scores @ data.varm["PCs"].T
+    outputs = {"scores": scores, "reconstruction_error": (residuals**2).sum(axis=1)}
+    dask.compute(*(y.to_zarr(job.output / name, compute=False) for name, y in outputs.items()))
+    return Outcome(data.uns["pca"]["variance"].astype("float64") * len(x) / (len(x) - 1))
+
+
 def sklearn_in_ram(job: Job) -> Outcome:
     from sklearn.decomposition import PCA
 

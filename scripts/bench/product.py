@@ -14,6 +14,10 @@ import psutil
 import zarr
 
 import bigpca
+from bigpca.engine.feed import Feed
+from bigpca.engine.scanner import AS_STORED, work_of
+from bigpca.sources.dataset import Dataset
+from bigpca.sources.source import Selection
 
 from .workloads import Job, Outcome
 
@@ -50,8 +54,12 @@ def plan_10tb(job: Job) -> Outcome:
     rows = array.shape[0] if job.workload == job.workload.tiny() else 10**13 // array.shape[1] // 4
     chunks = (job.workload.rows_in(2**25), array.shape[1])
     zarr.create_array(job.output, shape=(rows, array.shape[1]), chunks=chunks, dtype="float32")
-    bigpca.plan(str(job.output), n_components=job.workload.k, threads=100, memory="100GB")
-    return Outcome()
+    plan = bigpca.plan(str(job.output), n_components=job.workload.k, threads=100, memory="100GB")
+    # Every task of both passes, although a cluster is only ever sent a few for each thread.
+    dataset = Dataset.open(str(job.output), Selection())
+    feed, partitions = Feed(dataset, AS_STORED, ()), dataset.partitions(rows // plan["tasks"] + 1)
+    graph = work_of(feed, partitions, 1).graph("pass", feed)
+    return Outcome(note=f"{len(graph):,} tasks")
 
 
 def update(job: Job) -> Outcome:

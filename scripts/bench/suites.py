@@ -36,7 +36,8 @@ def dense() -> Iterator[Case]:
     peers = [SCANPY, peer("sklearnex", "sklearnex", "sklearnex"), peer("dask-cov", "dask_cov")]
     names = tuple(each.name for each in peers)
     in_ram = Contender("sklearn-ram", "peers:sklearn_in_ram", needs=("sklearn",))
-    contenders = [BIGPCA, FLOOR, *peers, in_ram]
+    untuned = Contender("scanpy-untuned", "peers:scanpy_as_documented", needs=("scanpy",))
+    contenders = [BIGPCA, FLOOR, *peers, untuned, in_ram]
     targets: list[Target] = [Faster(names, 2), Within("floor", 1.25)]
     only_tall = [
         ours("bigpca-500MB", memory=500e6),
@@ -85,8 +86,7 @@ def formats() -> Iterator[Case]:
     parquet = Workload("parquet", 2_000_000, 64, k=8, kind="parquet")
     yield Case(parquet, [BIGPCA, FLOOR], [Within("floor", 1.3)])
     csv = Workload("csv", 1_000_000, 64, k=8, kind="csv", dtype="float64")
-    both = [replace(each, needs=("duckdb",)) for each in (BIGPCA, FLOOR)]
-    yield Case(csv, both, [Within("floor", 1.3)])
+    yield Case(csv, [BIGPCA, FLOOR], [Within("floor", 1.3)])
 
 
 def wide() -> Iterator[Case]:
