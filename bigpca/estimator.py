@@ -228,7 +228,8 @@ def load(path: str | os.PathLike[str], **options: Any) -> PCA:
     fitted = objects.load(path, Options.of(options))
     settings = {name: value for name, value in fitted.settings.items() if name in PARAMETERS}
     settings = {name: None if value == [] else value for name, value in settings.items()}
-    settings["sample_weights"] = None
+    if settings["sample_weights"] is True:  # values, which belonged to other rows
+        settings["sample_weights"] = None
     if settings["feature_weights"] is True and fitted.feature_weights is not None:
         settings["feature_weights"] = fitted.features.expand(fitted.feature_weights, 0)
     if settings["n_components"] >= 1:

@@ -33,6 +33,7 @@ def main(words: list[str]) -> int:
     if words[:1] == ["test"]:
         install("[test]")
         pytest = [str(PYTHON), "-m", "pytest", "-q", "--numprocesses=auto", "--maxprocesses=4"]
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the tests already fill the cores
         return subprocess.call([*pytest, "--dist=worksteal", *words[1:]], cwd=ROOT)
     install("")
     return subprocess.call([str(PYTHON), "-m", "bigpca", *words])

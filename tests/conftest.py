@@ -38,6 +38,11 @@ def out(tmp_path):
 
 
 @pytest.fixture
+def model(tmp_path):
+    return str(tmp_path / "model.zarr")
+
+
+@pytest.fixture
 def small_tasks(monkeypatch):
     """Cuts even a small job into many tasks, as a large one is."""
     from bigpca.engine import planner

@@ -209,3 +209,20 @@ def test_a_full_disk_leaves_the_old_result(refused, monkeypatch):
 
     monkeypatch.setattr("bigpca.store.rows.RowArray.store", full)
     refused("run data.zarr result.zarr -k 3 --overwrite", "the disk is full", code=1)
+
+
+def test_a_file_deep_inside_a_result_is_not_lost(store, out, tmp_path):
+    data = store(signal(50, 6))
+    bigpca.run(data, out, k=2)
+    (note := tmp_path / "out.zarr/scores/notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match=r"scores/notes\.txt"):
+        bigpca.run(data, out, k=3, overwrite=True)
+    assert note.read_text() == "mine"
+
+
+@pytest.mark.parametrize("missing", ["error", "drop-rows", "drop-columns", "mean"])
+def test_a_value_with_no_logarithm_is_never_taken_for_a_gap(missing, out):
+    rows = np.ones((20, 3))
+    rows[7, 2] = -4
+    with pytest.raises(bigpca.InputError, match=r"-4 at row 7, column 2, but --log1p"):
+        bigpca.run(rows, out, k=1, log1p=True, missing=missing)

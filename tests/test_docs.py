@@ -75,6 +75,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(host, "owns_process", False)
+    monkeypatch.setattr(host, "resident_bytes", lambda: 80_000_000)  # as in a process of its own
     for name, write in FILES.items():
         if any(name in code for _, code in examples(page)):
             write(name)

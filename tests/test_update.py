@@ -1,4 +1,4 @@
-"""The nightly update, and merge."""
+"""The nightly update."""
 
 import os
 import shutil
@@ -13,11 +13,6 @@ from reference import arrays, assert_exact, attributes, signal, svd, with_spectr
 import bigpca
 from bigpca import GateError, InputError
 from bigpca.jobs import routes
-
-
-@pytest.fixture
-def model(tmp_path):
-    return str(tmp_path / "model.zarr")
 
 
 def assert_model(path, rows, limit=1e-9, **settings):
@@ -247,57 +242,60 @@ def test_a_gate_that_is_loosened_lets_the_rows_in(store, model):
     assert bigpca.update(data, model, max_outliers=1)["n_samples"] == 1100
 
 
-def fit_parts(store, tmp_path, parts, **options):
-    models = [tmp_path / f"part{number}.zarr" for number in range(len(parts))]
-    for rows, path in zip(parts, models, strict=True):
-        bigpca.fit(
-            store(rows) if isinstance(rows, np.ndarray) else rows, path, overwrite=True, **options
-        )
-    return models
-
-
-def test_merge_is_exact_and_can_be_updated(store, model, tmp_path):
-    rows = np.random.default_rng(0).normal([1e5, 2e5, 0], [9e-6, 2e-6, 1e-6], (1000, 3))
-    models = fit_parts(store, tmp_path, np.split(rows[:900], [100, 500]), k=2)
-    bigpca.merge(models, model)
-    assert_model(model, rows[:900])
-    np.testing.assert_allclose(arrays(model)["components"], svd(rows[:900]).vectors[:2], atol=1e-8)
-    store(rows[900:])
-    assert bigpca.update(tmp_path / "data*.zarr", model)["rows_read"] == 100
+def test_a_blank_night_counts_once_it_is_filled_in(store, model, tmp_path):
+    rows, data = signal(200, 8), tmp_path / "days/*.zarr"
+    store(rows[:100], name="days/1.zarr")
+    bigpca.update(data, model, k=3, window=1)
+    store(np.full((100, 8), np.nan), name="days/2.zarr")
+    bigpca.update(data, model)
+    assert_model(model, rows[:100])
+    store(rows[100:], name="days/2.zarr")
+    bigpca.update(data, model)
     assert_model(model, rows)
 
 
-def test_merge_matches_features_by_name(store, model, tmp_path):
-    frame = pd.DataFrame(signal(200, 5), columns=list("abcde"))
-    bigpca.merge(*fit_parts(store, tmp_path, [frame[:80], frame[80:][list("edcba")]], k=2), model)
-    assert_model(model, frame.to_numpy())
+def test_a_fault_that_replaces_old_rows_meets_the_gate(store, model):
+    data = store(signal(500, 12))
+    bigpca.update(data, model, k=5, max_outliers=0.2)
+    zarr.open_array(data)[:] = faulty(500, 1)
+    with pytest.raises(GateError):
+        bigpca.update(data, model)
+    with pytest.raises(InputError, match="cannot be skipped"):
+        bigpca.update(data, model, skip=True)
+    bigpca.update(data, model, accept=True)
+    assert_model(model, faulty(500, 1))
 
 
-def test_merge_refuses_what_does_not_belong_together(store, model, tmp_path):
-    rows = signal(300, 6)
-    a, b, copy = fit_parts(store, tmp_path, [rows[:100], rows[100:], rows[:100]], k=2)
-    bigpca.merge(a, b, both := tmp_path / "both.zarr")
-    bigpca.fit(store(rows[:, :5]), narrow := tmp_path / "narrow.zarr", k=2)
-    bigpca.fit(store(rows + 1), scaled := tmp_path / "scaled.zarr", k=2, standardize=True)
-    bigpca.transform(store(rows), scores := tmp_path / "scores.zarr", model=b)
-    refusals = {
-        a: "same rows",
-        copy: "same rows",
-        both: "same rows",
-        narrow: "features",
-        scaled: "--standardize",
-        scores: "no moments",
-    }
-    for other, cause in refusals.items():
-        with pytest.raises(InputError, match=cause):
-            bigpca.merge(a, other, model)
-    assert not os.path.exists(model)
+def test_a_decision_does_not_reach_rows_that_were_never_held(store, model):
+    data = store(signal(500, 12))
+    bigpca.update(data, model, k=5, max_outliers=0.2)
+    append(data, signal(100, 12, seed=1))
+    assert bigpca.update(data, model, skip=True)["n_samples"] == 600
+    append(data, faulty(100, 2))
+    with pytest.raises(GateError):
+        bigpca.update(data, model, accept=True)
+    append(data, signal(5000, 12, seed=3))
+    with pytest.raises(GateError):
+        bigpca.update(data, model, max_drift=80)
 
 
-def test_merge_names_the_k_that_its_moments_can_give(store, model, tmp_path):
-    rows = with_spectrum(400, 8, [1, 1e-3, 2e-9, 1e-12])
-    models = fit_parts(store, tmp_path, np.split(rows, 2), k=4)
-    with pytest.raises(InputError, match="-k 3"):
-        bigpca.merge(models, model)
-    bigpca.merge(models, model, k=3)
-    assert_model(model, rows, 1e-6)
+def test_changed_weights_of_old_rows_are_noticed(store, model):
+    rows, weights = signal(200, 8), np.ones(200)
+    data = store(rows)
+    bigpca.update(data, model, k=3, sample_weights=weights)
+    assert not bigpca.update(data, model, sample_weights=weights)["updated"]
+    weights[:50] = 0
+    bigpca.update(data, model, sample_weights=weights)
+    assert_model(model, rows[50:])
+
+
+def test_rows_that_can_no_longer_be_told_apart_are_refused(store, model):
+    cube = signal(60, 8).reshape(6, 10, 8)
+    data = store(cube, (2, 5, 8))
+    bigpca.update(data, model, k=2, sample_dims=[0, 1])
+    zarr.open_array(data).resize((4, 10, 8))
+    with pytest.raises(InputError, match="shorter"):
+        bigpca.update(data, model, keep_vanished=True)
+    zarr.open_array(data).append(cube[:4, :5], axis=1)
+    with pytest.raises(InputError, match="other than the first"):
+        bigpca.update(data, model)

@@ -47,6 +47,7 @@ class Problem:
     remote: bool = False
     in_memory: bool = False
     copies: int = 0  # float64 copies of a batch that preparing it makes
+    small_reads: bool = False
 
     @classmethod
     def of(cls, dataset: Dataset, width: int, copies: int = 0) -> "Problem":
@@ -66,6 +67,7 @@ class Problem:
             bool(largest.location and largest.location.is_remote),
             dataset.in_memory,
             copies,
+            largest.small_reads,
         )
 
     @property

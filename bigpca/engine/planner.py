@@ -21,6 +21,7 @@ ROUNDS = 48  # of tasks, if they can be that short
 LONGEST_TASK_SECONDS = 5.0  # a killed job loses the tasks that were running
 SMALLEST_TASK_SECONDS = 0.01
 RESULT_BYTES_PER_SECOND = 2e8  # handing over and merging
+SMALL_READERS = 8  # more threads on small chunks only take the GIL from each other
 SAMPLE_ROWS = 16384
 SAMPLE_BYTES = 192 * MB
 PANEL_BYTES = 16 * MB
@@ -110,6 +111,8 @@ def _schedule(problem: Problem, resources: Resources, needs: Needs, row_seconds:
     distant = problem.remote or resources.driver is not None
     # While one task waits for the network, another can compute.
     most = resources.threads * (2 if problem.remote and not resources.driver else 1)
+    if problem.small_reads and row_seconds < 2 * problem.row_bytes / BYTES_PER_SECOND:
+        most = min(most, SMALL_READERS)
     for concurrency in range(most, 0, -1):
         slots = concurrency * resources.workers
         # Short tasks leave little idle time at the end, but each has to be worth handing over.

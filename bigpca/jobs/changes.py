@@ -78,6 +78,15 @@ class Changes:
             seen = ledger.sources.get(name)
             if seen is None:
                 new.append(Span(number, 0, length))
+            elif seen.slab_rows not in (None, dataset.schema.slab_rows):
+                raise InputError(
+                    f"{name} has changed along a sample axis other than the first, so its rows "
+                    "have new numbers.\nStart a new model, and name the axis that grows first in "
+                    "--sample-dims."
+                )
+            elif seen.weights and seen.weights != dataset.weights_digest(number, seen.n_rows):
+                rewritten.add(name)
+                new += [Span(number, seen.n_rows, length)] * ((length or 0) > seen.n_rows)
             elif seen.state and seen.state == states[number] and length in (None, seen.n_rows):
                 untouched.add(number)
                 lengths[number] = seen.n_rows
@@ -122,6 +131,12 @@ class Changes:
     def segments(self, keep_vanished: bool, refit: bool) -> list[Segment]:
         """The model's segments. Those that have to be read again are without moments."""
         hit = {rows.source for rows in self.vanished}
+        shrunk = hit - {rows.source for rows in self.missing}
+        if keep_vanished and shrunk:
+            raise InputError(
+                f"{min(shrunk)} has become shorter, so there is no telling which of its rows are "
+                "new.\nFit the rows that are there with --refit."
+            )
         present = {str(source.location) for source in self.dataset.sources}
         out = []
         for segment in self.ledger.segments:
@@ -164,7 +179,7 @@ class Changes:
                     continue
                 length, known = min(max(stops), max(stops) if length is None else length), None
             head = seen.head if seen else None
-            entries[name] = Seen.of(source, length, source.stamp(length), head, known)
+            entries[name] = Seen.of(self.dataset, number, length, source.stamp(length), head, known)
         return entries
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from bigpca.jobs.scoring import outlier_gate
 from bigpca.options import Options
+from bigpca.sources.dataset import Dataset
 from bigpca.storage import Location
 from bigpca.store.destination import beside
 from bigpca.store.record import Fitted, Rows
@@ -30,8 +31,20 @@ class Hold:
     reason: str
 
     @classmethod
-    def of(cls, model: Fitted, options: Options, rows: tuple[Rows, ...], reason: str) -> "Hold":
-        return cls(_version(model), [options.max_outliers, options.max_drift], rows, reason)
+    def of(
+        cls,
+        model: Fitted,
+        options: Options,
+        rows: tuple[Rows, ...],
+        reason: str,
+        earlier: "Hold | None",
+    ) -> "Hold":
+        gates = [options.max_outliers, options.max_drift]
+        if earlier:
+            gates = [
+                then if now is None else now for now, then in zip(gates, earlier.gates, strict=True)
+            ]
+        return cls(_version(model), gates, rows, reason)
 
     @classmethod
     def load(cls, location: Location, model: Fitted) -> "Hold | None":
@@ -39,6 +52,11 @@ class Hold:
         if not stored or stored["model"] != _version(model):
             return None
         return cls(**{**stored, "rows": tuple(Rows(*rows) for rows in stored["rows"])})
+
+    def rows_in(self, dataset: Dataset) -> tuple[Rows, ...] | None:
+        """The held rows; None, for all new rows, if the data has been moved since."""
+        present = {str(source.location) for source in dataset.sources}
+        return self.rows if all(rows.source in present for rows in self.rows) else None
 
     def save(self, location: Location) -> None:
         beside(location, "held").write(json.dumps(asdict(self)).encode())
@@ -52,12 +70,16 @@ def gate_reason(options: Options, facts: dict[str, Any], hold: Hold | None) -> s
     """Why the new rows may not enter the model, if they may not."""
     angle = (facts.get("drift") or {}).get("max_principal_angle", 0)
     reason = outlier_gate(options.max_outliers, facts)
+    if reason is None:  # a fault can also arrive in place of old rows
+        reason = outlier_gate(
+            options.max_outliers, {"outlier_fraction": facts.get("reread_outlier_fraction")}
+        )
     if reason is None and options.max_drift is not None and angle > options.max_drift:
         reason = (
             f"the components would turn by {angle:.3g}°, above --max-drift {options.max_drift:g}"
         )
-    if reason is None and hold:  # it stands until its gate is given another value
-        now = (options.max_outliers, options.max_drift)
-        if all(gate in (None, held) for gate, held in zip(now, hold.gates, strict=True)):
+    if reason is None and hold:  # it stands until one of its gates is loosened
+        pairs = zip((options.max_outliers, options.max_drift), hold.gates, strict=True)
+        if not any(None not in (now, then) and now > then for now, then in pairs):
             return hold.reason
     return reason

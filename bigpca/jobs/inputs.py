@@ -21,8 +21,18 @@ from bigpca.sources.source import Selection, Stamp
 from bigpca.store.record import Fitted, row_steps
 
 # What a model passes on to the reading of other data.
-INHERITED = ("variable", "sample_dims", "index", "columns", "exclude")
-INHERITED += ("normalize_total", "normalize_l2", "absent_chunks", "dtype", "precision")
+INHERITED = (
+    "variable",
+    "sample_dims",
+    "index",
+    "columns",
+    "exclude",
+    "normalize_total",
+    "normalize_l2",
+    "absent_chunks",
+    "dtype",
+    "precision",
+)
 
 
 def _is_name(weights: Any) -> bool:
@@ -99,7 +109,7 @@ def _looser_readings(options: Options, fitted: Fitted) -> Iterator[Options]:
     if all(names) and not options.variable:  # at the fit, its neighbours were known as weights
         yield replace(options, variable=names)
     left_out: dict[str, Any] = {"columns": (), "exclude": ()}
-    bare = {"variable": (), "sample_dims": (), "index": None}
+    bare: dict[str, Any] = {"variable": (), "sample_dims": (), "index": None}
     for changes in (left_out, {**left_out, "index": None}, {**left_out, **bare}):
         looser = replace(options, **{n: v for n, v in changes.items() if n not in options.given})
         if any(getattr(looser, name) != getattr(options, name) for name in changes):
@@ -128,19 +138,18 @@ def with_sample_weights(job: Job, dataset: Dataset) -> Dataset:
     given = job.options.sample_weights
     if given is None or _is_name(given):
         return dataset
-    weights, dataset = (
-        _open_weights(given, job.options, "--sample-weights"),
-        job.scanner.counted(dataset),
-    )
+    if set(getattr(given, "dims", ())) == set(dataset.schema.sample_dims):
+        given = given.transpose(*dataset.schema.sample_dims)
+    weights = _open_weights(given, job.options, "--sample-weights")
+    dataset = job.scanner.counted(dataset)
     source = weights.sources[0]
     if len(weights.sources) > 1 or source.n_rows is None or weights.schema.n_features > 1:
         source = Dataset.open(_values(weights), Selection()).sources[0]
-    if source.n_rows != dataset.offsets[-1] or (
-        weights.schema.n_features > 1 and not dataset.schema.sample_shape
-    ):
+    misshapen = weights.schema.fields[0].shape != dataset.schema.sample_shape
+    if source.n_rows != dataset.offsets[-1] or (weights.schema.n_features > 1 and misshapen):
         raise InputError(
             f"--sample-weights holds {source.n_rows} weights for {dataset.offsets[-1]} rows. "
-            "It needs one for each row, along one axis."
+            "It needs one for each row, along one axis or in the shape of the sample axes."
         )
     if weights.is_stored and source.absence().rows and job.options.absent_chunks == "error":
         raise InputError(

@@ -96,7 +96,8 @@ class _Union:
                     )
             self.lost |= segment.lost
         self.rows += [rows for segment in ledger.segments for rows in segment.rows]
-        self.sources |= ledger.sources
+        for path, seen in ledger.sources.items():  # an update goes on from the furthest
+            self.sources[path] = max(seen, self.sources.get(path, seen), key=lambda s: s.n_rows)
 
 
 def merge(models: Sequence[Any], output: Any, options: Options) -> Summary:

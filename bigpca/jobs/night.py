@@ -1,7 +1,7 @@
 """One night's work on a model that exists."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,56 +9,20 @@ import numpy as np
 from bigpca.engine import planner
 from bigpca.engine.feed import BadCell, Tally
 from bigpca.engine.folds import Scored
-from bigpca.errors import OutputExistsError
+from bigpca.errors import InputError
 from bigpca.jobs import fitting, folding, inputs, routes, scoring, summary
 from bigpca.jobs.changes import Changes, joined, spans_of, within_window
 from bigpca.jobs.folding import Read
 from bigpca.jobs.job import Job
+from bigpca.jobs.nightly_scores import ScoresOutput
 from bigpca.jobs.summary import Summary
 from bigpca.linalg import drift
 from bigpca.linalg.moments import Moments
 from bigpca.linalg.spectrum import Eigenpairs
-from bigpca.sources.dataset import Dataset, Span
-from bigpca.storage import Location
+from bigpca.sources.dataset import Span
 from bigpca.store.destination import Destination
 from bigpca.store.layout import ResultWriter
 from bigpca.store.record import HISTORY_FIELDS, HISTORY_LENGTH, Fitted, Ledger, Rows, Segment
-
-
-@dataclass(frozen=True)
-class ScoresOutput:
-    """Where --scores go. They replace this model's earlier scores, and nothing else unasked."""
-
-    job: Job
-    destination: Destination
-
-    PASSES = "scoring new rows"
-
-    @classmethod
-    def claim(cls, job: Job, lineage: str, *inputs: Any) -> "ScoresOutput | None":
-        if job.options.scores is None:
-            return None
-        destination = job.claim(job.options.scores, *inputs)
-        root = destination.existing
-        ours = root and root["attributes"]["lineage"] == lineage and root["attributes"]["samples"]
-        if root and not ours and not job.options.overwrite:
-            raise OutputExistsError(
-                f"{destination.location} holds a result that is not this model's scores.\n"
-                "Replace it with --overwrite, or choose another place for --scores."
-            )
-        return cls(job, destination)
-
-    def begin(self) -> Location:
-        """The staging folder. The job's checkpoint counts only if what it wrote there survives."""
-        self.job.begin_beside(self.destination)
-        entries = self.job.scanner.journal.entries
-        if entries.get("scores staged by") != self.destination.attempt:
-            self.job.scanner.forget(self.PASSES)
-            entries["scores staged by"] = self.destination.attempt
-        return self.destination.stage
-
-    def publish(self, writer: ResultWriter, facts: Summary, dataset: Dataset) -> None:
-        self.job.publish(self.destination, writer, facts, dataset)
 
 
 def history_with(fitted: Fitted, *values: float | None) -> np.ndarray:
@@ -87,6 +51,8 @@ class Night:
         self.new_rows: tuple[Rows, ...] = ()
         self.is_idle = False  # a file that might have grown had no new rows after all
         self._heads: dict[int, str] = {}
+        self._skipping = False
+        self._rescored = Scored()  # old rows that changed, under the old model
 
     def _old_rows_stand(self) -> bool:
         options, changes = self.job.options, self.changes
@@ -107,7 +73,7 @@ class Night:
         choices = [
             options.refit,
             options.keep_vanished,
-            options.skip,
+            self._skipping,
             str(options.scores),
             self.spans,
         ]
@@ -116,8 +82,13 @@ class Night:
 
     def pass_over(self) -> Summary:
         """Mark the new rows as seen, and leave them out of the model."""
+        if self.changes.rewritten and not self.spans:
+            raise InputError(
+                "the held rows replaced old ones, so they cannot be skipped.\n"
+                "Restore the old rows, or take the new ones with --accept."
+            )
         self.dataset = self.job.scanner.counted(self.dataset)
-        skipped = self.dataset.only(self.spans).n_rows
+        self._skipping, skipped = True, self.dataset.only(self.spans).n_rows
         self.spans = ()
         return {**self.fold_in(None), "rows_skipped": skipped}
 
@@ -132,7 +103,7 @@ class Night:
         self._begin()
         self._route = job.scanner.once("route", lambda: self._route)
         new, writer = self._read_new(scores)
-        if not self.new_rows and self._old_rows_stand() and not job.options.skip:
+        if not self.new_rows and self._old_rows_stand() and not self._skipping:
             self.is_idle = True
             return self.unchanged()
         facts = summary.of_reading(job, self.dataset, old, new.tally)
@@ -153,7 +124,11 @@ class Night:
             "solver_reason": self._route.reason,
         }
         if scored.count:
-            facts |= {**summary.of_outliers(scored), "drift": self._drift(scored)}
+            facts |= summary.of_outliers(scored)
+        if self._rescored.count:
+            facts["reread_outlier_fraction"] = self._rescored.outliers / self._rescored.count
+        if scored.count or self.changes.rewritten:
+            facts["drift"] = self._drift(scored)
         return {**summary.of_model(self.next), **facts}
 
     def _plan(self) -> planner.Route:
@@ -204,11 +179,11 @@ class Night:
 
     def _advance(self, new: Read) -> None:
         job, old, window = self.job, self.old, self.job.options.window
-        kept = within_window(self.segments, window if self.new_rows else None)
+        kept = within_window(self.segments, window if new.scored and new.scored.weight else None)
         added = [Segment(self.new_rows, new.moments)] if self.new_rows else []
         if self._route.solver == "scatter":
             self.segments, reads = self._reread(kept, lambda moments: moments is None)
-            self.segments += [segment for segment in added if segment.moments]
+            self.segments = _with_moments([*self.segments, *added])
             pairs, moments = self._solve(reads)
             reads.append(new)
         else:
@@ -245,18 +220,18 @@ class Night:
                 rows = self._rows(
                     spans_of(segment.rows, self.dataset), f"reading old rows {number}"
                 )
-                reads.append(
-                    folding.read(
-                        rows, folding.reading_schedule(rows, self.old.model.n_components, True)
-                    )
-                )
+                changed = self.changes.rewritten & {item.source for item in segment.rows}
+                fold = scoring.score_fold(self.job, rows.dataset, self.old, None, False)
+                schedule = folding.reading_schedule(rows, self.old.model.n_components, True)
+                reads.append(folding.read(rows, schedule, fold if changed else None))
+                self._rescored = self._rescored.merge(reads[-1].scored or Scored())
                 segment = replace(segment, moments=reads[-1].moments)
                 self._heads |= dict(reads[-1].tally.heads)
                 self.job.remarks.append(
                     "Old rows were read again: they changed, or their moments fell short."
                 )
             out.append(segment)
-        return [segment for segment in out if segment.moments], reads
+        return out, reads
 
     def _solve(self, reads: list[Read]) -> tuple[Eigenpairs, Moments]:
         job, old, k = self.job, self.old, self.job.options.n_components
@@ -285,7 +260,7 @@ class Night:
             "new_rows_error": scored.error / (scored.weight or 1),
             "expected_error": float(before.mean_errors[before.n_components]),
         }
-        share = scored.outliers / scored.count
+        share = scored.outliers / (scored.count or 1)
         history = history_with(
             self.old, time.time(), scored.count, after.count, *found.values(), share
         )
@@ -322,6 +297,13 @@ class Night:
             ).writer
         job.publish(destination, writer, facts, self.dataset)
         return fitted
+
+
+def _with_moments(segments: list[Segment]) -> list[Segment]:
+    """Rows that were all blank join another segment, so that they count if they are filled in."""
+    blank = [rows for segment in segments if segment.moments is None for rows in segment.rows]
+    kept = [segment for segment in segments if segment.moments]
+    return [*kept[:-1], *(replace(last, rows=joined([*last.rows, *blank])) for last in kept[-1:])]
 
 
 def _within(spans: tuple[Span, ...], bounds: list[Span]) -> tuple[Span, ...]:

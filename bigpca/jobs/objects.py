@@ -12,7 +12,7 @@ from bigpca.engine.lazy import MapFold, lazy_rows
 from bigpca.engine.scanner import AS_STORED
 from bigpca.errors import InputError
 from bigpca.jobs import explain, fitting, folding, inputs, scoring, summary
-from bigpca.jobs.changes import joined
+from bigpca.jobs.changes import joined, without
 from bigpca.jobs.job import SMALL_VALUES, Job
 from bigpca.jobs.summary import Summary
 from bigpca.jobs.update import inherit
@@ -110,11 +110,13 @@ def fold_in(old: Fitted, data: Any, options: Options) -> Fitted:
 
     dataset = dataset.with_lengths(dict(new.tally.lengths))
     arithmetic = fitting.projection_arithmetic(job, dataset, model)
-    named = joined(
-        [*(r for segment in segments for r in segment.rows), *fitting.named_rows(dataset)]
-    )
+    before_rows = [rows for segment in segments for rows in segment.rows]
+    added = fitting.named_rows(dataset)
+    # Reading the named rows again would not give these moments.
+    reweighted = checked.settings()["sample_weights"] != old.settings["sample_weights"]
+    lost = reweighted or without(added, before_rows) != added or any(s.lost for s in segments)
     ledger = Ledger(
-        (Segment(named, moments, any(segment.lost for segment in segments)),),
+        (Segment(joined([*before_rows, *added]), moments, lost),),
         {**old.ledger.sources, **fitting.seen_sources(dataset, stamps, new.tally)},
     )
     settings = {**old.settings, "n_components": options.n_components}

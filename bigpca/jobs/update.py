@@ -11,7 +11,8 @@ from bigpca.jobs import fitting, inputs, scoring, summary
 from bigpca.jobs.changes import Changes, state
 from bigpca.jobs.gates import Hold, gate_reason
 from bigpca.jobs.job import Job, digest
-from bigpca.jobs.night import Night, ScoresOutput, history_with
+from bigpca.jobs.night import Night, history_with
+from bigpca.jobs.nightly_scores import ScoresOutput
 from bigpca.jobs.summary import Summary
 from bigpca.options import FIXED, KEPT, Options, flag
 from bigpca.sources.dataset import Dataset
@@ -148,6 +149,10 @@ def _changes(job: Job, dataset: Dataset, old: Fitted) -> Changes:
         changes = changes.with_counts(job.scanner.counted(changes.dataset))
     if changes.vanished and not (job.options.keep_vanished or job.options.refit):
         raise changes.refuse_vanished()
+    if job.options.keep_vanished and changes.rewritten & {r.source for r in changes.vanished}:
+        job.remarks.append(
+            "In a store that lost chunks, the old rows left were taken as unchanged."
+        )
     return changes
 
 
@@ -156,35 +161,28 @@ def _later_night(
 ) -> Summary:
     options = job.options
     hold = Hold.load(destination.location, old)
-    decided, facts = options.accept or options.skip, {}
-    if hold and decided:  # the decision covers the held rows; any later ones still meet the gates
-        night = Night(job, destination, old, _changes(job, dataset, old), hold.rows)
+    facts: Summary = {}
+    if hold and (options.accept or options.skip):
+        # The decision covers the held rows; any later ones still meet the gates.
+        changes = _changes(job, dataset, old)
+        night = Night(job, destination, old, changes, hold.rows_in(dataset))
         facts = night.pass_over() if options.skip else night.fold_in(None)
         old, hold = night.publish(facts), None
         Hold.clear(destination.location)
-        job.options = replace(
-            options, accept=False, skip=False, refit=False, n_components=old.model.n_components
-        )
+        job.options = replace(options, refit=False, n_components=old.model.n_components)
+    elif options.accept or options.skip:
+        job.remarks.append("No gate was holding any rows, so there was nothing to decide.")
     night = Night(job, destination, old, _changes(job, dataset, old))
     if night.has_nothing_to_do():
         return facts or night.unchanged()
-    if job.options.skip:
-        facts = night.pass_over()
-    else:
-        earlier = facts.get("rows_added", 0)
-        facts = night.fold_in(scores)
-        reason = None if job.options.accept else gate_reason(job.options, facts, hold)
-        if reason and night.new_rows:
-            Hold.of(old, job.options, night.new_rows, reason).save(destination.location)
-            held = {
-                "gate": reason,
-                "held_rows": facts["rows_added"],
-                "rows_added": earlier,
-                "updated": False,
-            }
-            return {**facts, **summary.of_model(old), **held}
-        facts["rows_added"] += earlier
+    earlier, facts = facts, night.fold_in(scores)
+    added = earlier.get("rows_added", 0)
+    reason = gate_reason(job.options, facts, hold)
+    if reason and (night.new_rows or night.changes.rewritten):
+        Hold.of(old, job.options, night.new_rows, reason, hold).save(destination.location)
+        held = {"gate": reason, "held_rows": facts["rows_added"], "updated": False}
+        return {**facts, **summary.of_model(old), **held, "rows_added": added}
     if not night.is_idle:
         night.publish(facts)
     Hold.clear(destination.location)
-    return facts
+    return {**earlier, **facts, "rows_added": added + facts["rows_added"]}

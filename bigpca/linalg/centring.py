@@ -93,7 +93,7 @@ class Shift(RowVector):
 
 
 def _widened(halves: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """Finite float16 as float32, exactly, by moving bits: numpy's own cast is three times slower."""
+    """Finite float16 as float32, exactly, by moving bits: numpy's own cast is far slower."""
     bits = out.view(np.int32)
     bits[...] = halves.view(np.int16)
     bits <<= 13

@@ -114,8 +114,8 @@ class DenseScatter(Accumulator):
         shape = (left.shape[1], right.shape[1])
         out = self._product[: shape[0] * shape[1]].reshape(shape)
         xp = self.arithmetic.xp
-        # `matmul` would hold the GIL for a small result, and `dot` would copy a panel.
-        multiply = xp.dot if len(self._panels) == 1 else xp.matmul
+        # `matmul` would hold the GIL for a small result, and `dot` would copy a part of a tile.
+        multiply = xp.dot if left.flags.c_contiguous or left.flags.f_contiguous else xp.matmul
         return multiply(left.T, right, out=out if out.dtype == left.dtype else None)
 
     def _square(self, columns: Any, sums: Any, panel: slice) -> bool:

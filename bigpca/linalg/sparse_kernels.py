@@ -49,10 +49,10 @@ def split(
 @compiled
 def by_columns(pointers: Array, indices: Array, width: int) -> tuple[Array, Array, Array]:
     """Each column's start, then for its entries in turn their rows and places in the CSR arrays."""
-    starts = np.zeros(width + 2, np.uint64)
+    counts = np.zeros(width + 2, np.uint64)
     for column in indices:
-        starts[column + 2] += 1
-    starts = np.cumsum(starts)
+        counts[column + 2] += 1
+    starts = np.cumsum(counts)
     rows, places = np.empty_like(indices), np.empty_like(indices)
     for row in range(len(pointers) - 1):
         for at in range(pointers[row], pointers[row + 1]):

@@ -25,6 +25,7 @@ class Grid(ABC):
     dtype: np.dtype
     chunks: tuple[int, ...]  # the smallest region that can be read by itself
     in_memory = False
+    small_reads = False  # as `Source.small_reads`
 
     @abstractmethod
     def regions(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
@@ -98,6 +99,7 @@ class ArraySource(Source):
         self.variables, self.schema, self.location = tuple(variables), schema, location
         self.weights = weights
         self.in_memory = all(v.grid.in_memory for v in variables)
+        self.small_reads = any(v.grid.small_reads for v in variables)
         self.length = variables[0].grid.shape[variables[0].sample_axes[0]]
         self.n_rows = self.length * schema.slab_rows
         thickness = min(self.length, max(v.grid.chunks[v.sample_axes[0]] for v in variables)) or 1
@@ -150,7 +152,7 @@ class ArraySource(Source):
         return super().stamp(n_rows) if None in stamps else {"variables": stamps}
 
     def absence(self) -> Absence:
-        found = [v.grid.absence(v.sample_axes[0]) for v in self.variables]
+        found = [v.grid.absence(v.sample_axes[0]) for v in self._all_variables()]
         slab = self.schema.slab_rows
         rows = sorted({(start * slab, stop * slab) for one in found for start, stop in one.rows})
         return Absence(rows, sum(one.chunks for one in found))

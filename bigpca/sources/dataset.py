@@ -1,6 +1,7 @@
 """Sources end to end as one data set, and its division into partitions."""
 
 import bisect
+import hashlib
 import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -41,6 +42,14 @@ class Partition(NamedTuple):
 
 def _total(lengths: Sequence[int | None]) -> int | None:
     return None if None in lengths else sum(length or 0 for length in lengths)
+
+
+def _starts(lengths: Sequence[int | None]) -> tuple[int | None, ...]:
+    """Running totals from 0, unknown after the first unknown length."""
+    starts: list[int | None] = [0]
+    for length in lengths:
+        starts.append(_total([starts[-1], length]))
+    return tuple(starts)
 
 
 @dataclass(frozen=True)
@@ -90,7 +99,7 @@ class Dataset:
     @cached_property
     def offsets(self) -> tuple[int | None, ...]:
         """The number, in the whole data set, of each source's first row."""
-        return tuple(itertools.accumulate(self.lengths, lambda a, b: _total([a, b]), initial=0))
+        return _starts(self.lengths)
 
     @property
     def name(self) -> str:
@@ -137,6 +146,15 @@ class Dataset:
             row += values.shape[0]
             yield Block(values, weights, block.labels)
 
+    def weights_digest(self, source: int, n_rows: int) -> str | None:
+        """Of the weights that were given apart for a source's first rows."""
+        if self.weights is None:
+            return None
+        top, digest = self.offsets[source] or 0, hashlib.sha256()
+        for block in self.weights.blocks(top, min(top + n_rows, self.weights.n_rows or 0)):
+            digest.update(block.values.astype(np.float64).tobytes())
+        return digest.hexdigest()[:16]
+
     def partitions(self, rows: int, multiple: int = 1) -> list[Partition]:
         """Partitions of about this many rows, cut at multiples of `multiple` if that is free."""
         pieces = [piece for span in self.spans for piece in self._cut(span, rows, multiple)]
@@ -152,8 +170,7 @@ class Dataset:
             else:
                 groups.append([piece])
                 filled = piece.length
-        sizes = (_total([span.length for span in group]) for group in groups)
-        firsts = itertools.accumulate(sizes, lambda a, b: _total([a, b]), initial=0)
+        firsts = _starts([_total([span.length for span in group]) for group in groups])
         return [Partition(tuple(g), first) for g, first in zip(groups, firsts, strict=False)]
 
     def _cut(self, span: Span, rows: int, multiple: int) -> list[Span]:

@@ -65,6 +65,7 @@ class Source(ABC):
     read_bytes: int  # the most memory that one reader holds, its current block included
     location: Location | None = None  # None for a Python object
     selects_columns = False  # it has applied `Selection.columns` and `exclude` itself
+    small_reads = False  # so many that threads mostly wait for the GIL
     in_memory = False  # its blocks stay valid, and cost nothing to read
     # Where reading by rows fights the stored layout: the memory that a `relayout` step needs.
     relayout_bytes: int | None = None

@@ -57,6 +57,7 @@ class ZarrGrid(Grid):
         self._decoder = None if is_zip(location) else ChunkDecoder.of(array)
         if self._shards and not self._decoder and is_zip(location):
             self.chunks = self._unit  # a zip member is read whole
+        self.small_reads = self.chunk_bytes < ASSEMBLY_BYTES and not location.is_remote
         self._absences: dict[int, Absence] = {}
         self._listing: dict[tuple[int, ...], Entry] | None = None
 

@@ -140,8 +140,22 @@ class Destination:
                 "bigpca never replaces those. Move them, or choose another output."
             )
 
+    def _refuse_additions(self, root: Mapping[str, Any]) -> None:
+        """Files that were put deeper inside a result would be lost with it, too."""
+        folders = {"", *root.get("consolidated_metadata", {}).get("metadata", ())}
+        for key in self.location.walk():
+            folder, _, file = key.rpartition("/")
+            ours = folder in folders and re.fullmatch(r"zarr\.json|c(\.\d+)*|", file)
+            if not ours and file not in DESKTOP_FILES:
+                raise OutputExistsError(
+                    f"{self.location} holds a file that is not bigpca's ({key}).\n"
+                    "bigpca never replaces those. Move it, or choose another output."
+                )
+
     def begin(self, key: str) -> Checkpoint:
         """Start the job with this key, or take up what it left. Other jobs' leftovers go."""
+        if self.existing:
+            self._refuse_additions(self.existing)
         self.job = self._work / key
         begun = self.job / "begun"  # workers look for it, to be sure of shared storage
         earlier = begun.read() if key in self._leftovers else None

@@ -111,8 +111,8 @@ class ResultWriter:
         item_bytes = 64 if np.dtype(dtype) == object else np.dtype(dtype).itemsize
         index_bytes = math.prod(sizes[dim] for dim in others) * item_bytes
         chunks = {**sizes, leading: chunk_length(self._unit, index_bytes, OUTPUT_CHUNK_BYTES)}
-        shapes = (tuple(table[dim] for dim in dims) for table in (sizes, chunks))
-        spec = self._specs[name] = ArraySpec(dims, *shapes, np.dtype(dtype), attrs or {})  # type: ignore[call-arg]
+        shape, chunk_shape = (tuple(table[dim] for dim in dims) for table in (sizes, chunks))
+        spec = self._specs[name] = ArraySpec(dims, shape, chunk_shape, np.dtype(dtype), attrs or {})
         places = tuple(dims.index(dim) for dim in sizes)
         self._rows[name] = RowArray(spec, places, self.samples.slab_rows, output or name, columns)
 

@@ -16,9 +16,9 @@ from bigpca.linalg.model import Model
 from bigpca.linalg.moments import Moments
 from bigpca.linalg.preparation import Preparation, RowSteps
 from bigpca.linalg.spectrum import Goal
+from bigpca.sources.dataset import Dataset
 from bigpca.sources.features import Features
 from bigpca.sources.schema import Schema
-from bigpca.sources.source import Source
 
 HISTORY_FIELDS = (
     *("time", "rows_added", "n_samples", "max_principal_angle", "mean_principal_angle"),
@@ -53,21 +53,27 @@ class Seen:
     head: str | None  # a digest of its first row
     state: str | None = None  # a digest of all its files, where update took one
     absent: Sequence[Sequence[int]] = ()  # rows that had no stored chunk even then
+    slab_rows: int | None = None
+    weights: str | None = None  # a digest of its rows' weights, if those are given apart
     gone: bool = False
 
     @classmethod
     def of(
         cls,
-        source: Source,
+        dataset: Dataset,
+        number: int,
         n_rows: int | None,
         stamp: Any,
         head: str | None,
         state: str | None = None,
     ) -> "Seen":
-        """`n_rows` is held as -1 until it is known."""
-        return cls(
-            -1 if n_rows is None else n_rows, stamp, head, state, list(source.absence().rows)
+        """Of one source of a data set. `n_rows` is held as -1 until it is known."""
+        absent, weights = (
+            dataset.sources[number].absence().rows,
+            dataset.weights_digest(number, n_rows or 0),
         )
+        length = -1 if n_rows is None else n_rows
+        return cls(length, stamp, head, state, list(absent), dataset.schema.slab_rows, weights)
 
 
 @dataclass(frozen=True)
