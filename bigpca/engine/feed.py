@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +70,10 @@ class Fold(ABC):
     @abstractmethod
     def run(self, partition: Partition) -> Any: ...
 
+    def proves_finite(self, value: Any) -> bool:
+        """Whether this value shows that none of the rows held a NaN or an infinity."""
+        return False
+
     def settle(self, value: Any) -> Any:
         """What the driver does with the value so far, after each merge."""
         return value
@@ -112,12 +116,32 @@ class Feed:
     folds: tuple[Fold, ...]
     keep_gaps: bool = False  # for folds that look at the gaps themselves
     row_bytes: int = 0  # of a row's outputs, if they and not the input should size a batch
+    hopeful: bool = False  # try each partition unchecked first; for short tasks on clean data
+    _disappointments: list[Partition] = field(default_factory=list)
 
     def __call__(
         self,
         partition: Partition,
         bound: Mapping[int, Any] | None = None,
         tick: Callable[[int], None] | None = None,
+    ) -> tuple[Any, ...]:
+        # Looking for gaps takes a twentieth of a pass, and a fold's value may show there were none.
+        if self.hopeful and not self._disappointments:
+            unchecked = replace(self, preparation=replace(self.preparation, checked=True))
+            values = unchecked._fold(partition, bound, tick)
+            if self.folds[0].proves_finite(values[1]):
+                return values
+            self._disappointments.append(partition)
+            if tick:
+                tick(-values[0].rows)
+            del values
+        return self._fold(partition, bound, tick)
+
+    def _fold(
+        self,
+        partition: Partition,
+        bound: Mapping[int, Any] | None,
+        tick: Callable[[int], None] | None,
     ) -> tuple[Any, ...]:
         runs = [fold.run(partition) for fold in self.folds]
         values: dict[int, Any] = {}

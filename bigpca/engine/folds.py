@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Generator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -47,6 +47,9 @@ class MomentsFold(Fold):
                 sums = sums or accumulator(rows, self.arithmetic, self.diagonal)
                 sums.add(rows, None if batch.weights is None else batch.weights[place])
         return sums and sums.moments()
+
+    def proves_finite(self, value: Any) -> bool:
+        return value is not None and bool(np.isfinite(value.offset).all())
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,7 @@ class Scored:
     error: float = 0.0  # the weighted sum
     outliers: int = 0
     leftovers: Any = None
+    finite: bool = True  # every T² was
 
     def merge(self, other: "Scored") -> "Scored":
         return Scored(
@@ -151,6 +155,7 @@ class Scored:
             self.error + other.error,
             self.outliers + other.outliers,
             merged(self.leftovers, other.leftovers),
+            self.finite and other.finite,
         )
 
 
@@ -197,7 +202,7 @@ class RowsFold(Fold):
         if self.sink is None:
             return value
         leftovers = self.sink.settle(value.leftovers)
-        return Scored(value.count, value.weight, value.error, value.outliers, leftovers)
+        return replace(value, leftovers=leftovers)
 
 
 @dataclass(frozen=True)
@@ -210,9 +215,12 @@ class ScoreFold(RowsFold):
     def arithmetic(self) -> Arithmetic:
         return self.projector.arithmetic
 
+    def proves_finite(self, value: Any) -> bool:
+        return value.finite
+
     def outputs(self, batch: Batch) -> tuple[dict[str, np.ndarray], Scored]:
         scores, errors, t2 = self.projector.project(batch.rows)
-        weights = batch.weights
+        weights, finite = batch.weights, bool(np.isfinite(t2.sum() + errors.sum()))
         weight = len(errors) if weights is None else weights.sum()
         total = float(errors.sum(dtype=np.float64) if weights is None else np.dot(weights, errors))
         with np.errstate(over="ignore"):
@@ -225,4 +233,4 @@ class ScoreFold(RowsFold):
                 arrays["reconstruction_error"], arrays["t2"]
             )
             flagged = int(np.count_nonzero(flags))
-        return arrays, Scored(len(errors), float(weight), total, flagged)
+        return arrays, Scored(len(errors), float(weight), total, flagged, None, finite)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bigpca.engine import memory, planner
-from bigpca.engine.feed import BadCell, Feed, Tally, merged
+from bigpca.engine.feed import BadCell, Feed, Fold, Tally, merged
 from bigpca.engine.folds import FirstRows, FirstRowsFold
 from bigpca.engine.planner import Schedule
 from bigpca.engine.runner import Runner, Work
@@ -83,6 +83,7 @@ class Scanner:
             entries[name] = (task_rows, done + count, (tally, *settled))
             self.journal.save_if_due()
 
+        feed = replace(feed, hopeful=len(partitions) > 4 * schedule.concurrency and _may_hope(feed))
         work = work_of(feed, partitions[done:], schedule.concurrency, self.shared)
         try:
             with self._bar(name, dataset.n_rows, before, " rows") as tick:
@@ -144,6 +145,21 @@ class Scanner:
         feed = Feed(dataset, preparation, (FirstRowsFold(count),), keep_gaps=True)
         rows = count if dataset.is_deferred else dataset.n_rows or count
         return self.peek(feed, rows, lambda found: len(found.rows) >= count)
+
+
+def _may_hope(feed: Feed) -> bool:
+    """Whether gaps are unlikely, and would be sure to show in the first fold's value."""
+    dataset, preparation = feed.dataset, feed.preparation
+    shows = feed.folds and type(feed.folds[0]).proves_finite is not Fold.proves_finite
+    weighted = dataset.weights or dataset.weights_column  # rows of weight 0 are not folded
+    plain = dataset.schema.dtype in (np.float32, np.float64) and dataset.schema.density is None
+    return bool(
+        shows
+        and plain
+        and not weighted
+        and preparation.missing == "error"
+        and not preparation.checked
+    )
 
 
 def work_of(

@@ -1,7 +1,8 @@
 """Scores, reconstruction errors and T² of rows under a model.
 
-Each row's error is computed the cheapest way that is accurate for that row: as ‖x‖² - ‖z‖² while
-little cancels, else from the residual itself, and in float64 where float32 cannot resolve it.
+Each row's error is computed the cheapest way that is accurate for that row: the leading components
+are subtracted from the row, and the rest as squares, where little cancels. Rows that this cannot
+resolve are done again by the plain formula in float64.
 """
 
 from functools import cached_property
@@ -53,9 +54,7 @@ class Projector:
         xp, dtype, space = arithmetic.xp, arithmetic.dtype, model.space
         self._complete = model.n_components == len(space.mean)
         self._components = xp.asarray(model.components, dtype)
-        self._score_weights = xp.asarray(
-            np.stack([np.ones(model.n_components), model.inverse_variance]), dtype
-        )
+        self._inverse_variance = xp.asarray(model.inverse_variance, dtype)
         self._shift = Shift(space.mean, arithmetic)
         self._scale = RowVector(1 / space.scale, arithmetic) if space.is_scaled else None
         # What the shift leaves of the mean takes a second subtraction, unless it is too small
@@ -68,10 +67,17 @@ class Projector:
         self._rest = None
         if self._floor > usual / 100:
             self._rest, self._floor = RowVector(rest, arithmetic), 0.0
-        to_host(self._components[:1, :1])  # other threads' GPU streams must find these complete
         self._floor += SINGLE_RANGE[0] * 1e-8 * arithmetic.single
-        self._cancels = SINGLE_DIFFERENCE if arithmetic.single else DOUBLE_DIFFERENCE
-        self._by_difference = usual > 4 * self._cancels * model.total_variance
+        # Subtract just so many components from the rows that the rest can go by difference.
+        cancels = SINGLE_DIFFERENCE if arithmetic.single else DOUBLE_DIFFERENCE
+        k = model.n_components
+        self._removed = int(np.append(usual > 4 * cancels * model.discarded[:k], True).argmax())
+        self._removed += self._removed == 1 < k  # numpy is slow on an outer product
+        by_difference = np.arange(k) >= self._removed
+        self._by_difference = xp.asarray(by_difference, dtype)
+        resolution = np.where(by_difference, cancels, 2 * SINGLE_RESIDUAL * arithmetic.single)
+        self._resolution = xp.asarray(resolution, dtype)
+        to_host(self._resolution)  # other threads' GPU streams must find all of these complete
 
     def project(self, rows: Any, with_errors: bool = True) -> Projection:
         """In the working precision, or in float64 where that was needed."""
@@ -95,26 +101,20 @@ class Projector:
         order = "F" if rows.strides[0] < rows.strides[1] else "C"
         buffer, spare = (xp.empty((height, width), dtype, order) for _ in range(2))
         scores = xp.empty((count, self.model.n_components), dtype)
-        errors, kept, t2 = xp.zeros((3, count), dtype)
-        by_difference = with_errors and self._by_difference
+        errors, spent, t2 = xp.zeros((3, count), dtype)
         for place, tile in tiles(rows, height):
             tile = self._analysed(tile, buffer[: len(tile)])
             xp.matmul(tile, self._components.T, out=scores[place])
-            if with_errors and not by_difference:
-                tile = self._residuals(tile, scores[place], spare)
             if with_errors:
-                _squared_norms(tile, xp, errors[place])
+                _squared_norms(self._residuals(tile, scores[place], spare), xp, errors[place])
         buffer = spare = tile = None  # doing rows again takes buffers of its own
         squares = xp.square(scores)
-        xp.dot(squares, self._score_weights[1], out=t2)
-        resolved = t2 < np.inf
+        resolved = xp.dot(squares, self._inverse_variance, out=t2) < np.inf
         if with_errors:
-            xp.dot(squares, self._score_weights[0], out=kept)
-            if by_difference:
-                errors -= kept
-            kept *= self._cancels if by_difference else SINGLE_RESIDUAL * self.arithmetic.single
-            kept += self._floor
-            resolved &= (errors >= kept) & (errors < np.inf)
+            errors -= xp.dot(squares, self._by_difference, out=spent)
+            least = xp.dot(squares, self._resolution, out=spent)
+            least += self._floor
+            resolved &= (errors >= least) & (errors < np.inf)
         out = Projection(to_host(scores), to_host(errors), to_host(t2))
         if not resolved.all():
             out = Projection(out.scores, out.errors.astype(float), out.t2.astype(float))
@@ -131,8 +131,10 @@ class Projector:
         return out
 
     def _residuals(self, tile: Any, scores: Any, spare: Any) -> Any:
-        xp = self.arithmetic.xp
-        explained = xp.matmul(scores, self._components, out=spare[: len(tile)])
+        xp, count = self.arithmetic.xp, self._removed
+        if not count:
+            return tile
+        explained = xp.matmul(scores[:, :count], self._components[:count], out=spare[: len(tile)])
         return xp.subtract(tile, explained, out=explained)
 
     def _redo(self, rows: Any, chosen: np.ndarray, out: Projection) -> None:

@@ -5,7 +5,6 @@ gives its rows or names the line at fault.
 """
 
 import codecs
-import hashlib
 import lzma
 import os
 import re
@@ -15,6 +14,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
+import google_crc32c
 import numpy as np
 
 from bigpca.errors import BigpcaError, InputError, NotFoundError, require
@@ -282,20 +282,20 @@ class CsvSource(Source):
                 if stop is not None and top >= stop:
                     return
 
-    def _digest(self, size: int) -> tuple[str, bool]:
-        """The hash of the first `size` bytes, and whether they end at the end of a line."""
-        digest, last = hashlib.sha256(), b""
+    def _digest(self, size: int) -> tuple[int, bool]:
+        """The checksum of the first `size` bytes, and whether they end at the end of a line."""
+        checksum, last = 0, b""
         with _opened(self.location) as file:
             while size and (data := file.read(min(size, 1 << 20))):
-                digest.update(data)
+                checksum = google_crc32c.extend(checksum, data)
                 size, last = size - len(data), data[-1:]
-            return digest.hexdigest(), last in b"\r\n" or file.read(1) in b"\r\n"
+            return checksum, last in b"\r\n" or file.read(1) in b"\r\n"
 
     def stamp(self, n_rows: int | None) -> Stamp | None:
         stamp = super().stamp(n_rows)
         if stamp is None or _codec(self.location):
             return stamp
-        return {**stamp, "offset": self.offset, "sha256": self._digest(stamp["size"])[0]}
+        return {**stamp, "offset": self.offset, "crc32c": self._digest(stamp["size"])[0]}
 
     def unchanged(self, stamp: Stamp | None, n_rows: int) -> bool:
         entry = self.location.stat()
@@ -305,7 +305,7 @@ class CsvSource(Source):
             return True
         if stamp.get("offset") != self.offset or entry.size < stamp["size"]:
             return False
-        return self._digest(stamp["size"]) == (stamp["sha256"], True)
+        return self._digest(stamp["size"]) == (stamp["crc32c"], True)
 
 
 def open_csv(location: Location, selection: Selection) -> Sequence[Source]:

@@ -1,5 +1,6 @@
 """bigpca's calls, through its public interface, and the in-memory estimators beside its own."""
 
+import importlib
 import os
 import shutil
 import subprocess
@@ -35,6 +36,8 @@ def _options(job: Job) -> dict[str, Any]:
 
 def command(name: str, job: Job, **extra: Any) -> Outcome:
     """`bigpca.run` or `bigpca.fit`."""
+    if job.workload.kind == "sparse":  # the warm-up is too small to import numba
+        importlib.import_module("bigpca.linalg.sparse_kernels")
     call, options = getattr(bigpca, name), _options(job) | extra
     start = time.perf_counter()
     summary = call(str(job.input), str(job.output), **options)
