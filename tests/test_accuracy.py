@@ -33,6 +33,7 @@ GRID = {
     "huge": lambda t: (signal(300, 80, dtype=t) * t(1e25), 4),
     "tiny": lambda t: (signal(300, 80, dtype=t) * t(1e-25), 4),
     "cut in the signal": lambda t: (signal(480, 150, dtype=t), 4),
+    "one discarded": lambda t: (with_spectrum(900, 3, [3, 2, 1], dtype=t), 2),
     "sparse": lambda t: (counts(400, 200, t), 5),
 }
 

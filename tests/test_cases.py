@@ -123,7 +123,7 @@ def test_a_dask_array_after_a_filter(out):
 def test_sparse_and_standardized_stays_sparse():
     rows = scipy.sparse.random_array((200_000, 300), density=0.002, format="csr", rng=0)
     tracemalloc.start()
-    pca = PCA(3, standardize=True).fit(rows)
+    pca = PCA(3, standardize=True, threads=2).fit(rows)
     errors = pca.reconstruction_error(rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -1,5 +1,7 @@
 """Solving around missing values, which only reading can find."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +19,15 @@ from bigpca.sources.features import Features
 from bigpca.store.record import row_steps, scaling
 
 PROBE_VALUES = 1 << 22
+
+
+@contextmanager
+def _naming_cells(job: Job, dataset: Dataset) -> Iterator[None]:
+    """A look at the gaps can still meet a value that has no logarithm."""
+    try:
+        yield
+    except BadCell as bad:
+        raise inputs.gap_error(job, bad, dataset) from None
 
 
 @dataclass(frozen=True)
@@ -52,7 +63,8 @@ class Cleaning:
     def surveying(self, job: Job, dataset: Dataset) -> "Cleaning":
         """Settle scattered gaps with a pass that looks for them."""
         feed = Feed(dataset, self.preparation(job), (CensusFold(),), keep_gaps=True)
-        census = job.scanner.scan("finding gaps", feed, job.scanner.light_schedule(dataset))[1]
+        with _naming_cells(job, dataset):
+            census = job.scanner.scan("finding gaps", feed, job.scanner.light_schedule(dataset))[1]
         needed = census.rows if job.options.missing == "drop-columns" else 1
         dropped = census.present < max(1, needed)
         fill = census.mean[~dropped] if job.options.missing == "mean" else None
@@ -62,7 +74,8 @@ class Cleaning:
 def _first_rows(job: Job, rows: routes.Rows) -> FirstRows:
     wanted = probe_rows(Goal(rows.n_components, 0)) if rows.route.solver == "scatter" else 1
     count = max(1, min(wanted, PROBE_VALUES // rows.problem.width))
-    first = job.scanner.first_rows(rows.dataset, rows.preparation, count)
+    with _naming_cells(job, rows.dataset):
+        first = job.scanner.first_rows(rows.dataset, rows.preparation, count)
     if first is None:
         raise InputError(f"{rows.dataset.name} has no usable row: it is empty, or NaN throughout.")
     return first

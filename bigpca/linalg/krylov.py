@@ -17,6 +17,7 @@ from bigpca.linalg.spectrum import (
     SMALLEST_ROW_ERROR,
     Eigenpairs,
     Goal,
+    leaves_tiny_errors,
     row_tolerance,
 )
 
@@ -123,7 +124,9 @@ class Krylov:
             level = count
         excess = norms[:level] / self._targets(values, norms, level, level < count, top)
         if not self.needs_double and (
-            self._is_noisy(lead, values[:level], level < count) or self._stalled(3, excess.max())
+            leaves_tiny_errors(values, wanted, self.total, width)
+            or self._is_noisy(lead, values[:level], level < count)
+            or self._stalled(3, excess.max())
         ):
             return self._in_double(vectors)
         exhausted = len(values) + done >= width
@@ -170,7 +173,7 @@ class Krylov:
         # A vector that leans by r/gap moves a row's error by about that times σ_kept·σ_discarded,
         # and by much more in the rows with the largest scores and the smallest errors.
         discarded = self.total - self.locked_values.sum() - values[:count].sum()
-        if discarded > SMALLEST_ROW_ERROR * self.total and not self.in_memory:
+        if discarded > SMALLEST_ROW_ERROR * self.total / 100 and not self.in_memory:
             lean = (
                 row_tolerance(self.tolerance)
                 * discarded

@@ -131,24 +131,30 @@ def _gaussian(model: Model, cuts: tuple[int, ...], alpha: float) -> np.ndarray:
 
 
 def _overfit(model: Model, cuts: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """How far leaving one row out turns the components away from it, to first order.
+    """How far leaving one row out turns the components away from it.
 
-    Per cut: the growth of a row's residual for each unit of its T², and the shrinking of its
-    scores for each unit of its Q. Pairs of eigenvalues within sampling noise are damped.
+    Fresh rows have variance λ / |1 + g(λ)|² along a component, where g sums the pull of the other
+    eigenvalues (Ledoit and Péché). Per cut, this is restated for single rows: the growth of the
+    residual for each unit of T², and the shrinking of the scores for each unit of Q.
     """
     n, (values, repeats) = max(model.weight, model.count), _whole_spectrum(model)
-    values = values / (values[0] or 1)
-    growth, shrinking, done = np.zeros(len(cuts)), np.zeros(len(cuts)), 0
-    plain, weighted = np.zeros((2, len(values)))
+    unit = values[0] or 1.0
+    values, k = values / unit, cuts[-1]
+    pulls = []
+    for top in range(0, k, 64):
+        kept = values[top : min(top + 64, k), None]
+        noise = np.sqrt(kept * values / n) + 1e-30  # closer eigenvalues cannot be told apart
+        pull = repeats * values / n / (kept - values + 1j * noise)
+        pulls.append(pull.cumsum(axis=1)[:, [*(cut - 1 for cut in cuts), -1]])
+    # With the pull of the kept components alone, for each cut; and last with that of all.
+    shares = 1 / (np.abs(1 + np.concatenate(pulls)) ** 2).clip(1e-6)
+    growth, shrinking = np.zeros((2, len(cuts)))
     for i, cut in enumerate(cuts):
-        kept = values[done:cut, None]
-        gaps = kept - values
-        pull = repeats * values * gaps / (gaps**2 + kept * values / n + 1e-60) / n
-        plain, weighted, done = plain + pull.sum(axis=0), weighted + kept[:, 0] @ pull, cut
-        left = float(repeats[cut:] @ values[cut:])
+        left, alone, fresh = model.discarded[cut], shares[:cut, i], shares[:cut, -1]
         if left:
-            growth[i] = weighted[cut:].sum() / (cut * left)
-            shrinking[i] = plain[cut:].sum() / (cut * model.discarded[cut])
+            leaked = max(0, values[:cut] @ (alone - fresh)) * unit
+            growth[i] = (1 - (1 + leaked / left) ** -0.5) / cut
+            shrinking[i] = max(0, np.sqrt(alone.sum() / fresh.sum()) - 1) / left
     return growth, shrinking
 
 

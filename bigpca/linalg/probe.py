@@ -6,7 +6,7 @@ from bigpca.linalg.arithmetic import Arithmetic
 from bigpca.linalg.eigen import Covariance, Scaling
 from bigpca.linalg.projection import fits_single
 from bigpca.linalg.scatter import AUDIT_EVERY, DenseScatter, Variances, scatter_rows
-from bigpca.linalg.spectrum import Goal
+from bigpca.linalg.spectrum import Goal, leaves_tiny_errors
 
 AUDITED_COLUMNS = 64
 
@@ -33,8 +33,7 @@ def single_is_promising(
     smaller = analysed.T @ analysed if rows.shape[1] < len(rows) else analysed @ analysed.T
     values = np.linalg.eigvalsh(smaller)[::-1]
     k = goal.count(values, diagonal.sum())
-    # With under three real directions discarded, some rows have next to no error to be right about.
-    if k > len(values) or (k < rows.shape[1] and values[k + 2 :].sum() < 1e-4 * diagonal.sum()):
+    if k > len(values) or leaves_tiny_errors(values, k, diagonal.sum(), rows.shape[1]):
         return False
     # Independent roundings average out over the tiles; those of repeated values do not.
     tiles = max(1, n_rows / scatter_rows(rows.shape[1], Arithmetic(single=True)))

@@ -16,6 +16,11 @@ def row_tolerance(tolerance: float) -> float:
     return 1e-4 if tolerance >= 1e-6 else tolerance
 
 
+def leaves_tiny_errors(values: np.ndarray, k: int, total: float, width: int) -> bool:
+    """With under three real directions discarded, some rows' errors are too small for float32."""
+    return k < width and bool(total - values[: k + 2].sum() < 1e-4 * total)
+
+
 @dataclass(frozen=True)
 class Goal:
     """A count of components, or a fraction of the variance, and the most that there can be."""
