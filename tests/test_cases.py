@@ -224,3 +224,16 @@ def test_untidy_csr(kind, out):
     bigpca.run(rows, out, k=3)
     np.testing.assert_array_equal(rows.indices, before)
     assert_result(out, rows, 3)
+
+
+@pytest.mark.usefixtures("small_tasks")
+@pytest.mark.parametrize("k", [2, 6])
+def test_blank_rows_deep_in_many_tasks(k, store, out):
+    rows = signal(3000, 6)
+    rows[[1700, 2950]] = np.nan
+    summary = bigpca.run(store(rows, (50, 6)), out, k=k, threads=2)
+    assert (summary["skipped_rows"], summary["rows_read"]) == (2, 6000)
+    errors = arrays(out)["reconstruction_error"]
+    assert np.flatnonzero(np.isnan(errors)).tolist() == [1700, 2950]
+    expected = svd(np.delete(rows, [1700, 2950], axis=0)).errors(k)
+    np.testing.assert_allclose(np.delete(errors, [1700, 2950]), expected, atol=1e-20)

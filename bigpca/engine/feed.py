@@ -2,8 +2,9 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from bigpca.sources.dataset import Dataset, Partition, Span
 from bigpca.sources.source import Block
 
 BATCH_BYTES = 4 << 20
+
+_disappointed: deque[str] = deque(maxlen=64)  # passes in which this process has met a gap
 
 
 def batch_rows(row_bytes: int, sparse: bool, on_gpu: bool = False) -> int:
@@ -116,8 +119,7 @@ class Feed:
     folds: tuple[Fold, ...]
     keep_gaps: bool = False  # for folds that look at the gaps themselves
     row_bytes: int = 0  # of a row's outputs, if they and not the input should size a batch
-    hopeful: bool = False  # try each partition unchecked first; for short tasks on clean data
-    _disappointments: list[Partition] = field(default_factory=list)
+    hope: str | None = None  # names a pass whose short tasks are first tried unchecked
 
     def __call__(
         self,
@@ -126,12 +128,12 @@ class Feed:
         tick: Callable[[int], None] | None = None,
     ) -> tuple[Any, ...]:
         # Looking for gaps takes a twentieth of a pass, and a fold's value may show there were none.
-        if self.hopeful and not self._disappointments:
+        if self.hope and self.hope not in _disappointed:
             unchecked = replace(self, preparation=replace(self.preparation, checked=True))
             values = unchecked._fold(partition, bound, tick)
             if self.folds[0].proves_finite(values[1]):
                 return values
-            self._disappointments.append(partition)
+            _disappointed.append(self.hope)
             if tick:
                 tick(-values[0].rows)
             del values

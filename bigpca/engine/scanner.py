@@ -1,5 +1,6 @@
 """Passes over a data set, with progress, checkpoints and errors that name their cell."""
 
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -83,7 +84,8 @@ class Scanner:
             entries[name] = (task_rows, done + count, (tally, *settled))
             self.journal.save_if_due()
 
-        feed = replace(feed, hopeful=len(partitions) > 4 * schedule.concurrency and _may_hope(feed))
+        if len(partitions) > 4 * schedule.concurrency and _may_hope(feed):
+            feed = replace(feed, hope=uuid.uuid4().hex)
         work = work_of(feed, partitions[done:], schedule.concurrency, self.shared)
         try:
             with self._bar(name, dataset.n_rows, before, " rows") as tick:
