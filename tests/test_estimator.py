@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 import bigpca
 from bigpca import PCA, InputError, api
@@ -19,9 +19,11 @@ from bigpca.estimator import PARAMETERS
 
 
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
-@parametrize_with_checks([PCA(), PCA(1, standardize=True, whiten=True)])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
+@pytest.mark.parametrize("estimator", [PCA(), PCA(1, standardize=True, whiten=True)], ids=repr)
+def test_scikit_learn_checks(estimator):
+    outcomes = [check["status"] for check in check_estimator(estimator, on_skip=None)]
+    assert outcomes.count("passed") > 40
+    assert set(outcomes) <= {"passed", "skipped"}
 
 
 def test_it_takes_the_options_of_fit():

@@ -111,7 +111,8 @@ def _looser_readings(options: Options, fitted: Fitted) -> Iterator[Options]:
     left_out: dict[str, Any] = {"columns": (), "exclude": ()}
     bare: dict[str, Any] = {"variable": (), "sample_dims": (), "index": None}
     for changes in (left_out, {**left_out, "index": None}, {**left_out, **bare}):
-        looser = replace(options, **{n: v for n, v in changes.items() if n not in options.given})
+        unset: dict[str, Any] = {n: v for n, v in changes.items() if n not in options.given}
+        looser = replace(options, **unset)
         if any(getattr(looser, name) != getattr(options, name) for name in changes):
             yield looser
 
