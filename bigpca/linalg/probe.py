@@ -44,5 +44,4 @@ def single_is_promising(
     assert audited is not None
     bias = np.mean(np.abs(audited.bias) / audited.diagonal.clip(1e-300))
     rounding += 2 * max(0, bias - 3e-7)
-    # With a margin, since a failed check costs a whole float64 pass on top.
-    return bool(1.5 * rounding * (diagonal.mean() + values[k - 1]) < tolerance * values[k - 1])
+    return bool(rounding * (diagonal.mean() + values[k - 1]) < tolerance * values[k - 1])
