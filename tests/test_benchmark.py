@@ -32,7 +32,7 @@ def test_smoke_run_prints_and_records_every_contender(tmp_path: Path) -> None:
     assert results["bigpca"]["error"] < 1e-6
     assert results["dask-cov"]["error"] < 1e-9
     assert "bigpca at least 2× as fast as dask-cov" in done.stdout
-    assert "bigpca at most 1.25× floor" in done.stdout
+    assert "bigpca seconds at most 1.25× floor" in done.stdout
     assert f"numpy {np.__version__}" in done.stdout
 
 

@@ -3,15 +3,18 @@
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any, Literal
 
 import numcodecs
 import numpy as np
 import scipy.linalg
 import scipy.sparse.linalg
+import zarr
 from threadpoolctl import threadpool_limits
 
 from .inputs import files
@@ -21,20 +24,33 @@ from .workloads import DIRECTIONS, Job, Outcome
 FLOAT32_REACH = 5e-4
 
 
-def floor(job: Job) -> Outcome:
-    """Two decodes, n·d² + 4·n·d·k flops at the best syrk rate, an eigensolve and a bare write."""
-    workload = job.workload
+@dataclass(frozen=True)
+class Work:
+    """What a command cannot do without. The default is the whole job."""
+
+    decodes: int = 2
+    scatter: bool = True  # n·d² flops and an eigensolve
+    products: int = 2  # of 2·n·d·k flops each
+    written: Literal["scores", "rows", "nothing"] = "scores"
+    double: bool = False  # moments that will be added to are kept in float64
+
+
+def floor(job: Job, **needed: Any) -> Outcome:
+    """Bare decodes, the flops at the best syrk rate, the fastest eigensolve and a bare write."""
+    workload, work = job.workload, Work(**needed)
     n, d, k = workload.n, workload.d, workload.k
     read = partial(READERS[workload.kind], job)
-    decodes = _seconds(read) + _seconds(read) if workload.cold else 2 * _seconds(read)
+    decodes = _seconds(read) if work.decodes else 0.0
+    decodes += (work.decodes > 1) * (_seconds(read) if workload.cold else decodes)
     reachable = job.reference[-1] >= FLOAT32_REACH * job.reference[0]
-    precision = workload.float_type if reachable else "float64"
+    precision = workload.float_type if reachable and not work.double else "float64"
     rate = _syrk_rate(precision, job.threads, 0.02 if n * d < 1e6 else 0.3)
+    stored = d * (workload.density if work.decodes else 1)
     parts = {
         "decodes": decodes,
-        "flops": (n * d * min(n, d) + 4 * n * d * k) / rate,
-        "eigensolve": _eigensolve(min(n, d), k),
-        "write": _write(job),
+        "flops": n * stored * (work.scatter * min(n, stored) + 2 * work.products * k) / rate,
+        "eigensolve": _eigensolve(min(n, d), k) if work.scatter else 0.0,
+        "write": _write(job, {"scores": k + 1, "rows": d, "nothing": 0}[work.written]),
     }
     note = ", ".join(f"{name} {seconds:.2f}" for name, seconds in parts.items())
     return Outcome(None, sum(parts.values()), f"{note}; {rate / 1e9:.0f} GFLOP/s in {precision}")
@@ -66,9 +82,61 @@ def _decode_chunks(job: Job) -> None:
                 if codec and length > 0:
                     codec.decode(stored[start : start + length], decoded)
 
-    paths = files(job.input / "c")
+    _shared_out(job, decode, files(job.input / "c"))
+
+
+def _shared_out(job: Job, work: Callable[[Any], object], items: Sequence[Any]) -> None:
     with ThreadPoolExecutor(job.threads) as pool:
-        list(pool.map(decode, [paths[i :: job.threads] for i in range(job.threads)]))
+        list(pool.map(work, [items[i :: job.threads] for i in range(job.threads)]))
+
+
+def _decode_group(job: Job) -> None:
+    """Every chunk of the matrix in a store that xarray or anndata wrote."""
+    group = zarr.open_group(job.input, mode="r")
+    for name in ["X/data", "X/indices"] if job.workload.is_sparse else ["sst"]:
+        array = group[name]
+        codec = numcodecs.get_codec({"id": array.compressors[0].to_dict()["name"]})
+
+        def decode(paths: list[Path], array: Any = array, codec: Any = codec) -> None:
+            decoded = np.empty(array.chunks, array.dtype)
+            for path in paths:
+                stored = np.fromfile(path, "uint8")
+                count = math.prod(array.shards or (0,)) // decoded.size
+                index = stored[-4 - 16 * count : -4].view("<i8").reshape(-1, 2).tolist()
+                for start, length in index or [(0, len(stored))]:
+                    if length > 0:
+                        codec.decode(stored[start : start + length], decoded)
+
+        _shared_out(job, decode, files(job.input / name / "c"))
+
+
+def _inflate(job: Job) -> None:
+    """The chunks of an HDF5 file on every core, by the fastest inflater, and not unshuffled."""
+    import h5py
+    from isal import isal_zlib
+
+    chunks: list[Any] = []
+    with h5py.File(job.input) as file:
+        for name in ["X/data", "X/indices"] if job.workload.is_sparse else ["sst"]:
+            file[name].id.chunk_iter(chunks.append)
+
+    def inflate(some: list[Any]) -> None:
+        with job.input.open("rb", buffering=0) as file:
+            for chunk in some:
+                isal_zlib.decompress(os.pread(file.fileno(), chunk.size, chunk.byte_offset))
+
+    _shared_out(job, inflate, chunks)
+
+
+def _read_bytes(job: Job) -> None:
+    def read(offsets: range) -> None:
+        buffer = bytearray(offsets.step // job.threads)
+        with job.input.open("rb", buffering=0) as file:
+            for offset in offsets:
+                file.seek(offset)
+                file.readinto(buffer)
+
+    _shared_out(job, read, range(0, job.input.stat().st_size, 2**20))
 
 
 def _read_parquet(job: Job) -> None:
@@ -85,7 +153,16 @@ def _read_csv(job: Job) -> None:
     pyarrow.csv.read_csv(job.input)
 
 
-READERS = {"zarr": _decode_chunks, "parquet": _read_parquet, "csv": _read_csv}
+READERS = {
+    "zarr": _decode_chunks,
+    "array": _read_bytes,
+    "sparse": _decode_group,
+    "cube": _decode_group,
+    "h5ad": _inflate,
+    "netcdf": _inflate,
+    "parquet": _read_parquet,
+    "csv": _read_csv,
+}
 
 
 def _syrk_rate(precision: str, threads: int, duration: float) -> float:
@@ -119,9 +196,9 @@ def _eigensolve(size: int, k: int) -> float:
     return min(map(_seconds, solvers))
 
 
-def _write(job: Job) -> float:
+def _write(job: Job, columns: int) -> float:
     workload = job.workload
-    size = workload.n * (workload.k + 1) * np.dtype(workload.float_type).itemsize
+    size = workload.n * columns * np.dtype(workload.float_type).itemsize
     piece = memoryview(os.urandom(2**20))
     job.output.mkdir()
 

@@ -13,7 +13,9 @@ from .workloads import Workload
 
 WRITER_NEEDS = {
     "sparse": ("anndata",),
+    "h5ad": ("anndata",),
     "cube": ("xarray",),
+    "netcdf": ("xarray", "h5netcdf"),
     "parquet": ("pyarrow",),
     "csv": ("pyarrow",),
 }
@@ -26,7 +28,7 @@ def prepare(workload: Workload, data: Path) -> tuple[Path, np.ndarray]:
     if not reference.exists():
         shutil.rmtree(path.parent, ignore_errors=True)
         path.parent.mkdir(parents=True)
-        x, guess = (values.sparse if workload.kind == "sparse" else values.dense)(workload)
+        x, guess = (values.sparse if workload.is_sparse else values.dense)(workload)
         with warnings.catch_warnings(action="ignore"):
             WRITERS[workload.kind](x, workload, path)
         np.save(reference, values.eigenvalues(x, workload, guess))
@@ -68,7 +70,10 @@ def _write_zarr(x: np.ndarray, workload: Workload, path: Path) -> None:
 def _write_anndata(x: values.Matrix, workload: Workload, path: Path) -> None:
     import anndata
 
-    anndata.AnnData(x).write_zarr(path)
+    if workload.kind == "h5ad":
+        anndata.AnnData(x).write_h5ad(path, compression="gzip")
+    else:
+        anndata.AnnData(x).write_zarr(path)
 
 
 def _write_cube(x: np.ndarray, workload: Workload, path: Path) -> None:
@@ -87,8 +92,15 @@ def _write_cube(x: np.ndarray, workload: Workload, path: Path) -> None:
         "lon": ("lon", np.linspace(0, 360, width, endpoint=False), {"units": "degrees_east"}),
     }
     sst = (tuple(coordinates), cube.reshape(-1, height, width))
-    encoding = {"sst": {"chunks": (workload.chunk_shape[0], height, width)}}
-    xarray.Dataset({"sst": sst}, coordinates).to_zarr(path, encoding=encoding)
+    data, chunks = (
+        xarray.Dataset({"sst": sst}, coordinates),
+        (workload.chunk_shape[0], height, width),
+    )
+    if workload.kind == "netcdf":
+        deflated = {"chunksizes": chunks, "zlib": True, "shuffle": True}
+        data.to_netcdf(path, engine="h5netcdf", encoding={"sst": deflated})
+    else:
+        data.to_zarr(path, encoding={"sst": {"chunks": chunks}})
 
 
 def _write_table(x: np.ndarray, workload: Workload, path: Path) -> None:
@@ -105,7 +117,9 @@ def _write_table(x: np.ndarray, workload: Workload, path: Path) -> None:
 WRITERS = {
     "zarr": _write_zarr,
     "sparse": _write_anndata,
+    "h5ad": _write_anndata,
     "cube": _write_cube,
+    "netcdf": _write_cube,
     "parquet": _write_table,
     "csv": _write_table,
     "array": lambda x, workload, path: np.save(path, x),

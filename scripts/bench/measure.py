@@ -38,11 +38,16 @@ class Contender:
     memory: float | None = None
     cluster: bool = False  # on `threads` workers of one thread each
     kind: str | None = None  # takes the workload's values in this format
+    growth: int = 1  # takes this many times the workload's rows
+    set_up: str | None = None  # a function that is given each job first, in the parent process
     in_process: bool = False
 
     def __call__(self, job: Job) -> Outcome:
-        function = pkgutil.resolve_name(f"{__package__}.{self.function}")
-        return function(*self.arguments, job=job, **self.keywords)
+        return _named(self.function)(*self.arguments, job=job, **self.keywords)
+
+
+def _named(function: str) -> Callable[..., Any]:
+    return pkgutil.resolve_name(f"{__package__}.{function}")
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,9 @@ def obstacle(workload: Workload, needs: tuple[str, ...] = ()) -> str:
 
 def inputs_for(contender: Contender, workload: Workload) -> list[Workload]:
     """The warm-up, which takes imports and compilation off the clock, then the real input."""
-    workload = replace(workload, kind=contender.kind or workload.kind)
+    workload = replace(
+        workload, kind=contender.kind or workload.kind, n=workload.n * contender.growth
+    )
     return [workload.tiny(), workload]
 
 
@@ -86,6 +93,8 @@ def measure(
                 path, reference = prepare(each, data)
                 output = Path(folder, f"{index}.zarr")
                 jobs.append(Job(each, path, output, reference, contender.threads, contender.memory))
+                if contender.set_up:
+                    _named(contender.set_up)(jobs[-1])
             set_page_cache(path, workload.cold)
             if contender.in_process:
                 result = replace(_attempt(contender, jobs, lambda: None), peak_bytes=None)

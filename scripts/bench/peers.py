@@ -19,7 +19,8 @@ import zarr
 from dask.callbacks import Callback
 from threadpoolctl import threadpool_limits
 
-from .workloads import CHUNK_BYTES, DIRECTIONS, Job, Outcome
+from .lazy_inputs import open_rows
+from .workloads import DIRECTIONS, Job, Outcome
 
 Model = tuple[np.ndarray, np.ndarray, np.ndarray]  # mean, k×d components, eigenvalues
 
@@ -45,25 +46,6 @@ def _use_fused_pipeline() -> None:
     if hasattr(zarr.core.codec_pipeline, "FusedCodecPipeline"):
         zarr.config.set({"codec_pipeline.path": "zarr.core.codec_pipeline.FusedCodecPipeline"})
         zarr.config.set({"codec_pipeline.max_workers": 1})  # the callers' threads are enough
-
-
-def open_rows(job: Job) -> da.Array:
-    """The input as blocks of whole rows, large enough to hide dask's cost per task."""
-    workload = job.workload
-    # Every block of a wide input yields a d×k partial, so larger blocks pay there.
-    rows = workload.rows_in(CHUNK_BYTES * (4 if workload.d > 4096 else 1))
-    if workload.kind == "sparse":
-        from anndata.experimental import read_elem_lazy
-
-        stored = zarr.open_group(job.input, mode="r")["X"]
-        return read_elem_lazy(stored, chunks=(min(rows, workload.n), workload.d))
-    array = zarr.open_array(job.input, mode="r")
-    unit = (array.shards or array.chunks)[0]
-    if unit > 2 * rows:  # decode each chunk once, then split
-        x = da.from_zarr(array).rechunk((rows, -1))
-    else:
-        x = da.from_zarr(array, chunks=(max(1, rows // unit) * unit, -1))
-    return x.astype(workload.float_type)  # products of uint8 wrap, and of float16 overflow
 
 
 def project(block: Any, mean: Any, axes: Any) -> tuple[Any, Any]:

@@ -36,7 +36,7 @@ def _options(job: Job) -> dict[str, Any]:
 
 def command(name: str, job: Job, **extra: Any) -> Outcome:
     """`bigpca.run` or `bigpca.fit`."""
-    if job.workload.kind == "sparse":  # the warm-up is too small to import numba
+    if job.workload.is_sparse:  # the warm-up is too small to import numba
         importlib.import_module("bigpca.linalg.sparse_kernels")
     call, options = getattr(bigpca, name), _options(job) | extra
     start = time.perf_counter()

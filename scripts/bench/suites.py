@@ -3,8 +3,10 @@
 import importlib.util
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
+from .commands import COMMANDS, METHODS
 from .measure import Contender
 from .targets import Faster, Target, Under, Within
 from .workloads import CORES, Workload
@@ -136,6 +138,74 @@ def shapes() -> Iterator[Case]:
         yield Case(workload, [BIGPCA, FLOOR, SCANPY], targets)
 
 
+# Shapes that no constant in the planner or the kernels was chosen for.
+STORED = (
+    Workload("zarr", 350_000, 190, k=20, chunks=(20_000, 190)),
+    Workload("npy", 700_000, 190, k=20, kind="array"),
+    Workload("cube", 24_000, 1500, k=20, kind="cube", chunks=(365, 1500)),
+    Workload("netcdf", 24_000, 1500, k=20, kind="netcdf", chunks=(12, 1500)),
+    Workload("anndata", 150_000, 1800, k=30, kind="sparse", density=0.07),
+    Workload("h5ad", 150_000, 1800, k=30, kind="h5ad", density=0.07),
+    Workload("parquet", 700_000, 90, k=10, kind="parquet"),
+    Workload("csv", 250_000, 90, k=10, kind="csv", dtype="float64"),
+)
+STATISTICS = {"decodes": 1, "scatter": False, "products": 1, "written": "nothing"}
+MOMENTS = {"decodes": 1, "products": 0, "written": "nothing"}
+# For a command or method: the function in `peer_commands` that does its work, and its floor.
+BESIDE: dict[str, tuple[str, dict[str, Any] | None]] = {
+    "fit": ("fit", MOMENTS),
+    "transform": ("transform", {"decodes": 1, "scatter": False}),
+    "update": ("fit", {**MOMENTS, "products": 2, "double": True}),
+    "calibrate": ("calibrate", STATISTICS),
+    "explain": ("explain", None),
+    "reconstruct": ("reconstruct", {**STATISTICS, "decodes": 0, "written": "rows"}),
+    "export": ("export", None),
+    "PCA.fit": ("fit", MOMENTS),
+    "PCA.partial_fit": ("fit", {**MOMENTS, "double": True}),
+    "PCA.inverse_transform": ("inverse_transform", {**STATISTICS, "decodes": 0}),
+    "PCA.explain": ("explain", None),
+    **{
+        f"PCA.{name}": ("statistics", STATISTICS)
+        for name in ("transform", "reconstruction_error", "t2", "outlier", "score_samples", "score")
+    },
+}
+
+
+def _door(name: str, function: str, argument: str, **settings: Any) -> Contender:
+    return Contender(name, function, (argument,), set_up="commands:set_up", **settings)
+
+
+def commands() -> Iterator[Case]:
+    """Every command and estimator method on every stored format."""
+    for workload, name in product(STORED, [*COMMANDS, *(f"PCA.{name}" for name in METHODS)]):
+        doors = {"bigpca": "commands:function", "bigpca-cli": "commands:command_line"}
+        doors = doors if name in COMMANDS else {"bigpca": "commands:method"}
+        contenders = [_door(*door, name.removeprefix("PCA.")) for door in doors.items()]
+        if name == "run":
+            contenders += [replace(SCANPY, name="peer"), FLOOR]
+        elif name in BESIDE:
+            function, work = BESIDE[name]
+            contenders.append(_door("peer", "peer_commands:do", function, needs=("scanpy",)))
+            contenders += [replace(FLOOR, keywords=work)] if work else []
+        targets: list[Target] = [Faster(("peer",), 2, floor_excuses=True), Within("floor", None)]
+        contenders = [replace(each, in_process=True) for each in contenders]
+        yield Case(replace(workload, name=f"{workload.name}-{name}"), contenders, targets)
+
+
+def growth() -> Iterator[Case]:
+    """Every command on an input, and on ten times its rows."""
+    for workload, name in product(STORED, COMMANDS):
+        contenders = [
+            _door(f"bigpca{suffix}", "commands:function", name, growth=times)
+            for suffix, times in (("", 1), ("-10x", 10))
+        ]
+        targets: list[Target] = [
+            Within("bigpca", 11, "bigpca-10x"),
+            Within("bigpca", 1.1, "bigpca-10x", "peak_bytes"),
+        ]
+        yield Case(replace(workload, name=f"{workload.name}-{name}"), contenders, targets)
+
+
 def memory() -> Iterator[Case]:
     solvers = {"bigpca": None, "sklearn-eigh": "covariance_eigh", "sklearn-full": "full"}
     contenders: list[Contender] = []
@@ -175,4 +245,7 @@ def promises(case: Case) -> Iterator[Target]:
             yield Under("peak_bytes", contender.memory, contender.name)
 
 
-SUITES = {each.__name__: each for each in (dense, cluster, formats, wide, shapes, memory, scaling)}
+SUITES = {
+    each.__name__: each
+    for each in (dense, cluster, formats, wide, shapes, commands, growth, memory, scaling)
+}

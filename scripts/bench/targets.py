@@ -41,18 +41,20 @@ class Faster:
 
 @dataclass(frozen=True)
 class Within:
-    """`subject` takes at most `times` the time of `other`; with None, the ratio is only shown."""
+    """`subject` has at most `times` the figure of `other`; with None, the ratio is only shown."""
 
     other: str
     times: float | None
     subject: str = "bigpca"
+    field: str = "seconds"
 
     def judge(self, results: Results) -> Iterator[Verdict]:
         if _finished(results, self.subject) and _finished(results, self.other):
-            ratio = (results[self.subject].seconds or 0) / (results[self.other].seconds or 1)
+            ours, theirs = (getattr(results[n], self.field) for n in (self.subject, self.other))
+            ratio = ours / theirs
             limit = f"at most {self.times:g}×" if self.times else "beside"
             met = ratio <= self.times if self.times else None
-            yield Verdict(f"{self.subject} {limit} {self.other}", f"{ratio:.3g}×", met)
+            yield Verdict(f"{self.subject} {self.field} {limit} {self.other}", f"{ratio:.3g}×", met)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ CORES: int = (
 )
 DIRECTIONS = 64  # of signal, in every generated input
 CHUNK_BYTES = 32 * 2**20
-SUFFIXES = {"parquet": ".parquet", "csv": ".csv", "array": ".npy"}
+SUFFIXES = {"parquet": ".parquet", "csv": ".csv", "array": ".npy", "netcdf": ".nc", "h5ad": ".h5ad"}
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Workload:
     n: int
     d: int
     k: int = 32
-    kind: str = "zarr"  # or sparse, cube, parquet, csv, array
+    kind: str = "zarr"  # or sparse (AnnData), h5ad, cube, netcdf, parquet, csv, array
     dtype: str = "float32"
     chunks: tuple[int, int] | None = None  # None: whole rows, 32 MB
     shards: tuple[int, int] | None = None
@@ -43,10 +43,14 @@ class Workload:
         """The type of the row outputs, and of the peers' arithmetic."""
         return "float64" if self.dtype == "float64" else "float32"
 
-    def rows_in(self, size: int) -> int:
+    @property
+    def is_sparse(self) -> bool:
+        return self.kind in ("sparse", "h5ad")
+
+    def rows_in(self, size: int, dense: bool = False) -> int:
         """How many rows take `size` bytes."""
         # A sparse value comes with its column index.
-        value = 8 * self.density if self.kind == "sparse" else np.dtype(self.dtype).itemsize
+        value = 8 * self.density if self.is_sparse and not dense else np.dtype(self.dtype).itemsize
         return max(1, int(size / (self.d * value)))
 
     def path(self, data: Path) -> Path:
@@ -79,6 +83,11 @@ class Job:
     threads: int
     memory: float | None = None  # bytes, for the whole process
     scheduler: str | None = None
+
+    @property
+    def result(self) -> Path:
+        """Of `bigpca run` on the input, once `commands.set_up` has made it."""
+        return self.input.with_name("result.zarr")
 
 
 @dataclass(frozen=True)
