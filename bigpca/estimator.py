@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from bigpca.errors import InputError
-from bigpca.jobs import objects
+from bigpca.jobs import applying, objects
 from bigpca.linalg.spectrum import EVERY_COMPONENT
 from bigpca.options import DECLARED, DEFAULTS, Options
 from bigpca.sources.formats import reader_for_object
@@ -40,6 +40,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         Only if the features have names.
     solver_ : str
     """
+
+    # The constructor sets every parameter; these are the ones that are read by name.
+    dtype: Any
+    precision: str
+    device: str
+    missing: str
 
     def __init__(
         self,
@@ -108,7 +114,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _adopt(self, fitted: Fitted) -> Self:
         model, features = fitted.model, fitted.features
-        self._state = objects.Applier(fitted)
+        self._state = applying.Applier(fitted)
         self.components_ = features.expand(model.components)
         self.mean_, self.scale_ = (
             features.expand(model.space.mean),
@@ -130,7 +136,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self
 
     @property
-    def _applier(self) -> objects.Applier:
+    def _applier(self) -> applying.Applier:
         if "_state" not in vars(self):
             check_is_fitted(self)
         return self._state
@@ -161,7 +167,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _apply(self, name: str, X: Any) -> Any:
         applier = self._applier
-        settings = (self.dtype, self.precision, self.device)  # type: ignore[attr-defined]
+        settings = (self.dtype, self.precision, self.device)
         if type(X) is np.ndarray and X.ndim == 2 and len(X):
             values = applier.few_rows(name, X, settings)
             if values is not None:
@@ -209,7 +215,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing != "error"  # type: ignore[attr-defined]
+        tags.input_tags.allow_nan = self.missing != "error"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

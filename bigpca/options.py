@@ -4,21 +4,21 @@ import numbers
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 from bigpca.errors import InputError
 
-UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
-
 
 def _size(value: Any) -> int:
-    match = re.fullmatch(r"(\d*\.?\d+(?:e\+?\d+)?)\s*([kmgt]?)(i?)b?", str(value).strip().lower())
-    size = float(match[1]) * (1024 if match[3] else 1000) ** UNITS[match[2]] if match else 0
-    if not 1 <= size < float("inf"):
-        raise ValueError("a size such as 500MB or 2GiB")
-    return int(size)
+    from dask.utils import parse_bytes
+
+    with suppress(ValueError, OverflowError):
+        if str(value).strip()[:1] in {*".0123456789"} and (size := parse_bytes(str(value))) >= 1:
+            return size
+    raise ValueError("a size such as 500MB or 2GiB")
 
 
 def _number(kind: type, accepts: Callable[[Any], bool], wanted: str) -> Callable[[Any], Any]:

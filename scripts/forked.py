@@ -30,12 +30,12 @@ class Outcome(NamedTuple):
 
 def cut_small(assign: Callable[[Any, str, Any], None] = setattr) -> None:
     """Make the planner cut a small job into many tasks, as it does a large one."""
-    from bigpca.engine import planner
+    from bigpca.engine import scheduling
     from bigpca.jobs import job
 
     for name in ("TASK", "LONGEST_TASK", "SMALLEST_TASK"):
-        assign(planner, f"{name}_SECONDS", 1e-9)
-    assign(planner, "RESULT_BYTES_PER_SECOND", 1e18)
+        assign(scheduling, f"{name}_SECONDS", 1e-9)
+    assign(scheduling, "RESULT_BYTES_PER_SECOND", 1e18)
     assign(job, "SMALL_VALUES", 0)
 
 

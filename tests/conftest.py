@@ -33,6 +33,15 @@ def store(tmp_path):
 
 
 @pytest.fixture
+def csv(tmp_path):
+    def write(text, name="data.csv"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
 def out(tmp_path):
     return str(tmp_path / "out.zarr")
 
@@ -45,11 +54,11 @@ def model(tmp_path):
 @pytest.fixture
 def small_tasks(monkeypatch):
     """Cuts even a small job into many tasks, as a large one is."""
-    from bigpca.engine import planner
+    from bigpca.engine import scheduling
     from bigpca.jobs import job
 
-    monkeypatch.setattr(planner, "TASK_SECONDS", 1e-5)
-    monkeypatch.setattr(planner, "LONGEST_TASK_SECONDS", 1e-5)
-    monkeypatch.setattr(planner, "SMALLEST_TASK_SECONDS", 1e-9)
-    monkeypatch.setattr(planner, "RESULT_BYTES_PER_SECOND", 1e15)
+    monkeypatch.setattr(scheduling, "TASK_SECONDS", 1e-5)
+    monkeypatch.setattr(scheduling, "LONGEST_TASK_SECONDS", 1e-5)
+    monkeypatch.setattr(scheduling, "SMALLEST_TASK_SECONDS", 1e-9)
+    monkeypatch.setattr(scheduling, "RESULT_BYTES_PER_SECOND", 1e15)
     monkeypatch.setattr(job, "SMALL_VALUES", 0)

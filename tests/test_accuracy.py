@@ -6,7 +6,7 @@ import scipy.sparse
 from reference import arrays, assert_exact, assert_result, signal, svd, tolerance, with_spectrum
 
 import bigpca
-from bigpca.engine import planner
+from bigpca.engine import scheduling
 from bigpca.errors import AccuracyError
 from bigpca.jobs import routes
 from bigpca.linalg import krylov
@@ -98,7 +98,7 @@ def test_no_center(solver, ddof, store, out):
 @pytest.mark.parametrize("solver", ["scatter", "krylov"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_compiled_sparse_kernels(solver, dtype, monkeypatch, out):
-    monkeypatch.setattr(planner, "uses_numba", lambda problem: problem.is_sparse)
+    monkeypatch.setattr(scheduling, "uses_numba", lambda problem: problem.is_sparse)
     rows = counts(5000, 150, dtype).toarray()
     rows[:, 7] += 1e4  # a full column far from 0
     repeats = np.random.default_rng(0).integers(1, 3, len(rows))

@@ -20,7 +20,7 @@ from reference import signal as rows_of
 
 import bigpca
 from bigpca.errors import BusyError, InputError, NotFoundError, OutputExistsError, StorageError
-from bigpca.storage import locate, remote
+from bigpca.storage import clients, locate
 from bigpca.store.checkpoint import Checkpoint
 from bigpca.store.destination import Destination
 
@@ -42,7 +42,7 @@ def s3(server, monkeypatch):
         monkeypatch.setenv(name, value)
     pause = timedelta(milliseconds=1)
     backoff = {"init_backoff": pause, "max_backoff": 2 * pause, "base": 2}
-    monkeypatch.setitem(remote.RETRIES, "backoff", backoff)
+    monkeypatch.setitem(clients.RETRIES, "backoff", backoff)
     server.reset()
     return server
 

@@ -142,9 +142,9 @@ def test_progress_on_lost_scratch_is_dropped_for_good(data, out, tmp_path, monke
 @pytest.mark.parametrize("step", ["fitting: moments", "scoring"])
 @pytest.mark.parametrize(("before", "after"), [(1, 3), (3, 1)])
 def test_other_threads(data, out, monkeypatch, step, before, after):
-    from bigpca.engine import planner
+    from bigpca.engine import scheduling
 
-    monkeypatch.setattr(planner, "TASK_SECONDS", 1e9)  # so that the threads decide the tasks
+    monkeypatch.setattr(scheduling, "TASK_SECONDS", 1e9)  # so that the threads decide the tasks
     interrupted(step, bigpca.run, data, out, n_components=4, solver="scatter", threads=before)
     summary = bigpca.run(data, out, n_components=4, solver="scatter", threads=after)
     assert summary["rows_read"] < 2 * len(ROWS)
@@ -271,7 +271,7 @@ def test_a_failure_at_every_step_of_publishing(tmp_path, monkeypatch, kind, fata
             monkeypatch.setattr(owner, name, saboteur.before(getattr(owner, name)))
     else:
         storage, folder = Bucket(saboteur), "s3://bucket"
-        monkeypatch.setattr(remote, "_connect", lambda *_: storage)
+        monkeypatch.setattr(remote, "connect", lambda *_: storage)
         monkeypatch.setattr("bigpca.store.locks.RENEWALS", 0.2)  # no renewals among the steps
         monkeypatch.setenv("BIGPCA_LEASE_SECONDS", "0.02")
     out = f"{folder}/out.zarr"

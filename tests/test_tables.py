@@ -34,15 +34,6 @@ def small_blocks(monkeypatch):
 
 
 @pytest.fixture
-def csv(tmp_path):
-    def write(text, name="data.csv"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return write
-
-
-@pytest.fixture
 def parquet(tmp_path):
     def write(columns, **options):
         pq.write_table(pa.table(columns), tmp_path / "data.parquet", **options)

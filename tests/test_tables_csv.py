@@ -23,15 +23,6 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(csv_files, "BLOCK_BYTES", 4096)
 
 
-@pytest.fixture
-def csv(tmp_path):
-    def write(text, name="data.csv"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return write
-
-
 def long_text(lines, n_rows=4000, header="a,b", row="{0},7"):
     """Rows well beyond the sampled head. `lines` replaces some, by line number."""
     rows = (lines.get(i + 2, row.format(i)) for i in range(n_rows))

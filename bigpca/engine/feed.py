@@ -1,11 +1,12 @@
 """What one task does: read a partition, prepare its rows, and hand them to some folds."""
 
+import functools
 import hashlib
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -61,6 +62,8 @@ class Fold(ABC):
     A fold is a picklable recipe. `run` is a generator that is sent each batch, then None, and
     returns the value; one fold serves many partitions at once.
     """
+
+    can_prove_finite: ClassVar[bool] = False
 
     @property
     def wants_labels(self) -> bool:
@@ -218,8 +221,5 @@ def _digest(values: Any) -> str:
     return hashlib.sha256(first.data).hexdigest()[:16]
 
 
-def merge_all(values: Sequence[Any]) -> Any:
-    total = values[0]
-    for value in values[1:]:
-        total = merged(total, value)
-    return total
+def merge_all(values: Iterable[Any]) -> Any:
+    return functools.reduce(merged, values, None)

@@ -9,7 +9,8 @@ import numpy as np
 
 from bigpca.engine import host
 from bigpca.engine.feed import BadCell, Feed, Fold
-from bigpca.engine.folds import Run, spread
+from bigpca.engine.folds import Run
+from bigpca.engine.row_folds import spread
 from bigpca.engine.scanner import cell_error, work_of
 from bigpca.sources.dataset import Partition
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from bigpca.engine.feed import Fold
 from bigpca.engine.folds import Run, dense_tiles
-from bigpca.errors import StorageError
 from bigpca.linalg.arithmetic import densified, is_sparse
 from bigpca.linalg.centring import Space
 from bigpca.sources.dataset import Partition
 from bigpca.sources.schema import Schema
+from bigpca.sources.scratch import read_scratch
 from bigpca.sources.source import Block, Source
 from bigpca.storage import Location
 from bigpca.storage.buffers import borrowed
@@ -90,10 +90,7 @@ class PanelSource(Source):
             Request(band.key, left * size, (right - left) * size)
             for band, size in zip(self.bands, sizes, strict=True)
         ]
-        stream = self.folder.stream(requests, 32)
-        for band, request, data in zip(self.bands, requests, stream, strict=True):
-            if data is None or len(data) != request.size:
-                raise StorageError(f"the scratch copy in {self.folder} is damaged.")
+        for band, data in zip(self.bands, read_scratch(self.folder, requests, 32), strict=True):
             yield np.frombuffer(data, band.dtype).reshape(band.height, -1)
 
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:

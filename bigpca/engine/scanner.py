@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bigpca.engine import memory, planner
-from bigpca.engine.feed import BadCell, Feed, Fold, Tally, merged
+from bigpca.engine import memory, scheduling
+from bigpca.engine.feed import BadCell, Feed, Tally, merged
 from bigpca.engine.folds import FirstRows, FirstRowsFold
-from bigpca.engine.planner import Schedule
 from bigpca.engine.runner import Runner, Work
+from bigpca.engine.scheduling import Schedule
 from bigpca.errors import InputError
 from bigpca.linalg.preparation import Preparation, RowSteps
 from bigpca.sources.dataset import Dataset, Partition, Span
@@ -24,6 +24,8 @@ AS_STORED = Preparation(RowSteps())
 
 class Journal:
     """What a job has done so far, by name. This one forgets it when the process ends."""
+
+    is_saved = False
 
     def __init__(self) -> None:
         self.entries: dict[str, Any] = {}
@@ -115,8 +117,8 @@ class Scanner:
     def light_schedule(self, dataset: Dataset) -> Schedule:
         """For a pass that does little more than read."""
         problem = memory.Problem.of(dataset, dataset.schema.n_features, copies=2)
-        needs, seconds = memory.variances_needs(problem), planner.seconds_per_row(problem, 0)
-        return planner.schedule(problem, self.runner.resources, needs, seconds)
+        needs, seconds = memory.variances_needs(problem), scheduling.seconds_per_row(problem, 0)
+        return scheduling.schedule(problem, self.runner.resources, needs, seconds)
 
     def counted(self, dataset: Dataset, before: int | None = None) -> Dataset:
         """The data set with the lengths of its sources known, or of those before this one."""
@@ -152,7 +154,7 @@ class Scanner:
 def _may_hope(feed: Feed) -> bool:
     """Whether gaps are unlikely, and would be sure to show in the first fold's value."""
     dataset, preparation = feed.dataset, feed.preparation
-    shows = feed.folds and type(feed.folds[0]).proves_finite is not Fold.proves_finite
+    shows = feed.folds and feed.folds[0].can_prove_finite
     weighted = dataset.weights or dataset.weights_column  # rows of weight 0 are not folded
     plain = dataset.schema.dtype in (np.float32, np.float64) and dataset.schema.density is None
     return bool(

@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from bigpca.errors import GateError
-from bigpca.jobs import fitting, inputs, scoring, summary
+from bigpca.jobs import fitting, inputs, passes, scoring, summary, weights
+from bigpca.jobs.gaps import Cleaning
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.options import Options
@@ -30,29 +31,18 @@ def fit(data: Any, output: Any, options: Options) -> Summary:
 def _fit(job: Job, data: Any, output: Any, score: bool) -> Summary:
     with job:
         dataset = inputs.open_input(job, data)
-        chosen = inputs.choose_features(job, dataset)
+        cleaning = Cleaning(*weights.choose_features(job, dataset))
         destination = job.claim(output, data, dataset)
         job.start(dataset)
-        dataset = fitting.count_if_wide(job, inputs.with_sample_weights(job, dataset))
-        plan = fitting.plan_fit(job, dataset, chosen[0], scored=score)  # refuses before reading
-        stamps = inputs.stamps(dataset)
-        key = job.key_for(inputs.identity(dataset, stamps, chosen[1]))
-        if done := job.already_done(destination, key):
+        dataset = weights.with_sample_weights(job, dataset)
+        planned = fitting.PlannedFit(job, dataset, cleaning, scored=score)
+        if done := job.already_done(destination, planned.key):
             return _gated(job, done)
-        inputs.check_absence(job, dataset)
-        job.begin(destination, key)
-        if job.scanner.journal.entries:
-            plan = fitting.plan_fit(job, dataset, chosen[0], scored=score)
-        dataset = inputs.relayout(job, dataset)
-        fit = job.scanner.once(
-            "model",
-            lambda: fitting.settled(fitting.fit_dataset(job, dataset, chosen, plan, stamps)),
-        )
+        fit, dataset = planned.run(destination)
         facts = summary.of_fit(job, dataset, fit)
         writer = ResultWriter(destination.stage, fit.fitted)
         if score:
-            counted = dataset.with_lengths(dict(fit.tally.lengths))
-            scores = scoring.score_rows(job, counted, fit.fitted, destination.stage)
+            scores = scoring.score_rows(job, dataset, fit.fitted, destination.stage)
             writer, facts = scores.writer, {**facts, **summary.of_scores(scores.scored)}
             facts["n_samples"] = fit.fitted.model.count
         job.publish(destination, writer, facts, dataset)
@@ -73,9 +63,9 @@ def transform(data: Any, output: Any, options: Options) -> Summary:
         key = job.key_for(inputs.identity(dataset, inputs.stamps(dataset)), fitted.model_id)
         if done := job.already_done(destination, key):
             return _gated(job, done)
-        inputs.check_absence(job, dataset)
+        passes.check_absence(job, dataset)
         job.begin(destination, key)
-        dataset, fitted = inputs.relayout(job, dataset), replace(fitted, lineage=None)
+        dataset, fitted = passes.relayout(job, dataset), replace(fitted, lineage=None)
         scores = scoring.score_rows(job, dataset, fitted, destination.stage)
         reading = summary.of_reading(job, dataset, fitted, scores.tally)
         facts = {**summary.of_model(fitted), **summary.of_scores(scores.scored), **reading}

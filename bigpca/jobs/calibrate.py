@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bigpca.engine import memory, planner
-from bigpca.engine.feed import BadCell, Feed
+from bigpca.engine import memory, scheduling
+from bigpca.engine.feed import Feed
 from bigpca.engine.folds import SampleFold
 from bigpca.errors import InputError
-from bigpca.jobs import fitting, inputs, summary
+from bigpca.jobs import fitting, inputs, passes, summary
 from bigpca.jobs.job import Job, now
 from bigpca.jobs.summary import Summary
 from bigpca.linalg.limits import Limits, calibrated_tails, statistics
@@ -43,25 +43,23 @@ def calibrate(data: Any, model: Any, options: Options) -> Summary:
         job.start(dataset)
         alpha = options.alpha if "alpha" in options.given else fitted.limits.alpha
         k, steps = fitted.model.n_components, bool(preparation.steps)
-        problem = inputs.planned(job, inputs.problem_of(job, dataset, fitted.features, steps))
+        problem = passes.planned_problem(job, dataset, fitted.features, steps)
         needs = memory.scoring_needs(problem, k, 8 * k)._replace(
             held=min(problem.n_rows, SAMPLE_ROWS) * 500
         )
-        schedule = planner.schedule(
-            problem, job.resources, needs, planner.product_seconds(problem, k)
+        schedule = scheduling.schedule(
+            problem, job.resources, needs, scheduling.product_seconds(problem, k)
         )
-        inputs.check_absence(job, dataset)
+        passes.check_absence(job, dataset)
         job.begin(destination, None)
-        dataset = inputs.relayout(job, dataset)
+        dataset = passes.relayout(job, dataset)
         plain = replace(fitted.model, whiten=False)
         projector = Projector(plain, fitting.projection_arithmetic(job, dataset, plain))
         fold = StatisticsFold(Sample.empty(SAMPLE_ROWS, dataset.n_rows), projector)
-        try:
+        with passes.naming_cells(job, dataset, preparation.missing):
             tally, sample = job.scanner.scan(
                 "calibrating", Feed(dataset, preparation, (fold,)), schedule
             )
-        except BadCell as bad:
-            raise inputs.gap_error(job, bad, dataset, preparation.missing) from None
         count = sample.count if sample else 0
         if (count + 1) * alpha < 1:
             raise InputError(

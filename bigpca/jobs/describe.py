@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bigpca.engine import planner
-from bigpca.jobs import fitting, inputs, summary
+from bigpca.jobs import fitting, inputs, passes, summary, weights
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.linalg.model import Model
@@ -17,10 +17,10 @@ from bigpca.store.record import row_steps
 def plan(data: Any, options: Options) -> Summary:
     with Job("plan", options) as job:
         dataset = inputs.open_input(job, data)
-        features, _ = inputs.choose_features(job, dataset)
+        features, _ = weights.choose_features(job, dataset)
         job.start(dataset, planning=True)
         fit = fitting.plan_fit(job, dataset, features, scored=True)
-        problem = inputs.problem_of(job, dataset, features, bool(row_steps(options.settings())))
+        problem = passes.problem_of(job, dataset, features, bool(row_steps(options.settings())))
         relayout = planner.wants_relayout(problem, job.resources)
         copies = relayout + (fit.route.solver == "gram")
         if dataset.n_rows is None:

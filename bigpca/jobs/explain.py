@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from bigpca.engine.feed import BadCell, Feed
+from bigpca.engine.feed import Feed
 from bigpca.engine.folds import FirstRowsFold
 from bigpca.errors import InputError
-from bigpca.jobs import inputs
+from bigpca.jobs import inputs, passes
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.options import Options
@@ -39,12 +39,10 @@ def explain_row(job: Job, dataset: Dataset, fitted: Fitted, row: int, top: int) 
     source = int(np.searchsorted(offsets, row, side="right")) - 1
     start = row - int(offsets[source])
     one = dataset.only([Span(source, start, start + 1)])
-    inputs.check_absence(job, one)
+    passes.check_absence(job, one)
     preparation = fitted.preparation(dataset.schema, dataset.name)
-    try:
+    with passes.naming_cells(job, dataset, preparation.missing):
         found = job.scanner.peek(Feed(one, preparation, (FirstRowsFold(1),)), 1, bool)
-    except BadCell as bad:
-        raise inputs.gap_error(job, bad, dataset, preparation.missing) from None
     if found is None:
         raise InputError(f"row {row} has missing values, so the model leaves it out.")
     values = found.rows[0]

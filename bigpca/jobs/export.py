@@ -1,6 +1,5 @@
 """export: row outputs as a table, or the bare model."""
 
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from bigpca.jobs import summary
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.options import Options
-from bigpca.sources.schema import Coordinate
+from bigpca.sources.coordinates import with_dates
 from bigpca.store.files import staged_file
 from bigpca.store.layout import FORMAT_VERSION, MARK, ROW_OUTPUTS
 from bigpca.store.record import Fitted, row_steps
@@ -79,32 +78,18 @@ def _write_model(job: Job, fitted: Fitted, path: Path) -> None:
         np.savez(file, **arrays)
 
 
-def decoded(coordinate: Coordinate) -> np.ndarray:
-    """A coordinate's values, with times as dates where xarray can make those."""
-    if " since " not in str(coordinate.attrs.get("units")):
-        return coordinate.values
-    xarray = require("xarray", "xarray")
-    variable = xarray.Variable(coordinate.dims, coordinate.values, dict(coordinate.attrs))
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            times = xarray.decode_cf(xarray.Dataset({"_": variable}))["_"].values
-    except (ValueError, ImportError, OverflowError):
-        return coordinate.values
-    return times if times.dtype.kind == "M" else times.astype(str)
-
-
 def _columns(result: Result, height: int) -> Iterator[dict[str, np.ndarray]]:
     """The table, some rows at a time."""
     samples, n_rows = result.samples(), result.n_rows
     shape = (n_rows // samples.slab_rows, *samples.sample_shape)
-    coords = {name: (c.dims, decoded(c)) for name, c in samples.coords.items()}
+    coords = {name: (c.dims, with_dates(c)) for name, c in samples.coords.items()}
     numbers = result.row_numbers
     names = [*ROW_OUTPUTS, *filter(None, [numbers])]
     sources = {name: result.rows(name, samples) for name in names}
     step = sources["scores"].step
     for start in range(0, n_rows, height := max(1, height // step) * step):
         stop = min(start + height, n_rows)
-        blocks = {
+        blocks: dict[str, list[Any]] = {
             name: [
                 block._replace(values=block.values.copy())
                 for block in source.blocks(start, stop, name == "scores")
@@ -125,7 +110,7 @@ def _columns(result: Result, height: int) -> Iterator[dict[str, np.ndarray]]:
         if samples.label_dtype is not None:
             labels[samples.label_name] = np.concatenate(
                 [block.labels for block in blocks["scores"]]
-            )  # type: ignore[arg-type]
+            )
         scores = np.ascontiguousarray(
             values.pop("scores").T, np.result_type(samples.dtype, np.float32)
         )

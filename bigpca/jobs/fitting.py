@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from bigpca.engine import planner
+from bigpca.engine import planner, scheduling
 from bigpca.engine.feed import Tally
 from bigpca.engine.planner import Plan
 from bigpca.errors import BudgetError, InputError
-from bigpca.jobs import inputs, routes
+from bigpca.jobs import inputs, passes, routes
 from bigpca.jobs.gaps import Cleaning, solve_around_gaps
 from bigpca.jobs.job import Job
 from bigpca.linalg.arithmetic import Arithmetic, float_type
@@ -23,6 +24,7 @@ from bigpca.linalg.spectrum import EVERY_COMPONENT, Eigenpairs, signed
 from bigpca.sources.dataset import Dataset
 from bigpca.sources.features import Features
 from bigpca.sources.source import Stamp
+from bigpca.store.destination import Destination
 from bigpca.store.record import Fitted, Ledger, Rows, Seen, Segment, row_steps, scaling
 
 WIDE = 2048  # features; beyond this the route depends on the number of rows
@@ -50,7 +52,7 @@ def projection_arithmetic(job: Job, dataset: Dataset, model: Model) -> Arithmeti
     single = allows_single(job, dataset.schema.dtype) and job.options.dtype != "float64"
     problem = planner.Problem.of(dataset, model.components.shape[1])
     return Arithmetic(
-        single and single_suffices(model), job.options.device, planner.uses_numba(problem)
+        single and single_suffices(model), job.options.device, scheduling.uses_numba(problem)
     )
 
 
@@ -73,18 +75,10 @@ def plan_fit(
             f"-k {options.n_components:g} is out of range: there are {width} features."
         )
     steps = bool(row_steps(options.settings()))
-    problem = inputs.planned(job, inputs.problem_of(job, dataset, features, steps))
-    wanted = (
-        problem,
-        job.resources,
-        options.n_components,
-        options.solver,
-        keep_moments,
-        scored
-        * output_row_bytes(
-            job, dataset, planner.expected_components(problem, options.n_components)
-        ),
-    )
+    problem = passes.planned_problem(job, dataset, features, steps)
+    k = planner.expected_components(problem, options.n_components)
+    row_bytes = output_row_bytes(job, dataset, k) if scored else 0
+    wanted = (problem, job.resources, options.n_components, options.solver, keep_moments, row_bytes)
     try:
         plan = planner.plan_fit(*wanted, pinned=entries.get("route"))
     except BudgetError:
@@ -147,58 +141,94 @@ def seen_sources(dataset: Dataset, stamps: Sequence[Stamp | None], tally: Tally)
     }
 
 
-def rows_to_fit(
-    job: Job, dataset: Dataset, features: Features, plan: Plan, double: bool
-) -> routes.Rows:
-    steps, dtype = row_steps(job.options.settings()), dataset.schema.dtype
-    return routes.Rows(
-        *(job, dataset, Preparation(steps), inputs.problem_of(job, dataset, features, bool(steps))),
-        *(plan.route, job.options.n_components, tolerance(dtype)),
-        allows_single(job, dtype) and not (double and plan.route.solver == "scatter"),
-    )
-
-
 def count_if_wide(job: Job, dataset: Dataset) -> Dataset:
     wide = dataset.schema.n_features > WIDE or job.options.solver == "gram"
     return job.scanner.counted(dataset) if wide else dataset
 
 
-def fit_dataset(
-    job: Job,
-    dataset: Dataset,
-    chosen: tuple[Features, np.ndarray | None],
-    plan: Plan,
-    stamps: Sequence[Stamp | None],
-    double: bool = False,
-) -> Fit:
-    """`double` keeps the moments in float64, for a model that will be added to."""
-    options, settings = job.options, job.options.settings()
-    job.scanner.journal.entries["route"] = plan.route
-    rows = rows_to_fit(job, dataset, chosen[0], plan, double)
-    solution, cleaning = solve_around_gaps(job, rows, Cleaning(*chosen))
-    features, moments, sample = cleaning.features, solution.moments, solution.sample
-    dataset = dataset.with_lengths(dict(solution.tally.lengths))
-    covariance = scaling(settings, cleaning.weights).covariance(moments)
-    model = build_model(
-        solution.pairs, covariance, options.ddof, dataset.schema.dtype, options.whiten
-    )
-    limits = pending_limits(
-        model, sample, options.alpha, projection_arithmetic(job, dataset, model)
-    )
-    segment = Segment(
-        named_rows(dataset), moments if moments.scatter.ndim == 2 else None, not dataset.is_stored
-    )
-    fitted = Fitted(
-        *(model, features, limits, settings, plan.route.solver, cleaning.weights),
-        fill=moments.mean if options.missing == "mean" else None,
-        ledger=Ledger((segment,), seen_sources(dataset, stamps, solution.tally)),
-    )
-    tabular = dataset.is_stored and features.schema.names and not rows.problem.is_sparse
-    rising = sample.rising() if tabular and sample and sample.pieces else ()
-    job.scanner.forget(rows.name)
-    return Fit(fitted, solution.tally, plan.route.reason, tuple(map(features.label, rising)))
+class PlannedFit:
+    """A fit that has been planned from metadata, and so was refused before reading if it must be.
+
+    A `growing` model will be added to, and keeps its moments in float64.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        dataset: Dataset,
+        cleaning: Cleaning,
+        growing: bool = False,
+        scored: bool = False,
+    ) -> None:
+        self.job, self.dataset = job, count_if_wide(job, dataset)
+        self._cleaning, self._growing = cleaning, growing
+        self._plan_again = partial(plan_fit, job, self.dataset, cleaning.features, growing, scored)
+        self._plan = self._plan_again()
+        self._stamps = inputs.stamps(self.dataset)
+
+    @cached_property
+    def key(self) -> str | None:
+        return self.job.key_for(inputs.identity(self.dataset, self._stamps, self._cleaning.weights))
+
+    def run(self, destination: Destination | None = None) -> tuple[Fit, Dataset]:
+        """The fit, and the data set as further passes should read it."""
+        job = self.job
+        passes.check_absence(job, self.dataset)
+        if destination:
+            job.begin(destination, self.key)
+        if job.scanner.journal.entries:  # a resumed job keeps its route
+            self._plan = self._plan_again()
+        dataset = passes.relayout(job, self.dataset)
+        if destination:
+            fit = job.scanner.once("model", lambda: _settled(self._fit(dataset)))
+        else:
+            fit = self._fit(dataset)
+        return fit, dataset.with_lengths(dict(fit.tally.lengths))
+
+    def _rows(self, dataset: Dataset) -> routes.Rows:
+        job, route, dtype = self.job, self._plan.route, dataset.schema.dtype
+        steps = row_steps(job.options.settings())
+        return routes.Rows(
+            job,
+            dataset,
+            Preparation(steps),
+            passes.problem_of(job, dataset, self._cleaning.features, bool(steps)),
+            route,
+            job.options.n_components,
+            tolerance(dtype),
+            allows_single(job, dtype) and not (self._growing and route.solver == "scatter"),
+        )
+
+    def _fit(self, dataset: Dataset) -> Fit:
+        job, route, rows = self.job, self._plan.route, self._rows(dataset)
+        options, settings = job.options, job.options.settings()
+        job.scanner.journal.entries["route"] = route
+        solution, cleaning = solve_around_gaps(job, rows, self._cleaning)
+        features, moments, sample = cleaning.features, solution.moments, solution.sample
+        dataset = dataset.with_lengths(dict(solution.tally.lengths))
+        covariance = scaling(settings, cleaning.weights).covariance(moments)
+        model = build_model(
+            solution.pairs, covariance, options.ddof, dataset.schema.dtype, options.whiten
+        )
+        arithmetic = projection_arithmetic(job, dataset, model)
+        whole = moments if moments.scatter.ndim == 2 else None
+        segment = Segment(named_rows(dataset), whole, lost=not dataset.is_stored)
+        fitted = Fitted(
+            model,
+            features,
+            pending_limits(model, sample, options.alpha, arithmetic),
+            settings,
+            route.solver,
+            cleaning.weights,
+            fill=moments.mean if options.missing == "mean" else None,
+            ledger=Ledger((segment,), seen_sources(dataset, self._stamps, solution.tally)),
+        )
+        tabular = dataset.is_stored and features.schema.names and not rows.problem.is_sparse
+        rising = sample.rising() if tabular and sample and sample.pieces else ()
+        job.scanner.forget(rows.name)
+        return Fit(fitted, solution.tally, route.reason, tuple(map(features.label, rising)))
 
 
-def settled(fit: Fit) -> Fit:
+def _settled(fit: Fit) -> Fit:
     """With the limits worked out, and so the sample let go."""
     return replace(fit, fitted=replace(fit.fitted, control=fit.fitted.limits))

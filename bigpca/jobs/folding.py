@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bigpca.engine import memory, planner
-from bigpca.engine.feed import BadCell, Tally, merge_all, merged
-from bigpca.engine.folds import MomentsFold, Scored, ScoreFold
-from bigpca.engine.planner import Route, Schedule
+from bigpca.engine import memory, scheduling
+from bigpca.engine.feed import Tally, merge_all, merged
+from bigpca.engine.folds import MomentsFold
+from bigpca.engine.planner import Route
+from bigpca.engine.row_folds import Scored, ScoreFold
+from bigpca.engine.scheduling import Schedule
 from bigpca.errors import InputError
-from bigpca.jobs import fitting, inputs, routes
+from bigpca.jobs import fitting, passes, routes
 from bigpca.jobs.job import Job
 from bigpca.linalg.arithmetic import Arithmetic
 from bigpca.linalg.limits import Limits, PendingLimits, Tails, measure_tails
@@ -36,7 +38,7 @@ class Read:
 def model_rows(job: Job, dataset: Dataset, fitted: Fitted, route: Route, name: str) -> routes.Rows:
     """Rows of other data, as this model's features."""
     preparation, dtype = fitted.preparation(dataset.schema, dataset.name), dataset.schema.dtype
-    problem = inputs.problem_of(job, dataset, fitted.features, bool(preparation.steps))
+    problem = passes.problem_of(job, dataset, fitted.features, bool(preparation.steps))
     accuracy = (fitting.tolerance(dtype), fitting.allows_single(job, dtype))
     return routes.Rows(
         job, dataset, preparation, problem, route, job.options.n_components, *accuracy, name
@@ -48,15 +50,15 @@ def reading_schedule(rows: routes.Rows, k: int, with_moments: bool) -> Schedule:
     problem = rows.problem
     needs = memory.scoring_needs(problem, k, 8 * k + 160)
     if not with_moments:
-        return rows.schedule(needs, planner.product_seconds(problem, k))
+        return rows.schedule(needs, scheduling.product_seconds(problem, k))
     both = memory.scatter_needs(problem, k, rows.route.decompose)
+    stored = 2 + 2 * (rows.job.options.window or 0)  # the stored moments, and their sum
     needs = both._replace(
         task=both.task + needs.task - problem.reader_bytes,
-        held=(2 + 2 * (rows.job.options.window or 0))
-        * both.result,  # the stored moments, and their sum
+        held=stored * both.result,
         shared=needs.shared,
     )
-    return rows.schedule(needs, 2 * planner.scatter_seconds(problem))
+    return rows.schedule(needs, 2 * scheduling.scatter_seconds(problem))
 
 
 def read(
@@ -67,7 +69,7 @@ def read(
 ) -> Read:
     """Moments are always float64 here: a later solve may want more of them than today's."""
     folds = (MomentsFold(rows.arithmetic()), rows.sample_fold()) if with_moments else ()
-    try:
+    with passes.naming_cells(rows.job, rows.dataset, rows.preparation.missing):
         tally, *values = rows.scan(
             "reading",
             schedule,
@@ -75,13 +77,11 @@ def read(
             *filter(None, [scores]),
             multiple=schedule.task_rows if scores and scores.sink else 1,
         )
-    except BadCell as bad:
-        raise inputs.gap_error(rows.job, bad, rows.dataset, rows.preparation.missing) from None
     return Read(tally, *(values if with_moments else [None, None, *values]))
 
 
 def total_moments(segments: Sequence[Segment]) -> Moments:
-    moments = merge_all([segment.moments for segment in segments] or [None])
+    moments = merge_all(segment.moments for segment in segments)
     if moments is None:
         raise InputError("no usable row is left in the model.")
     return moments

@@ -1,7 +1,5 @@
 """Solving around missing values, which only reading can find."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +7,7 @@ import numpy as np
 from bigpca.engine.feed import BadCell, Feed
 from bigpca.engine.folds import CensusFold, FirstRows
 from bigpca.errors import InputError
-from bigpca.jobs import inputs, routes
+from bigpca.jobs import passes, routes
 from bigpca.jobs.job import Job
 from bigpca.linalg.preparation import BadValue, Preparation
 from bigpca.linalg.probe import probe_rows
@@ -19,15 +17,6 @@ from bigpca.sources.features import Features
 from bigpca.store.record import row_steps, scaling
 
 PROBE_VALUES = 1 << 22
-
-
-@contextmanager
-def _naming_cells(job: Job, dataset: Dataset) -> Iterator[None]:
-    """A look at the gaps can still meet a value that has no logarithm."""
-    try:
-        yield
-    except BadCell as bad:
-        raise inputs.gap_error(job, bad, dataset) from None
 
 
 @dataclass(frozen=True)
@@ -63,7 +52,7 @@ class Cleaning:
     def surveying(self, job: Job, dataset: Dataset) -> "Cleaning":
         """Settle scattered gaps with a pass that looks for them."""
         feed = Feed(dataset, self.preparation(job), (CensusFold(),), keep_gaps=True)
-        with _naming_cells(job, dataset):
+        with passes.naming_cells(job, dataset):
             census = job.scanner.scan("finding gaps", feed, job.scanner.light_schedule(dataset))[1]
         needed = census.rows if job.options.missing == "drop-columns" else 1
         dropped = census.present < max(1, needed)
@@ -74,7 +63,7 @@ class Cleaning:
 def _first_rows(job: Job, rows: routes.Rows) -> FirstRows:
     wanted = probe_rows(Goal(rows.n_components, 0)) if rows.route.solver == "scatter" else 1
     count = max(1, min(wanted, PROBE_VALUES // rows.problem.width))
-    with _naming_cells(job, rows.dataset):
+    with passes.naming_cells(job, rows.dataset):
         first = job.scanner.first_rows(rows.dataset, rows.preparation, count)
     if first is None:
         raise InputError(f"{rows.dataset.name} has no usable row: it is empty, or NaN throughout.")
@@ -102,7 +91,7 @@ def solve_around_gaps(
         entries["cleaning"] = cleaning
         problem = rows.problem
         if cleaning.features is not start.features:
-            problem = inputs.problem_of(
+            problem = passes.problem_of(
                 job, rows.dataset, cleaning.features, bool(unsettled.preparation.steps)
             )
         current = replace(rows, preparation=cleaning.preparation(job), problem=problem)
@@ -133,4 +122,4 @@ def _remedy(
             return start.surveying(job, rows.dataset)
     if bad.cause.in_blank and tried.first:  # so the NaN in the first row was a gap after all
         bad = BadCell(tried.first[0], BadValue(tried.first[1], bad.cause.column, np.nan))
-    raise inputs.gap_error(job, bad, rows.dataset) from None
+    raise passes.gap_error(job, bad, rows.dataset) from None

@@ -11,12 +11,13 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from typing import Any, Self, TypeVar
 
-from bigpca.engine import host, planner
+from bigpca.engine import host, scheduling
 from bigpca.engine.cluster import ClusterRunner, active_client
 from bigpca.engine.memory import Resources
 from bigpca.engine.runner import ThreadRunner
 from bigpca.engine.scanner import Journal, Scanner
 from bigpca.errors import InputError, OutputExistsError
+from bigpca.jobs.scratch import scratch_folder
 from bigpca.linalg.arithmetic import check_device
 from bigpca.options import Options
 from bigpca.sources.dataset import Dataset
@@ -138,35 +139,16 @@ class Job:
         self.scanner.shared.append(destination.job / "begun")
 
     def scratch(self) -> Location:
-        """A folder of this job's own that workers can see. It outlives a job that can resume."""
+        """A folder of this job's own that workers can see."""
+        destination, given = self._destination, self.options.scratch
+        if given is None and destination:
+            return destination.job / "scratch"
         if self._scratch is None:
-            if self.options.scratch is None and self._destination:
-                self._scratch = self._destination.job / "scratch"
-            else:
-                self._scratch = self._scratch_elsewhere()
+            owner = digest(str(destination.location)) if destination else uuid.uuid4().hex
+            parent = self.locate(given or tempfile.gettempdir()) / f"bigpca-{owner}"
+            folder = scratch_folder(parent / (self._key or "job"), self.scanner)
+            self._scratch = self._stack.enter_context(folder)
         return self._scratch
-
-    def _scratch_elsewhere(self) -> Location:
-        owner = digest(str(self._destination.location)) if self._destination else uuid.uuid4().hex
-        parent = self.locate(self.options.scratch or tempfile.gettempdir()) / f"bigpca-{owner}"
-        folder = parent / (self._key or "job")
-        attempt = (folder / "begun").read()
-        if not attempt:
-            parent.delete()
-            (folder / "begun").write(attempt := uuid.uuid4().hex.encode())
-        if self.scanner.once("scratch", attempt.decode) != attempt.decode():
-            self.scanner.forget("")  # the progress stood on files that are gone
-            self.scanner.once("scratch", attempt.decode)
-        self.scanner.shared.append(folder / "begun")
-
-        def tidy(kind: object, error: BaseException | None, traceback: object) -> None:
-            resumable = getattr(self.scanner.journal, "is_saved", False)
-            if error is None or isinstance(error, InputError) or not resumable:
-                (folder / "begun").delete()
-                parent.delete()
-
-        self._stack.push(tidy)
-        return folder
 
     def solve(self, function: Callable[[], R], size: int) -> R:
         """Dense linear algebra on the driver, on matrices with this many entries."""
@@ -174,7 +156,7 @@ class Job:
 
     def reserve(self, size: int) -> None:
         """Refuse a step on the driver that takes more memory than the budget leaves."""
-        planner.reserve(self.resources, size)
+        scheduling.reserve(self.resources, size)
 
     def key_for(self, identity: Any, *more: Any) -> str | None:
         """The same for the same command on unchanged input, whatever it runs on."""

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from bigpca.engine import planner
-from bigpca.engine.feed import BadCell, Tally
-from bigpca.engine.folds import Scored
+from bigpca.engine.feed import Tally
+from bigpca.engine.row_folds import Scored
 from bigpca.errors import InputError
-from bigpca.jobs import fitting, folding, inputs, routes, scoring, summary
+from bigpca.jobs import fitting, folding, inputs, passes, routes, scoring, summary
 from bigpca.jobs.changes import Changes, joined, spans_of, within_window
 from bigpca.jobs.folding import Read
 from bigpca.jobs.job import Job
@@ -99,7 +99,7 @@ class Night:
         stale = [
             rows for segment in self.segments if segment.moments is None for rows in segment.rows
         ]
-        inputs.check_absence(job, self.dataset.only([*self.spans, *spans_of(stale, self.dataset)]))
+        passes.check_absence(job, self.dataset.only([*self.spans, *spans_of(stale, self.dataset)]))
         self._begin()
         self._route = job.scanner.once("route", lambda: self._route)
         new, writer = self._read_new(scores)
@@ -114,10 +114,8 @@ class Night:
                 {**summary.of_model(old), **summary.of_scores(scored), **facts},
                 self.dataset,
             )
-        try:
+        with passes.naming_cells(job, self.dataset, old.settings["missing"]):
             self._advance(new)
-        except BadCell as bad:
-            raise inputs.gap_error(job, bad, self.dataset, old.settings["missing"]) from None
         facts |= {
             "rows_added": new.tally.rows,
             "updated": True,
@@ -140,21 +138,18 @@ class Night:
         )
         if solver != "scatter":
             self.dataset = fitting.count_if_wide(job, self.dataset)
-        problem = inputs.planned(
+        problem = passes.planned_problem(
             job,
-            inputs.problem_of(
-                job,
-                self.dataset,
-                old.features,
-                bool(old.preparation(self.dataset.schema, "").steps),
-            ),
+            self.dataset,
+            old.features,
+            bool(old.preparation(self.dataset.schema, "").steps),
         )
         return planner.plan_fit(
             problem, job.resources, job.options.n_components, solver, True
         ).route
 
     def _rows(self, spans: Any, name: str) -> routes.Rows:
-        dataset = inputs.relayout(self.job, self.dataset.only(spans))
+        dataset = passes.relayout(self.job, self.dataset.only(spans))
         return folding.model_rows(self.job, dataset, self.old, self._route, name)
 
     def _read_new(self, scores: ScoresOutput | None) -> tuple[Read, ResultWriter | None]:
@@ -293,7 +288,7 @@ class Night:
                 "update is quicker to keep up to date."
             )
             writer = scoring.score_rows(
-                job, inputs.relayout(job, self.dataset), fitted, destination.stage
+                job, passes.relayout(job, self.dataset), fitted, destination.stage
             ).writer
         job.publish(destination, writer, facts, self.dataset)
         return fitted

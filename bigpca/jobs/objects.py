@@ -1,38 +1,29 @@
-"""The jobs behind the estimator, whose inputs and outputs are Python objects."""
+"""The estimator's methods that make, store and explain a model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bigpca.engine import planner
-from bigpca.engine.feed import BadCell, Feed
-from bigpca.engine.folds import spread
-from bigpca.engine.lazy import MapFold, lazy_rows
-from bigpca.engine.scanner import AS_STORED
 from bigpca.errors import InputError
-from bigpca.jobs import explain, fitting, folding, inputs, scoring, summary
+from bigpca.jobs import explain, fitting, folding, inputs, passes, summary, weights
 from bigpca.jobs.changes import joined, without
-from bigpca.jobs.job import SMALL_VALUES, Job
+from bigpca.jobs.gaps import Cleaning
+from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.jobs.update import inherit
-from bigpca.linalg.arithmetic import Arithmetic, float_type
+from bigpca.linalg.arithmetic import Arithmetic
 from bigpca.linalg.limits import PendingLimits
-from bigpca.linalg.model import Reconstruction
-from bigpca.linalg.preparation import BadValue, Preparation
-from bigpca.linalg.projection import Projector
 from bigpca.linalg.sample import Sample, row_keys
 from bigpca.linalg.scatter import DenseScatter
 from bigpca.linalg.spectrum import Goal
 from bigpca.options import Options
-from bigpca.sources.dataset import Dataset
 from bigpca.sources.features import Features
 from bigpca.sources.schema import Schema
-from bigpca.sources.source import Selection
 from bigpca.store.layout import ResultWriter
 from bigpca.store.record import Fitted, Ledger, Segment, scaling
 
-LAZY_BLOCK_BYTES = 64 << 20
 DIRECT_VALUES = 1 << 20
 DIRECT_WIDTH = 256
 DIRECT_OPTIONS = frozenset(("n_components", "standardize", "no_center", "whiten", "ddof", "alpha"))
@@ -68,14 +59,10 @@ def fit(data: Any, options: Options, growing: bool = False) -> Fitted:
     with Job("fit", replace(options, solver="scatter") if growing else options) as job:
         job.allows_few_rows = growing
         dataset = inputs.open_input(job, data)
-        chosen = inputs.choose_features(job, dataset)
+        cleaning = Cleaning(*weights.choose_features(job, dataset))
         job.start(dataset)
-        dataset = fitting.count_if_wide(job, inputs.with_sample_weights(job, dataset))
-        plan, stamps = fitting.plan_fit(job, dataset, chosen[0]), inputs.stamps(dataset)
-        inputs.check_absence(job, dataset)
-        return fitting.fit_dataset(
-            job, inputs.relayout(job, dataset), chosen, plan, stamps, growing
-        ).fitted
+        dataset = weights.with_sample_weights(job, dataset)
+        return fitting.PlannedFit(job, dataset, cleaning, growing).run()[0].fitted
 
 
 def fold_in(old: Fitted, data: Any, options: Options) -> Fitted:
@@ -92,12 +79,12 @@ def fold_in(old: Fitted, data: Any, options: Options) -> Fitted:
     with Job("partial_fit", checked) as job:
         dataset = inputs.open_input(job, data)
         job.start(dataset)
-        dataset = inputs.with_sample_weights(job, dataset)
-        problem = inputs.planned(job, inputs.problem_of(job, dataset, old.features, True))
+        dataset = weights.with_sample_weights(job, dataset)
+        problem = passes.planned_problem(job, dataset, old.features, True)
         route = planner.plan_fit(problem, job.resources, options.n_components, "scatter").route
         stamps = inputs.stamps(dataset)
-        inputs.check_absence(job, dataset)
-        rows = folding.model_rows(job, inputs.relayout(job, dataset), old, route, "adding")
+        passes.check_absence(job, dataset)
+        rows = folding.model_rows(job, passes.relayout(job, dataset), old, route, "adding")
         new = folding.read(rows, folding.reading_schedule(rows, old.model.n_components, True))
         segments = [*old.ledger.segments, Segment((), new.moments, not dataset.is_stored)]
         moments = folding.total_moments(segments)
@@ -147,118 +134,3 @@ def explain_row(fitted: Fitted, data: Any, options: Options) -> Summary:
     with Job("explain", options) as job:
         dataset = explain.open_rows(job, data, fitted)
         return explain.explain_row(job, dataset, fitted, options.row, options.top)
-
-
-@dataclass(frozen=True)
-class Output:
-    """One of a projection's outputs, as a function of prepared rows."""
-
-    name: str  # scores, errors, t2, outlier or likelihood
-    projector: Projector
-    limits: Any = None
-
-    def __call__(self, rows: Any) -> np.ndarray:
-        found = self.projector.project(rows, with_errors=self.name not in ("scores", "t2"))
-        if self.name == "likelihood":
-            return self.projector.model.log_likelihood(found.errors, found.t2)
-        if self.name == "outlier":
-            return self.limits.exceeded(found.errors, found.t2)
-        return getattr(found, self.name)
-
-
-@dataclass(frozen=True)
-class Expanded:
-    reconstruction: Reconstruction
-    features: Features
-
-    def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return self.features.expand(self.reconstruction(scores))
-
-
-class Applier:
-    """Applies a model to data. It keeps what a call on a few rows should not have to set up."""
-
-    def __init__(self, fitted: Fitted) -> None:
-        self.fitted = fitted
-        self._ready: dict[Any, tuple[Preparation, MapFold]] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Applier, (self.fitted,)
-
-    def _fold(self, name: str, job: Job, dataset: Dataset) -> MapFold:
-        model = self.fitted.model
-        scores, errors = scoring.output_dtypes(job, dataset, model.total_variance)
-        arithmetic = fitting.projection_arithmetic(job, dataset, model)
-        function = Output(
-            name, Projector(model, arithmetic), self.fitted.limits if name == "outlier" else None
-        )
-        if name == "scores":
-            return MapFold(function, np.empty((0, model.n_components), scores))
-        return MapFold(function, np.empty(0, bool if name == "outlier" else errors))
-
-    def few_rows(self, name: str, rows: np.ndarray, settings: Any) -> np.ndarray | None:
-        """The outputs of a small, clean matrix like one that was met before; else None."""
-        ready = self._ready.get((name, rows.dtype, rows.shape[1], settings))
-        if ready is None or rows.size >= SMALL_VALUES:
-            return None
-        preparation, fold = ready
-        try:
-            prepared = preparation.apply(rows)
-        except BadValue:
-            return None
-        return spread(
-            fold.function(prepared.rows).astype(fold.empty.dtype, copy=False), prepared.kept
-        )
-
-    def apply(self, name: str, data: Any, options: Options, settings: Any = None) -> Any:
-        with Job(name, options) as job:
-            dataset = inputs.open_for_model(job, data, self.fitted)
-            preparation = self.fitted.preparation(dataset.schema, dataset.name)
-            fold = self._fold(name, job, dataset)
-            if (
-                type(data) is np.ndarray
-                and data.ndim == 2
-                and dataset.n_rows == len(data)
-                and dataset.schema.n_features == data.shape[1]
-                and not job.options.sample_dims
-            ):
-                self._ready[name, data.dtype, data.shape[1], settings] = (preparation, fold)
-            return self._mapped(job, dataset, preparation, fold, self.fitted.model.n_components)
-
-    def invert(self, scores: Any, options: Options) -> Any:
-        model, features = self.fitted.model, self.fitted.features
-        dataset = Dataset.open(scores, Selection(storage_options=options.storage_option or {}))
-        if dataset.schema.n_features != model.n_components:
-            raise InputError(
-                f"the scores have {dataset.schema.n_features} columns, "
-                f"for {model.n_components} components."
-            )
-        dtype = float_type(dataset.schema.dtype)
-        function = Expanded(Reconstruction(model, dtype), features)
-        with Job("inverse_transform", options) as job:
-            fold = MapFold(function, np.empty((0, len(features.active)), dtype))
-            return self._mapped(job, dataset, AS_STORED, fold, len(features.active))
-
-    def _mapped(
-        self, job: Job, dataset: Dataset, preparation: Preparation, fold: MapFold, width: int
-    ) -> Any:
-        output_bytes = 8 * width
-        row_bytes = max(dataset.schema.row_bytes, output_bytes // 2)
-        if not dataset.in_memory:
-            inputs.check_absence(job, dataset)
-            feed = Feed(dataset, preparation, (fold,), row_bytes=row_bytes)
-            return lazy_rows(
-                feed, max(1, LAZY_BLOCK_BYTES // row_bytes), inputs.gap_advice(preparation.missing)
-            )
-        out = np.empty((dataset.n_rows or 0, *fold.empty.shape[1:]), fold.empty.dtype)
-        job.start(dataset)
-        problem = planner.Problem.of(dataset, len(self.fitted.model.space.mean), copies=2)
-        schedule = planner.plan_scoring(
-            problem, job.resources, self.fitted.model.n_components, output_bytes
-        )
-        feed = Feed(dataset, preparation, (replace(fold, out=out),), row_bytes=row_bytes)
-        try:
-            job.scanner.scan(job.command, feed, schedule)
-        except BadCell as bad:
-            raise inputs.gap_error(job, bad, dataset, preparation.missing) from None
-        return out

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bigpca.engine import memory, planner
+from bigpca.engine import memory, scheduling
 from bigpca.engine.feed import Batch, Feed
-from bigpca.engine.folds import RowsFold, Scored, spread
+from bigpca.engine.row_folds import RowsFold, Scored, spread
 from bigpca.engine.scanner import AS_STORED
 from bigpca.jobs import scoring, summary
 from bigpca.jobs.job import Job
@@ -45,8 +45,8 @@ def reconstruct(source: Any, output: Any, options: Options) -> Summary:
         slabs = 2 * dataset.schema.slab_rows * row_bytes
         needs = memory.scoring_needs(problem, k, row_bytes)
         needs = needs._replace(task=needs.task + slabs)
-        schedule = planner.schedule(
-            problem, job.resources, needs, planner.product_seconds(problem, k)
+        schedule = scheduling.schedule(
+            problem, job.resources, needs, scheduling.product_seconds(problem, k)
         )
         key = job.key_for([str(result.location), result.attrs["provenance"]], fitted.model_id)
         if done := job.already_done(destination, key):
@@ -59,8 +59,11 @@ def reconstruct(source: Any, output: Any, options: Options) -> Summary:
             np.float64 if options.precision == "float64" else np.result_type(dtype, np.float32)
         )
         fold = ReconstructFold(
-            *(writer.sink(), dataset.schema.label_dtype is not None, None),
-            *(Reconstruction(fitted.model, working), fitted.features),
+            writer.sink(),
+            dataset.schema.label_dtype is not None,
+            None,
+            Reconstruction(fitted.model, working),
+            fitted.features,
         )
         preparation = replace(
             AS_STORED, columns=np.arange(k) if k < dataset.schema.n_features else None

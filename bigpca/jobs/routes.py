@@ -1,17 +1,19 @@
 """The three exact routes from rows to eigenpairs."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bigpca.engine import memory, planner
+from bigpca.engine import memory, planner, scheduling
 from bigpca.engine.feed import Feed, Fold, Tally
 from bigpca.engine.folds import MomentsFold, ProductFold, SampleFold
 from bigpca.engine.memory import Needs, Problem
 from bigpca.engine.panels import PanelFold, PanelSource, TimesFold
-from bigpca.engine.planner import Route, Schedule
+from bigpca.engine.planner import Route
 from bigpca.engine.scanner import AS_STORED
+from bigpca.engine.scheduling import Schedule
 from bigpca.errors import BudgetError, InputError
 from bigpca.jobs.job import Job
 from bigpca.linalg.arithmetic import Arithmetic
@@ -52,25 +54,25 @@ class Rows:
     is_input: bool = True
 
     def arithmetic(self, single: bool = False) -> Arithmetic:
-        return Arithmetic(single, self.job.options.device, planner.uses_numba(self.problem))
+        return Arithmetic(single, self.job.options.device, scheduling.uses_numba(self.problem))
 
     @property
     def wants_probe(self) -> bool:
         problem = self.problem
         large = problem.n_rows * problem.width**2 > SINGLE_FROM and problem.width >= 16
-        return self.allows_single and large and not planner.uses_numba(problem)
+        return self.allows_single and large and not scheduling.uses_numba(problem)
 
     def goal(self, moments: Moments) -> Goal:
         return Goal(self.n_components, min(moments.count, len(moments.origin)))
 
     def schedule(self, needs: Needs, row_seconds: float) -> Schedule:
         needs = planner.sample_needs(needs, self.problem, self.route.sample_rows)
-        return planner.schedule(self.problem, self.job.resources, needs, row_seconds)
+        return scheduling.schedule(self.problem, self.job.resources, needs, row_seconds)
 
     def scatter_schedule(self, rotated: bool = False) -> Schedule:
         k = planner.expected_components(self.problem, self.n_components)
         needs = memory.scatter_needs(self.problem, k, self.route.decompose, rotated)
-        return self.schedule(needs, planner.scatter_seconds(self.problem) * (1 + 4 * rotated))
+        return self.schedule(needs, scheduling.scatter_seconds(self.problem) * (1 + 4 * rotated))
 
     def scan(self, step: str, schedule: Schedule, *folds: Fold, multiple: int = 1) -> Any:
         feed = Feed(self.dataset, self.preparation, folds)
@@ -172,7 +174,7 @@ def _choose_single(rows: Rows, scaling: Scaling, first_rows: np.ndarray | None) 
 
 def _first_pass(rows: Rows, scaling: Scaling, *more: Fold) -> Any:
     schedule = rows.schedule(
-        memory.variances_needs(rows.problem), 2 * planner.seconds_per_row(rows.problem, 0)
+        memory.variances_needs(rows.problem), 2 * scheduling.seconds_per_row(rows.problem, 0)
     )
     folds = (MomentsFold(Arithmetic(), diagonal=True), rows.sample_fold(), *more)
     tally, moments, *rest = rows.scan("variances", schedule, *folds)
@@ -211,7 +213,7 @@ def by_gram(rows: Rows, scaling: Scaling) -> Solution:
     )
     k = len(left.vectors)
     needs = memory.components_needs(problem, k)
-    schedule = turned.schedule(needs, planner.product_seconds(problem, k))
+    schedule = turned.schedule(needs, scheduling.product_seconds(problem, k))
     images = np.concatenate(turned.scan("components", schedule, TimesFold(left.vectors.T))[1].parts)
     turned.forget("components")
     # QR takes from each vector what rounding leaked into it from the larger ones.
@@ -240,12 +242,12 @@ def _iterate(rows: Rows, covariance: Covariance, single: bool) -> Eigenpairs:
     while entries[name].result is None:
         state, width = entries[name], entries[name].block.shape[1]
         needs = memory.krylov_needs(problem, rows.route.basis, width)
-        schedule = rows.schedule(needs, planner.product_seconds(problem, width))
+        schedule = rows.schedule(needs, scheduling.product_seconds(problem, width))
         arithmetic = rows.arithmetic(not state.needs_double)
         image = rows.scan(
             "product", schedule, ProductFold(covariance.space, deviation, state.block, arithmetic)
         )[1]
-        state = job.solve(lambda: state.advance(image / covariance.divisor), image.size)  # noqa: B023
+        state = job.solve(partial(state.advance, image / covariance.divisor), image.size)
         rows.forget("product")
         entries[name] = state
         del image, state

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from bigpca.engine import planner
-from bigpca.engine.feed import BadCell, Feed, Tally
-from bigpca.engine.folds import Scored, ScoreFold
-from bigpca.engine.planner import Schedule
+from bigpca.engine.feed import Feed, Tally
+from bigpca.engine.row_folds import Scored, ScoreFold
+from bigpca.engine.scheduling import Schedule
 from bigpca.errors import InputError
-from bigpca.jobs import inputs
+from bigpca.jobs import passes
 from bigpca.jobs.fitting import output_row_bytes, projection_arithmetic
 from bigpca.jobs.job import Job
 from bigpca.linalg.arithmetic import float_type
@@ -34,7 +34,7 @@ def output_dtypes(
 
 def plan_scoring(job: Job, dataset: Dataset, features: Features, k: int, steps: bool) -> Schedule:
     row_bytes = output_row_bytes(job, dataset, k)
-    problem = inputs.planned(job, inputs.problem_of(job, dataset, features, steps))
+    problem = passes.planned_problem(job, dataset, features, steps)
     return planner.plan_scoring(problem, job.resources, k, row_bytes, job.retained)
 
 
@@ -69,8 +69,12 @@ def score_fold(
         writer.add_scores(score_dtype, error_dtype, numbered)
     labelled = bool(writer) and dataset.schema.label_dtype is not None
     return ScoreFold(
-        *(writer.sink() if writer else None, labelled, dataset.offsets if numbered else None),
-        *(Projector(model, projection_arithmetic(job, dataset, model)), fitted.limits, error_dtype),
+        writer.sink() if writer else None,
+        labelled,
+        dataset.offsets if numbered else None,
+        Projector(model, projection_arithmetic(job, dataset, model)),
+        fitted.limits,
+        error_dtype,
     )
 
 
@@ -99,10 +103,8 @@ def score_rows(
     schedule = aligned(job, name, dataset, schedule)
     writer = result_writer(stage, fitted, dataset, schedule.task_rows)
     feed = Feed(dataset, preparation, (score_fold(job, dataset, fitted, writer, numbered),))
-    try:
+    with passes.naming_cells(job, dataset, preparation.missing):
         tally, scored = job.scanner.scan(name, feed, schedule, schedule.task_rows)
-    except BadCell as bad:
-        raise inputs.gap_error(job, bad, dataset, preparation.missing) from None
     return Scores(writer, scored, tally)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bigpca.engine.feed import Tally
-from bigpca.engine.folds import Scored
+from bigpca.engine.row_folds import Scored
 from bigpca.jobs.fitting import Fit
 from bigpca.jobs.job import Job
 from bigpca.sources.dataset import Dataset

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from bigpca.errors import GateError, InputError
-from bigpca.jobs import fitting, inputs, scoring, summary
+from bigpca.jobs import fitting, inputs, scoring, summary, weights
 from bigpca.jobs.changes import Changes, state
+from bigpca.jobs.gaps import Cleaning
 from bigpca.jobs.gates import Hold, gate_reason
 from bigpca.jobs.job import Job, digest
 from bigpca.jobs.night import Night, history_with
@@ -47,9 +48,9 @@ def inherit(options: Options, old: Fitted) -> Options:
 
 def _check_feature_weights(job: Job, dataset: Dataset, old: Fitted) -> None:
     if "feature_weights" in job.options.given and not isinstance(job.options.feature_weights, str):
-        features, weights = inputs.choose_features(job, dataset)
-        assert weights is not None and old.feature_weights is not None
-        given = features.expand(weights, 0)
+        features, active = weights.choose_features(job, dataset)
+        assert active is not None and old.feature_weights is not None
+        given = features.expand(active, 0)
         if len(given) != len(old.features.active) or not np.allclose(
             given[old.features.active], old.feature_weights, 1e-12, 0
         ):
@@ -73,7 +74,7 @@ def update(data: Any, model: Any, options: Options) -> Summary:
         lineage = (old and old.lineage) or digest(str(destination.location))
         scores = ScoresOutput.claim(job, lineage, data, dataset, destination.location)
         job.start(dataset)
-        dataset = inputs.with_sample_weights(job, dataset)
+        dataset = weights.with_sample_weights(job, dataset)
         if old is None:
             facts = _first_night(job, dataset, destination, scores, lineage)
         else:
@@ -100,20 +101,10 @@ def update(data: Any, model: Any, options: Options) -> Summary:
 def _first_night(
     job: Job, dataset: Dataset, destination: Destination, scores: ScoresOutput | None, lineage: str
 ) -> Summary:
-    dataset = fitting.count_if_wide(job, dataset)
-    chosen = inputs.choose_features(job, dataset)
-    fitting.plan_fit(job, dataset, chosen[0], keep_moments=True, scored=bool(scores))
-    states, stamps = [state(source) for source in dataset.sources], inputs.stamps(dataset)
-    inputs.check_absence(job, dataset)
-    job.begin(destination, job.key_for(inputs.identity(dataset, stamps, chosen[1])))
-    plan = fitting.plan_fit(job, dataset, chosen[0], keep_moments=True, scored=bool(scores))
-    readable = inputs.relayout(job, dataset)
-    fit = job.scanner.once(
-        "model",
-        lambda: fitting.settled(
-            fitting.fit_dataset(job, readable, chosen, plan, stamps, double=True)
-        ),
-    )
+    states = [state(source) for source in dataset.sources]
+    cleaning = Cleaning(*weights.choose_features(job, dataset))
+    planned = fitting.PlannedFit(job, dataset, cleaning, growing=True, scored=bool(scores))
+    fit, dataset = planned.run(destination)
     fitted, ledger = fit.fitted, fit.fitted.ledger
     assert ledger is not None
     sources = {
@@ -126,9 +117,8 @@ def _first_night(
     )
     facts = {**summary.of_fit(job, dataset, fit), "rows_added": fitted.model.count, "updated": True}
     if scores:
-        counted = readable.with_lengths(dict(fit.tally.lengths))
         written = scoring.score_rows(
-            job, counted, replace(fitted, ledger=None), scores.begin(), True, scores.PASSES
+            job, dataset, replace(fitted, ledger=None), scores.begin(), True, scores.PASSES
         )
         facts |= summary.of_outliers(written.scored)
         scores.publish(written.writer, {**facts, **summary.of_scores(written.scored)}, dataset)

@@ -102,8 +102,7 @@ def _map(figure: Chart, axes: Any, schema: Schema, dims: list[str], values: np.n
 
 def _grids(fitted: Fitted, chosen: Sequence[int]) -> Chart:
     schema, model = fitted.features.schema, fitted.model
-    ends = np.cumsum([field.size for field in schema.fields])
-    parts = [(f, slice(end - f.size, end)) for f, end in zip(schema.fields, ends, strict=True)]
+    parts = schema.field_slices()
     if len(parts) > VARIABLES:
         weights = fitted.features.expand((model.components[list(chosen)] ** 2).sum(axis=0), 0)
         parts = sorted(parts, key=lambda part: -weights[part[1]].sum())[:VARIABLES]

@@ -8,9 +8,9 @@ import numpy as np
 
 from bigpca.errors import BigpcaError, InputError, MissingExtraError
 from bigpca.jobs.explain import explain_row, open_rows
-from bigpca.jobs.export import decoded
 from bigpca.jobs.summary import Summary
 from bigpca.reporting.subject import Subject
+from bigpca.sources.coordinates import with_dates
 from bigpca.sources.schema import Coordinate
 from bigpca.store.layout import stored_name
 from bigpca.store.rows import TIME_ATTRS
@@ -35,7 +35,7 @@ def _text(coordinate: Coordinate) -> str:
         values = values.astype("M8[us]")
     else:
         with suppress(MissingExtraError):
-            values = decoded(coordinate)
+            values = with_dates(coordinate)
     if values.dtype.kind == "M":
         return str(np.datetime_as_string(values[0], "auto"))
     return f"{values[0]:.7g}" if values.dtype.kind == "f" else str(values[0])

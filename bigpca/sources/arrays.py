@@ -219,3 +219,17 @@ def unlabelled_source(
 ) -> ArraySource:
     schema, axes = unlabelled_layout(grid.shape, grid.dtype, wanted, location or "the input")
     return ArraySource([Variable(grid, axes)], schema, location)
+
+
+def chunk_indices(region: Region, chunks: Sequence[int]) -> list[tuple[int, ...]]:
+    """The chunks that a region touches."""
+    spans = (range(s.start // c, -(-s.stop // c)) for s, c in zip(region, chunks, strict=True))
+    return list(itertools.product(*spans))
+
+
+def chunk_overlap(index: Sequence[int], chunks: Sequence[int], region: Region) -> Region:
+    """The part of a region that lies in one chunk."""
+    return tuple(
+        slice(max(i * size, span.start), min((i + 1) * size, span.stop))
+        for i, size, span in zip(index, chunks, region, strict=True)
+    )

@@ -1,6 +1,7 @@
 """Coordinates and attributes in the form that a result stores."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -102,3 +103,17 @@ def join_coordinates(parts: Sequence[Coordinate], axis: int) -> Coordinate:
     values = np.concatenate([part.values for part in parts], axis)
     mixed = values.dtype == object and any(part.values.dtype != object for part in parts)
     return replace(parts[0], values=as_text(values) if mixed else values)
+
+
+def with_dates(coordinate: Coordinate) -> np.ndarray:
+    """A coordinate's values, with times as dates where xarray can make those."""
+    if " since " not in str(coordinate.attrs.get("units")):
+        return coordinate.values
+    xarray = require("xarray", "xarray")
+    variable = xarray.Variable(coordinate.dims, coordinate.values, dict(coordinate.attrs))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            times = xarray.decode_cf(xarray.Dataset({"_": variable}))["_"].values
+    except (ValueError, ImportError, OverflowError):
+        return coordinate.values
+    return times if times.dtype.kind == "M" else times.astype(str)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigpca.errors import StorageError
 from bigpca.sources.csr import WINDOW, CsrSource, bounded_edges
 from bigpca.sources.matrices import canonical
 from bigpca.sources.schema import Schema
+from bigpca.sources.scratch import read_scratch
 from bigpca.sources.source import BLOCK_BYTES, Absence, Block, Relayout, Source, Stamp
 from bigpca.storage import Location
 from bigpca.storage.location import Request
@@ -98,9 +98,7 @@ class _Transposed(Source):
         ranges = enumerate(zip(starts, sizes, strict=True))
         requests = [Request(str(i), int(start), int(size)) for i, (start, size) in ranges if size]
         out, filled = np.empty(sum(sizes), np.uint8), 0
-        for request, data in zip(requests, self.folder.stream(requests, 8), strict=True):
-            if data is None or len(data) != request.size:
-                raise StorageError(f"the scratch copy in {self.folder} is damaged.")
+        for data in read_scratch(self.folder, requests):
             out[filled : filled + len(data)] = np.frombuffer(data, np.uint8)
             filled += len(data)
         return out.view(dtype)

@@ -5,11 +5,9 @@ gives its rows or names the line at fault.
 """
 
 import codecs
-import lzma
-import os
 import re
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -17,7 +15,8 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from bigpca.errors import BigpcaError, InputError, NotFoundError, require
+from bigpca.errors import InputError, require
+from bigpca.sources.arrow_blocks import arrow_block
 from bigpca.sources.csv_cells import (
     BOOLS,
     MISSING,
@@ -29,66 +28,17 @@ from bigpca.sources.csv_cells import (
     to_number,
 )
 from bigpca.sources.csv_layout import Layout, find_layout
+from bigpca.sources.csv_runs import codec_of, decompressed, line_runs
 from bigpca.sources.source import BLOCK_BYTES, Block, Selection, Source, Stamp
-from bigpca.sources.table_columns import FLOAT, TEXT, Column, arrow_block, plan_table
+from bigpca.sources.table_columns import FLOAT, TEXT, Column, plan_table
 from bigpca.storage import Location
 
 pa = require("pyarrow", "tables")
 pa_csv = require("pyarrow.csv", "tables")
 
-CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".xz": "xz"}
 HEAD_BYTES, HEAD_LINES = 1 << 14, 40  # the sample is at least this long in both
-LONGEST_QUOTE = 1 << 17  # the csv module's limit
 CAREFUL_CELLS = 1 << 15  # held as Python objects at one time
 TOTALS = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
-
-
-def _codec(location: Location) -> str | None:
-    return CODECS.get(os.path.splitext(location.name.lower())[1])
-
-
-@contextmanager
-def _opened(location: Location) -> Iterator[Any]:
-    """The decompressed bytes."""
-    try:
-        with location.open() as raw:
-            if (codec := _codec(location)) is None:
-                yield raw
-                return
-            with lzma.open(raw) if codec == "xz" else pa.CompressedInputStream(raw, codec) as file:
-                yield file
-    except BigpcaError:
-        raise
-    except FileNotFoundError:
-        raise NotFoundError(f"{location} does not exist.") from None
-    except (OSError, EOFError, lzma.LZMAError) as error:
-        raise InputError(
-            f"cannot read {location}: {error}\nCheck that it is complete and named for its format."
-        ) from error
-
-
-def _line_end(data: bytes, stop: int) -> int:
-    # The last byte, if it is a CR, may be half of a CRLF.
-    return data.rfind(b"\n", 0, stop) + 1 or data.rfind(b"\r", 0, max(0, stop - 1)) + 1
-
-
-def _runs(file: Any, size: int) -> Iterator[bytes]:
-    """About `size` bytes at a time, cut at line ends outside quotes."""
-    rest = b""
-    while more := file.read(size):
-        data = rest + more
-        end = cut = _line_end(data, len(data))
-        is_open = b'"' in data and data.count(b'"', 0, end) % 2
-        while is_open and cut and end - cut < LONGEST_QUOTE:
-            cut, previous = _line_end(data, cut - 1), cut
-            is_open ^= data.count(b'"', cut, previous) % 2
-        cut = end if is_open else cut  # no text is that long: it is a lone quote, as in 5" disk
-        run, rest = data[:cut], data[cut:]
-        del data, more
-        if run:
-            yield run
-    if rest:
-        yield rest
 
 
 def _quotes_are_closed(run: bytes, n_rows: int, delimiter: str) -> bool:
@@ -141,7 +91,7 @@ class CsvSource(Source):
         self.mark = self._mark(rows)
         width = len(layout.columns)
         self.run_bytes = max(min(BLOCK_BYTES, BLOCK_BYTES * line_bytes // (8 * width)), line_bytes)
-        entry = None if _codec(location) else location.stat()
+        entry = None if codec_of(location) else location.stat()
         held = min(self.run_bytes, entry.size) if entry else self.run_bytes
         # Each cell is parsed, converted and copied into a block while the last block is alive.
         # The factors are set by resident memory: arrow's allocator keeps much of what is freed.
@@ -243,9 +193,9 @@ class CsvSource(Source):
         columns = [self.layout.columns[self.positions[name]] for name in names]
         mark, offset, run = self.mark, self.offset, b""
         try:
-            with _opened(self.location) as file:
+            with decompressed(self.location) as file:
                 file.read(offset)
-                for following in _runs(file, self.run_bytes):
+                for following in line_runs(file, self.run_bytes):
                     offset, run = offset + len(run), following
                     if (table := self._fast(run, columns, mark)) is not None:
                         yield table
@@ -262,8 +212,8 @@ class CsvSource(Source):
     def _lines_before(self, offset: int) -> int:
         """Counted only for a message, to spare every good file the cost."""
         count = 0
-        with _opened(self.location) as file:
-            for run in _runs(file, self.run_bytes):
+        with decompressed(self.location) as file:
+            for run in line_runs(file, self.run_bytes):
                 count += len(run[:offset].splitlines())
                 if (offset := offset - len(run)) <= 0:
                     break
@@ -285,7 +235,7 @@ class CsvSource(Source):
     def _digest(self, size: int) -> tuple[int, bool]:
         """The checksum of the first `size` bytes, and whether they end at the end of a line."""
         checksum, last = 0, b""
-        with _opened(self.location) as file:
+        with decompressed(self.location) as file:
             while size and (data := file.read(min(size, 1 << 20))):
                 checksum = google_crc32c.extend(checksum, data)
                 size, last = size - len(data), data[-1:]
@@ -293,7 +243,7 @@ class CsvSource(Source):
 
     def stamp(self, n_rows: int | None) -> Stamp | None:
         stamp = super().stamp(n_rows)
-        if stamp is None or _codec(self.location):
+        if stamp is None or codec_of(self.location):
             return stamp
         return {**stamp, "offset": self.offset, "crc32c": self._digest(stamp["size"])[0]}
 
@@ -311,8 +261,8 @@ class CsvSource(Source):
 def open_csv(location: Location, selection: Selection) -> Sequence[Source]:
     """The file's source; none if it has only a header, since only rows show its features."""
     head = b""
-    with _opened(location) as file:
-        for run in _runs(file, HEAD_BYTES):
+    with decompressed(location) as file:
+        for run in line_runs(file, HEAD_BYTES):
             head += run
             if len(head) >= HEAD_BYTES // 2 and len(head.splitlines()) >= HEAD_LINES:
                 break

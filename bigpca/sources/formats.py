@@ -26,7 +26,7 @@ BY_SUFFIX = {
 BY_PACKAGE = {
     "zarr": "zarr_store:zarr_object_sources",
     "xarray": "labelled:xarray_sources",
-    "anndata": "anndata_files:anndata_sources",
+    "anndata": "anndata_objects:anndata_sources",
     "pandas": "frames:pandas_sources",
     "dask.dataframe": "frames:dask_frame_sources",
     "dask.array": "deferred:dask_sources",

@@ -9,6 +9,7 @@ import numpy as np
 from bigpca.errors import InputError, require
 from bigpca.sources.arrays import Grid, Region
 from bigpca.sources.damage import reading
+from bigpca.sources.hdf5_chunks import Inflater
 from bigpca.sources.raw_grid import run_chunks
 from bigpca.storage import Location
 from bigpca.storage.buffers import borrowed
@@ -39,6 +40,7 @@ class Hdf5Grid(Grid):
         self.dtype = np.dtype(dtype.base.str).newbyteorder("=")  # without h5py's enum labels
         chunks = dataset.chunks or run_chunks(dataset.shape, dataset.dtype.itemsize, location)
         self.chunks = chunks + dtype.shape
+        self._inflater = Inflater.of(dataset)
 
     def read_bytes(self, region_bytes: int) -> int:
         copies = 1 + (self.field is not None) + 2 * self.location.is_remote
@@ -57,5 +59,8 @@ class Hdf5Grid(Grid):
                     yield np.asarray(dataset[region], self.dtype)
                 else:
                     with borrowed(shape, self.dtype) as out:
-                        dataset.read_direct(out, region)
+                        if self._inflater:
+                            self._inflater.read(dataset, region, out)
+                        else:
+                            dataset.read_direct(out, region)
                         yield out

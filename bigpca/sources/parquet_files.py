@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 
 from bigpca.errors import BigpcaError, InputError, NotFoundError, require
+from bigpca.sources.arrow_blocks import arrow_block, is_list
 from bigpca.sources.source import BLOCK_BYTES, Block, Selection, Source
 from bigpca.sources.table_columns import (
     FLOAT,
     TEXT,
     Column,
     TablePlan,
-    arrow_block,
     check_unique,
-    is_list,
     plan_table,
     with_gaps,
 )

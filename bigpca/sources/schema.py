@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,11 @@ class Schema:
     @property
     def n_features(self) -> int:
         return sum(field.size for field in self.fields)
+
+    def field_slices(self) -> list[tuple[Field, slice]]:
+        """Each field, and its features."""
+        edges = pairwise(accumulate((field.size for field in self.fields), initial=0))
+        return [(field, slice(*edge)) for field, edge in zip(self.fields, edges, strict=True)]
 
     @property
     def slab_rows(self) -> int:

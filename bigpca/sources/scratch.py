@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from bigpca.sources.source import BLOCK_BYTES
 from bigpca.storage import Location
 from bigpca.storage.buffers import borrowed
 from bigpca.storage.location import Request
+
+
+def read_scratch(folder: Location, requests: Sequence[Request], ahead: int = 8) -> Iterator[Any]:
+    """The bytes of each request in turn, valid until the next."""
+    for request, data in zip(requests, folder.stream(requests, ahead), strict=True):
+        if data is None or len(data) != request.size:
+            raise StorageError(f"the scratch copy in {folder} is damaged.")
+        yield data
 
 
 class ScratchGrid(Grid):
@@ -65,8 +74,6 @@ class ScratchGrid(Grid):
                 requests.append(Request(self._key(part), offset, (high - low) * stride))
                 places.append((slice(low - start, high - start), *others))
             with borrowed(shape, self.dtype) as out:
-                for place, data in zip(places, self.folder.stream(requests, 8), strict=True):
-                    if data is None or len(data) != out[place].nbytes:
-                        raise StorageError(f"the scratch copy in {self.folder} is damaged.")
+                for place, data in zip(places, read_scratch(self.folder, requests), strict=True):
                     out[place] = np.frombuffer(data, self.dtype).reshape(out[place].shape)
                 yield np.moveaxis(out, 0, axis)

@@ -5,12 +5,12 @@ usual codecs, numcodecs can instead decode straight into a reused buffer on the 
 docs/architecture.md has the measurements. Any other array is read by the pipeline.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
+import deflate
 import google_crc32c
 import numcodecs
 import numpy as np
@@ -19,14 +19,10 @@ import zarr
 from bigpca.sources.arrays import Region
 
 COMPRESSORS = ("zstd", "blosc", "lz4", "gzip", "zlib")
+# libdeflate is two to four times as fast as the zlib behind numcodecs.
+INFLATERS = {"gzip": deflate.gzip_decompress, "zlib": deflate.zlib_decompress}
 CHECKSUM_BYTES = 4
 END_MARK = bytes.fromhex("9e3779b97f4a7c15")
-
-
-def chunk_indices(region: Region, chunks: Sequence[int]) -> list[tuple[int, ...]]:
-    """The chunks that a region touches."""
-    spans = (range(s.start // c, -(-s.stop // c)) for s, c in zip(region, chunks, strict=True))
-    return list(itertools.product(*spans))
 
 
 def checksum(data: np.ndarray) -> bytes:
@@ -80,15 +76,16 @@ class ChunkDecoder:
     @property
     def copies(self) -> int:
         """Buffers of a chunk's size that decoding holds, apart from its target."""
-        buffered = self.compressor is not None and self.compressor.codec_id in ("gzip", "zlib")
-        return 1 + 3 * buffered
+        return 1 + (self.compressor is not None and self.compressor.codec_id in INFLATERS)
 
     def decode(self, data: Any, out: memoryview) -> None:
         """Write a chunk's bytes to `out`, which has their size."""
         encoded = memoryview(data)
         if self.has_checksum:
             encoded = _verified(np.frombuffer(encoded, np.uint8)).data
-        if self.compressor is None:
+        if self.compressor is None or self.compressor.codec_id in INFLATERS:
+            if self.compressor is not None:
+                encoded = memoryview(INFLATERS[self.compressor.codec_id](encoded, len(out)))
             np.frombuffer(out, np.uint8).reshape(len(encoded))[:] = encoded
             return
         # blosc trusts the length in its header, and would read past a truncated chunk.
@@ -117,7 +114,8 @@ class ShardIndex:
     def of(cls, array: zarr.Array) -> "ShardIndex | None":
         if array.shards is None:
             return None
-        codec: Any = array.metadata.codecs[0]  # type: ignore[union-attr]
+        metadata: Any = array.metadata
+        codec = metadata.codecs[0]
         names = _codec_names(codec.index_codecs)
         if names not in (["bytes"], ["bytes", "crc32c"]):
             return None

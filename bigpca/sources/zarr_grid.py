@@ -13,9 +13,9 @@ import zarr
 from zarr.storage import StorePath, ZipStore
 
 from bigpca.errors import BigpcaError, InputError
-from bigpca.sources.arrays import Grid, Region
+from bigpca.sources.arrays import Grid, Region, chunk_indices, chunk_overlap
 from bigpca.sources.source import BLOCK_BYTES, Absence, Stamp
-from bigpca.sources.zarr_chunks import ChunkDecoder, ShardIndex, chunk_indices
+from bigpca.sources.zarr_chunks import ChunkDecoder, ShardIndex
 from bigpca.storage import Entry, Location
 from bigpca.storage.buffers import borrowed
 from bigpca.storage.location import Request
@@ -136,7 +136,7 @@ class ZarrGrid(Grid):
                     else:
                         np.frombuffer(memory[at : at + size], chunks.dtype)[:] = self.fill_value
 
-        with closing(stream):  # type: ignore[type-var]
+        with closing(stream):
             for region in regions:
                 spans = [
                     (s.start // c, -(-s.stop // c), c)
@@ -260,13 +260,9 @@ class ZarrGrid(Grid):
         for band in bands:
             pieces = [band]
             if step * slab_bytes > 2 * BLOCK_BYTES:  # then chunk by chunk, to bound the memory
-                pieces = [self._overlap(index, band) for index in chunk_indices(band, self.chunks)]
+                pieces = [
+                    chunk_overlap(i, self.chunks, band) for i in chunk_indices(band, self.chunks)
+                ]
             for values in self.regions(pieces):
                 digest.update(np.ascontiguousarray(values).data)
         return {"digest": digest.hexdigest()[:32]}
-
-    def _overlap(self, chunk: Sequence[int], region: Region) -> Region:
-        return tuple(
-            slice(max(i * size, span.start), min((i + 1) * size, span.stop))
-            for i, size, span in zip(chunk, self.chunks, region, strict=True)
-        )

@@ -5,7 +5,7 @@ import mmap
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,7 +91,7 @@ class LocalLocation(Location):
             return file.read()
         return None
 
-    def stream(self, requests: Iterable[Request], ahead: int) -> Iterator[Any]:
+    def stream(self, requests: Iterable[Request], ahead: int) -> Generator[Any]:
         # Each system call hands the GIL over, which is what many threads on small files wait for.
         # So a file is read before its size is asked for.
         prefix, buffer = os.path.join(self.path, ""), np.empty(MAPPED_FROM, np.uint8).data

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -34,7 +34,10 @@ class Location(ABC):
     """A file or folder. Picklable and absolute; `str` gives a name that holds no secret."""
 
     is_remote = False
-    can_list = True
+
+    @property
+    def can_list(self) -> bool:
+        return True
 
     @property
     @abstractmethod
@@ -64,7 +67,7 @@ class Location(ABC):
         """The file's bytes; None only if it is certainly absent."""
 
     @abstractmethod
-    def stream(self, requests: Iterable[Request], ahead: int) -> Iterator[Any]:
+    def stream(self, requests: Iterable[Request], ahead: int) -> Generator[Any]:
         """A buffer for each request in turn, valid until the next; None for an absent file."""
 
     @abstractmethod

@@ -1,15 +1,13 @@
 """Object stores and web servers, through obstore."""
 
-import functools
 import io
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 from urllib.parse import unquote, urlsplit
@@ -18,7 +16,8 @@ import obstore
 import obstore.exceptions
 import obstore.store
 
-from bigpca.errors import InputError, NotFoundError, StorageError, require
+from bigpca.errors import InputError, NotFoundError, StorageError
+from bigpca.storage.clients import connect
 from bigpca.storage.location import Entry, Location, R, Request, T
 from bigpca.storage.retrying import attempts
 
@@ -34,44 +33,6 @@ ALIASES = {
     "anon": "skip_signature",
 }
 CONCURRENT_REQUESTS = 32
-RETRIES: Any = {"max_retries": 8, "retry_timeout": timedelta(minutes=1)}
-
-
-def _profile_keys(profile: str | None) -> Any:
-    boto3 = require("boto3", "aws")
-    from botocore.exceptions import BotoCoreError
-    from obstore.auth.boto3 import Boto3CredentialProvider
-
-    try:
-        return Boto3CredentialProvider(boto3.Session(profile_name=profile))
-    except (BotoCoreError, ValueError) as error:
-        raise InputError(f"cannot take keys from the AWS profile: {error}") from None
-
-
-def _connect(root: str, settings: tuple[tuple[str, str], ...]) -> Any:
-    # A long-lived process may be given fresh keys, and a forked one cannot share connections.
-    names = [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "AZURE_"))]
-    return _client(root, settings, (os.getpid(), *map(os.environ.get, names)))
-
-
-@functools.lru_cache(maxsize=64)
-def _client(root: str, settings: tuple[tuple[str, str], ...], surroundings: object) -> Any:
-    options: dict[str, Any] = dict(settings)
-    options.pop("allow_http", None)  # an http:// endpoint is the user's own choice
-    profile = options.pop("profile", None)
-    keyed = "AWS_ACCESS_KEY_ID" in os.environ or any(
-        name.endswith(("access_key_id", "skip_signature")) for name in options
-    )
-    shared = os.environ.get("AWS_SHARED_CREDENTIALS_FILE", os.path.expanduser("~/.aws/credentials"))
-    by_profile = profile or (not keyed and ("AWS_PROFILE" in os.environ or os.path.exists(shared)))
-    if root.startswith("s3:") and by_profile:
-        options["credential_provider"] = _profile_keys(profile)
-    return obstore.store.from_url(
-        root,
-        client_options={"allow_http": True, "timeout": timedelta(minutes=5)},
-        retry_config=RETRIES,
-        **options,
-    )
 
 
 def _entry(meta: Any) -> Entry:
@@ -109,7 +70,7 @@ class RemoteLocation(Location):
         return f"{parts.scheme}://{host}/{self.key}"
 
     @property
-    def can_list(self) -> bool:  # type: ignore[override]
+    def can_list(self) -> bool:
         return not self.root.startswith("http")
 
     @property
@@ -135,7 +96,7 @@ class RemoteLocation(Location):
     def guarded(self) -> Iterator[Any]:
         """The obstore store. Its failures leave as errors of ours, cleared of secrets."""
         try:
-            yield _connect(self.root, self.settings)
+            yield connect(self.root, self.settings)
         except obstore.exceptions.UnknownConfigurationKeyError as error:
             raise InputError(f"bad --storage-option: {self._without_secrets(error)}") from None
         except obstore.exceptions.BaseError as error:
@@ -197,7 +158,7 @@ class RemoteLocation(Location):
         data = self._fetch(Request(""))
         return None if data is None else bytes(data)
 
-    def stream(self, requests: Iterable[Request], ahead: int) -> Iterator[Any]:
+    def stream(self, requests: Iterable[Request], ahead: int) -> Generator[Any]:
         pool = ThreadPoolExecutor(min(ahead, CONCURRENT_REQUESTS))
         flying: deque[Future[Any]] = deque()
         try:
@@ -272,7 +233,7 @@ class RemoteLocation(Location):
 
         base, mark, query = self.root.partition("/?")
         with self.guarded():
-            store = _connect(f"{base}/{self.key}{mark[1:]}{query}", self.settings)
+            store = connect(f"{base}/{self.key}{mark[1:]}{query}", self.settings)
         return RetryingStore(store, read_only=read_only)
 
 

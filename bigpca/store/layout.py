@@ -52,10 +52,8 @@ def _own_names(*schemas: Schema | None) -> set[str]:
 
 def separate_fields(schema: Schema) -> list[tuple[Field, slice]]:
     """Variables on different grids, which get arrays of their own, and their features."""
-    if len(schema.fields) == 1 or "variable" in schema.feature_axes:
-        return []
-    ends = np.cumsum([field.size for field in schema.fields]).tolist()
-    return [(f, slice(end - f.size, end)) for f, end in zip(schema.fields, ends, strict=True)]
+    on_one_grid = len(schema.fields) == 1 or "variable" in schema.feature_axes
+    return [] if on_one_grid else schema.field_slices()
 
 
 def _feature_coordinates(schema: Schema) -> dict[str, Coordinate]:
@@ -179,8 +177,12 @@ class ResultWriter:
         self._add("explained_variance", ("component",), model.variance)
         self._add("explained_variance_ratio", ("component",), model.variance_ratio)
         self._add("model/spectrum", ("rank",), model.spectrum)
-        vectors = {"mean_residue": model.space.residue, "deviation": model.deviation}
-        vectors |= {"feature_weights": fitted.feature_weights, "fill": fitted.fill}  # type: ignore[dict-item]
+        vectors = {
+            "mean_residue": model.space.residue,
+            "deviation": model.deviation,
+            "feature_weights": fitted.feature_weights,
+            "fill": fitted.fill,
+        }
         for name, values in vectors.items():
             if values is not None:
                 self._add(f"model/{name}", ("active",), values)

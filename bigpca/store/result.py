@@ -126,10 +126,20 @@ class Result:
             settings["whiten"],
         )
         tails = attrs["limits_tails"] and Tails(**_tuples(attrs["limits_tails"]))
-        keys = ("alpha", "q_limit", "t2_limit", "limits_method")
-        limits = Limits(*(attrs[key] for key in keys), tails, attrs["limits_calibrated_at"])  # type: ignore[call-arg]
+        limits = Limits(
+            attrs["alpha"],
+            attrs["q_limit"],
+            attrs["t2_limit"],
+            attrs["limits_method"],
+            tails,
+            attrs["limits_calibrated_at"],
+        )
         fitted = Fitted(
-            *(model, features, limits, settings, attrs["solver"]),
+            model,
+            features,
+            limits,
+            settings,
+            attrs["solver"],
             feature_weights=arrays.get("model/feature_weights"),
             fill=arrays.get("model/fill"),
             ledger=_ledger(arrays) if "moments/ledger" in arrays else None,

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import deflate
 import numcodecs
 import numpy as np
 import scipy.linalg
@@ -113,17 +114,19 @@ def _decode_group(job: Job) -> None:
 def _inflate(job: Job) -> None:
     """The chunks of an HDF5 file on every core, by the fastest inflater, and not unshuffled."""
     import h5py
-    from isal import isal_zlib
 
-    chunks: list[Any] = []
+    chunks, size = [], 0
     with h5py.File(job.input) as file:
         for name in ["X/data", "X/indices"] if job.workload.is_sparse else ["sst"]:
             file[name].id.chunk_iter(chunks.append)
+            size = max(size, math.prod(file[name].chunks) * file[name].dtype.itemsize)
 
     def inflate(some: list[Any]) -> None:
         with job.input.open("rb", buffering=0) as file:
             for chunk in some:
-                isal_zlib.decompress(os.pread(file.fileno(), chunk.size, chunk.byte_offset))
+                deflate.zlib_decompress(
+                    os.pread(file.fileno(), chunk.size, chunk.byte_offset), size
+                )
 
     _shared_out(job, inflate, chunks)
 
