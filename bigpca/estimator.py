@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from bigpca.errors import InputError
 from bigpca.jobs import applying, objects
 from bigpca.linalg.spectrum import EVERY_COMPONENT
 from bigpca.options import DECLARED, DEFAULTS, Options
-from bigpca.sources.formats import reader_for_object
+from bigpca.sources.formats import is_path_list, reader_for_object
 from bigpca.store.record import Fitted
 
 
@@ -91,9 +92,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             changed["n_components"] = EVERY_COMPONENT
         return Options.of({**changed, **{n: v for n, v in more.items() if v is not None}})
 
+    def _reading_options(self, **more: Any) -> Options:
+        """Settings that the model has anyway are no demand on other data, such as a bare query."""
+        options, stored = self._options(**more), self._fitted.settings
+        same = {name for name, value in options.settings().items() if value == stored[name]}
+        return replace(options, given=options.given - same)
+
     def _checked(self, X: Any, fitted: bool = True) -> Any:
         """Arrays get scikit-learn's checks and messages; the readers check everything else."""
-        if isinstance(X, str | os.PathLike) or reader_for_object(X):
+        if isinstance(X, str | os.PathLike) or is_path_list(X) or reader_for_object(X):
             return X
         plain = isinstance(X, np.ndarray) and X.ndim > 1 and X.size and X.dtype.kind in "biuf"
         if not plain:
@@ -172,7 +179,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             values = applier.few_rows(name, X, settings)
             if values is not None:
                 return values
-        return applier.apply(name, self._checked(X), self._options(), settings)
+        return applier.apply(name, self._checked(X), self._reading_options(), settings)
 
     def transform(self, X: Any) -> Any:
         """Scores, of shape (n_samples, n_components)."""
@@ -206,7 +213,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """The `top` features in one row's error and T², as `bigpca.explain` gives them."""
         fitted, single = self._fitted, isinstance(X, np.ndarray) and X.ndim == 1
         data = self._checked(X[None] if single else X)
-        return objects.explain_row(fitted, data, self._options(row=row, top=top))
+        return objects.explain_row(fitted, data, self._reading_options(row=row, top=top))
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the model as a store that `bigpca.load` and every command take."""

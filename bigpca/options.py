@@ -54,6 +54,8 @@ def _names(value: Any) -> tuple[str, ...]:
         if not names:  # as from an unset shell variable
             raise ValueError("one or more names")
         return names
+    if hasattr(value, "iloc") and getattr(value, "dtype", None) == "bool":  # a mask, with names
+        value = value.index[value]
     if not isinstance(value, Iterable):
         raise ValueError("names or positions")
     names = tuple(str(item) for item in value)

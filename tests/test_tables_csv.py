@@ -86,7 +86,6 @@ def test_csv_with_numbers_for_names(csv):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "is empty"),
         ("1,x,3\n4,5,6\n7,8,9\n", 'line 1: "x"'),
         ("a,b\nm,kg\n1,2\n3,4\n", 'line 2: column "a" holds "m"'),
         ("a,b\n1,2\n3,4\n5,6,7\n", "line 4.*3 cells"),

@@ -16,10 +16,12 @@ from bigpca.options import DECLARED, DEFAULTS, flag
 from bigpca.version import __version__
 
 
-def _option(name: str, required: bool) -> click.Option:
+def _option(name: str, function: Any) -> click.Option:
     details, default = DECLARED[name], getattr(DEFAULTS, name)
     names = [f"--{name.replace('_', '-')}", name]
-    shown = f"  [default: {default}]" if default and not required else ""
+    required = name in function.required
+    inherited = details["kept"] and "solver" not in function.options  # from the model
+    shown = f"  [default: {default}]" if default and not (required or inherited) else ""
     return click.Option(
         [flag(name), *names] if flag(name) != names[0] else names,
         is_flag=default is False,
@@ -52,7 +54,7 @@ def _command(name: str, function: Any) -> click.Command:
         callback=call,
         params=[
             *map(_argument, function.arguments),
-            *(_option(option, option in function.required) for option in shown),
+            *(_option(option, function) for option in shown),
             click.Option(["--json", "as_json"], is_flag=True, help="Print the summary as JSON."),
         ],
         help=function.help,

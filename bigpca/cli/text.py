@@ -46,7 +46,14 @@ def _facts(summary: Summary) -> Iterator[tuple[str, Any]]:
     yield from _model(summary)
     if "n_outliers" in summary:
         yield "outliers", f"{summary['n_outliers']:,} ({summary['outlier_fraction']:.2%})"
-    for name in ("rows_added", "rows_skipped", "held_rows", "calibration_rows", "output"):
+    for name in (
+        "rows_added",
+        "rows_skipped",
+        "held_rows",
+        "calibration_rows",
+        "rows_written",
+        "output",
+    ):
         if name in summary:
             yield name.replace("_", " "), summary[name]
     if drift := summary.get("drift"):
@@ -65,6 +72,8 @@ def _facts(summary: Summary) -> Iterator[tuple[str, Any]]:
         yield "scratch space", _size(summary["scratch_bytes"])
     elif summary["command"] == "explain":
         yield "row", f"{summary['row']} ({'an' if summary['outlier'] else 'no'} outlier)"
+        yield "found at", f"row {summary['row_in_file']} of {summary['file']}"
+        yield from [("label", summary["label"])] * (summary["label"] is not None)
         yield "error", f"{summary['reconstruction_error']:.6g} (limit {summary['q_limit']:.6g})"
         yield "T2", f"{summary['t2']:.6g} (limit {summary['t2_limit']:.6g})"
     elif summary["command"] == "info":

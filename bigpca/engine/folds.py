@@ -1,7 +1,7 @@
 """Folds that sum the rows up."""
 
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -99,14 +99,20 @@ class FirstRows:
     source: int
     row: int
     rows: np.ndarray
+    label: Any = None
 
     def merge(self, other: "FirstRows") -> "FirstRows":
-        return FirstRows(self.source, self.row, np.concatenate([self.rows, other.rows]))
+        return replace(self, rows=np.concatenate([self.rows, other.rows]))
 
 
 @dataclass(frozen=True)
 class FirstRowsFold(Fold):
     count: int
+    labelled: bool = False
+
+    @property
+    def wants_labels(self) -> bool:
+        return self.labelled
 
     def run(self, partition: Partition) -> Run:
         found: FirstRows | None = None
@@ -116,7 +122,8 @@ class FirstRowsFold(Fold):
                 real = np.flatnonzero(~np.isnan(tile).all(axis=1))[:wanted]
                 if len(real):
                     row = batch.start + place.start + int(real[0])
-                    found = merged(found, FirstRows(batch.source, row, tile[real]))
+                    label = None if batch.labels is None else batch.labels[row - batch.start]
+                    found = merged(found, FirstRows(batch.source, row, tile[real], label))
                 if len(real) == wanted:
                     return found
         return found

@@ -30,6 +30,11 @@ def to_anndata(result: Any, adata: Any, **options: Any) -> Any:
     AnnData
         `adata`, with ``obsm["X_pca"]``, ``varm["PCs"]`` (0 for unused genes) and ``uns["pca"]``.
     """
+    if not hasattr(adata, "obsm"):
+        raise InputError(
+            f"adata is a {type(adata).__name__}, not an AnnData. "
+            'Open a file with anndata.read_h5ad(path, backed="r").'
+        )
     stored = Job("to_anndata", Options.of(options)).open_result(result)
     fitted, samples = stored.fitted(), stored.samples(with_coordinates=False)
     scores = stored.read("scores").reshape(stored.n_rows, -1)
@@ -54,12 +59,14 @@ def to_anndata(result: Any, adata: Any, **options: Any) -> Any:
     columns = replace(features, input_names="").columns_in(genes, "the AnnData")
     loadings[slice(None) if columns is None else columns] = model.components.T
     adata.obsm["X_pca"], adata.varm["PCs"] = scores.astype(loadings.dtype, copy=False), loadings
+    variable = fitted.settings["columns"] == ["highly_variable"]
     adata.uns["pca"] = {
         "variance": model.variance,
         "variance_ratio": model.variance_ratio,
         "params": {
             "zero_center": not fitted.settings["no_center"],
-            "use_highly_variable": fitted.settings["columns"] == ["highly_variable"],
+            "use_highly_variable": variable,
+            "mask_var": "highly_variable" if variable else None,
         },
     }
     return adata

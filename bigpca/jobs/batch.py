@@ -6,6 +6,7 @@ from typing import Any
 from bigpca.errors import GateError
 from bigpca.jobs import fitting, inputs, passes, scoring, summary, weights
 from bigpca.jobs.gaps import Cleaning
+from bigpca.jobs.gates import outlier_gate
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.options import Options
@@ -14,7 +15,7 @@ from bigpca.store.layout import ResultWriter
 
 def _gated(job: Job, facts: Summary) -> Summary:
     facts = job.finished(facts)
-    reason = scoring.outlier_gate(job.options.max_outliers, facts)
+    reason = outlier_gate(job.options.max_outliers, facts)
     if reason:
         raise GateError(f"{reason}. The result was written.", {**facts, "gate": reason})
     return facts

@@ -1,9 +1,10 @@
 """What has happened to a data set since a model last read it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, islice
+from os.path import basename, dirname
 
 from bigpca.errors import InputError
 from bigpca.jobs.job import digest
@@ -60,6 +61,7 @@ class Changes:
     new: tuple[Span, ...]
     rewritten: frozenset[str]  # sources whose old rows changed
     missing: tuple[Rows, ...]  # rows that were seen and are no longer there
+    moves: Mapping[str, str]  # the new names of the model's sources
     window: int | None
 
     @classmethod
@@ -67,7 +69,7 @@ class Changes:
         first = dataset.sources[0].location
         assert first is not None
         states = tuple(first.each(state, dataset.sources))
-        ledger = _following_moves(ledger, dataset)
+        ledger, moves = _following_moves(ledger, dataset)
         untouched, lengths, new, rewritten = set(), {}, [], set()
         present = {str(source.location) for source in dataset.sources}
         missing = [
@@ -100,7 +102,20 @@ class Changes:
                 if length != seen.n_rows:
                     new.append(Span(number, seen.n_rows, length))
         parts = (frozenset(untouched), tuple(new), frozenset(rewritten), tuple(missing))
-        return cls(dataset.with_lengths(lengths), ledger, states, *parts, window)
+        return cls(dataset.with_lengths(lengths), ledger, states, *parts, moves, window)
+
+    def whereabouts(self, name: str) -> str | None:
+        """Where a source is now, if it is still there or has moved along with the model's own."""
+        places = [name, self.moves.get(name)]
+        for old, new in islice(self.moves.items(), 1):
+            while basename(old) and basename(old) == basename(new):
+                old, new = dirname(old), dirname(new)
+            places.append(name.replace(old, new, 1))
+        return next((place for place in places if place in self._present), None)
+
+    @cached_property
+    def _present(self) -> set[str]:
+        return {str(source.location) for source in self.dataset.sources}
 
     def with_counts(self, dataset: Dataset) -> "Changes":
         """For the same data set, once all its lengths are known."""
@@ -119,26 +134,29 @@ class Changes:
         used = joined(rows for segment in staying for rows in segment.rows)
         return without(used, without(used, missing))
 
+    @property
+    def _shrunk(self) -> set[str]:
+        return {rows.source for rows in self.vanished} - {rows.source for rows in self.missing}
+
     def refuse_vanished(self) -> InputError:
         name, start, stop = self.vanished[0]
         count = sum(rows.stop - rows.start for rows in self.vanished)
+        advice = "Keep their moments in the model with --keep-vanished, or fit"
         return InputError(
             f"{count:,} rows that the model holds have vanished, starting with rows {start} to "
-            f"{stop - 1} of {name}.\nKeep their moments in the model with --keep-vanished, or fit "
-            "the rows that are left with --refit."
+            f"{stop - 1} of {name}.\n{'Fit' if self._shrunk else advice} the rows that are left "
+            "with --refit."
         )
 
     def segments(self, keep_vanished: bool, refit: bool) -> list[Segment]:
         """The model's segments. Those that have to be read again are without moments."""
         hit = {rows.source for rows in self.vanished}
-        shrunk = hit - {rows.source for rows in self.missing}
-        if keep_vanished and shrunk:
+        if keep_vanished and self._shrunk:
             raise InputError(
-                f"{min(shrunk)} has become shorter, so there is no telling which of its rows are "
-                "new.\nFit the rows that are there with --refit."
+                f"{min(self._shrunk)} has become shorter, so there is no telling which of its rows "
+                "are new.\nFit the rows that are there with --refit."
             )
-        present = {str(source.location) for source in self.dataset.sources}
-        out = []
+        present, out = self._present, []
         for segment in self.ledger.segments:
             names = {rows.source for rows in segment.rows}
             rows = without(segment.rows, self.vanished)
@@ -183,7 +201,7 @@ class Changes:
         return entries
 
 
-def _following_moves(ledger: Ledger, dataset: Dataset) -> Ledger:
+def _following_moves(ledger: Ledger, dataset: Dataset) -> tuple[Ledger, dict[str, str]]:
     """A source under a new name with the stamp of one that is missing was moved, and is not new."""
     present = {str(source.location): source for source in dataset.sources}
     missing = [
@@ -205,4 +223,5 @@ def _following_moves(ledger: Ledger, dataset: Dataset) -> Ledger:
         )
         for segment in ledger.segments
     )
-    return Ledger(segments, {moves.get(name, name): seen for name, seen in ledger.sources.items()})
+    sources = {moves.get(name, name): seen for name, seen in ledger.sources.items()}
+    return Ledger(segments, sources), moves

@@ -42,7 +42,9 @@ def explain_row(job: Job, dataset: Dataset, fitted: Fitted, row: int, top: int) 
     passes.check_absence(job, one)
     preparation = fitted.preparation(dataset.schema, dataset.name)
     with passes.naming_cells(job, dataset, preparation.missing):
-        found = job.scanner.peek(Feed(one, preparation, (FirstRowsFold(1),)), 1, bool)
+        found = job.scanner.peek(
+            Feed(one, preparation, (FirstRowsFold(1, labelled=True),)), 1, bool
+        )
     if found is None:
         raise InputError(f"row {row} has missing values, so the model leaves it out.")
     values = found.rows[0]
@@ -67,6 +69,9 @@ def explain_row(job: Job, dataset: Dataset, fitted: Fitted, row: int, top: int) 
     errors *= not complete
     return {
         "row": row,
+        "label": None if found.label is None else str(found.label),
+        "file": str(location) if (location := dataset.sources[source].location) else None,
+        "row_in_file": start,
         "reconstruction_error": float(errors.sum()),
         "t2": float(t2.sum()),
         "q_limit": limits.q,

@@ -1,12 +1,11 @@
 """The gates that keep an update from learning a fault."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from bigpca.jobs.scoring import outlier_gate
+from bigpca.jobs.changes import Changes
 from bigpca.options import Options
-from bigpca.sources.dataset import Dataset
 from bigpca.storage import Location
 from bigpca.store.destination import beside
 from bigpca.store.record import Fitted, Rows
@@ -53,10 +52,11 @@ class Hold:
             return None
         return cls(**{**stored, "rows": tuple(Rows(*rows) for rows in stored["rows"])})
 
-    def rows_in(self, dataset: Dataset) -> tuple[Rows, ...] | None:
-        """The held rows; None, for all new rows, if the data has been moved since."""
-        present = {str(source.location) for source in dataset.sources}
-        return self.rows if all(rows.source in present for rows in self.rows) else None
+    def within(self, changes: Changes) -> "Hold | None":
+        """The hold on those of its rows that are still there; None if all were taken away."""
+        names = {rows.source: changes.whereabouts(rows.source) for rows in self.rows}
+        left = tuple(r._replace(source=name) for r in self.rows if (name := names[r.source]))
+        return replace(self, rows=left) if left or not self.rows else None
 
     def save(self, location: Location) -> None:
         beside(location, "held").write(json.dumps(asdict(self)).encode())
@@ -64,6 +64,19 @@ class Hold:
     @staticmethod
     def clear(location: Location) -> None:
         beside(location, "held").delete()
+
+
+def outlier_gate(limit: float | None, facts: dict[str, Any]) -> str | None:
+    """Why the gate on outliers trips, if it does."""
+    if limit is None:
+        return None
+    if (share := facts.get("outlier_fraction") or 0) > limit:
+        return f"{share:.1%} of the rows are outliers, above --max-outliers {limit:g}"
+    # With --missing drop-rows, one dead sensor would otherwise silence the gate.
+    if (dropped := facts.get("dropped_fraction", 0)) > max(limit, 0.5):
+        worst = next(iter(facts["missing_by_column"]))
+        return f"{dropped:.1%} of the rows cannot be judged: they lack values, mostly of {worst!r}"
+    return None
 
 
 def gate_reason(options: Options, facts: dict[str, Any], hold: Hold | None) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bigpca.errors import InputError
+from bigpca.jobs import remarks
 from bigpca.jobs.job import Job
 from bigpca.jobs.weights import all_values, is_name
 from bigpca.options import Options, flag
@@ -32,24 +33,38 @@ INHERITED = (
 
 
 def _selection(options: Options) -> Selection:
-    whole_rows = options.normalize_total or options.normalize_l2
     return Selection(
         options.variable,
         options.sample_dims,
         options.index,
         options.sample_weights if is_name(options.sample_weights) else None,
         options.feature_weights if is_name(options.feature_weights) else None,
-        () if whole_rows else options.columns,
-        () if whole_rows else options.exclude,
+        options.columns,
+        options.exclude,
         options.storage_option or {},
+        whole_rows=bool(options.normalize_total or options.normalize_l2),
     )
 
 
-def open_input(job: Job, data: Any, options: Options | None = None) -> Dataset:
-    """The data set, from its metadata."""
+def _open_dataset(data: Any, selection: Selection, fitted: Fitted | None) -> Dataset:
+    if fitted is None:
+        return Dataset.open(data, selection)
+    features = fitted.features
+    if not selection.whole_rows:
+        return Dataset.open(data, selection, features.schema.names or ())
+    dataset = Dataset.open(data, selection)
+    if dataset.schema.n_features < features.input_width:  # its rows were normalized over more
+        return Dataset.open(data, replace(selection, columns=(), exclude=()))
+    return dataset
+
+
+def open_input(
+    job: Job, data: Any, fitted: Fitted | None = None, options: Options | None = None
+) -> Dataset:
+    """The data set, from its metadata; for this model, if there is one already."""
     options = options or job.options
     selection = _selection(options)
-    dataset = Dataset.open(data, selection)
+    dataset = _open_dataset(data, selection, fitted)
     for name in options.given & {"variable", "sample_dims"}:
         if dataset.sources[0].selects_columns and getattr(options, name) not in ((), ("0",)):
             raise InputError(f"{dataset.name} is a table, which takes --columns, not {flag(name)}.")
@@ -61,9 +76,7 @@ def open_input(job: Job, data: Any, options: Options | None = None) -> Dataset:
         dataset = replace(dataset, weights_column=selection.sample_weights)
     if options.index and dataset.schema.label_dtype is None and not dataset.schema.coords:
         raise InputError(f"{dataset.name} has no column {options.index!r} for --index.")
-    if dataset.schema.label_columns:
-        labels = ", ".join(dataset.schema.label_columns)
-        job.remarks.append(f"These columns are labels, not features: {labels}.")
+    job.remarks += remarks.on_input(dataset, options)
     return dataset
 
 
@@ -86,11 +99,11 @@ def open_for_model(job: Job, data: Any, fitted: Fitted) -> Dataset:
     inherited = job.options.inheriting(fitted.settings, INHERITED)
     job.options = replace(inherited, sample_weights=None, feature_weights=None)
     try:
-        return open_input(job, data)
+        return open_input(job, data, fitted)
     except InputError as refusal:
         for options in _looser_readings(job.options, fitted):
             with suppress(InputError):
-                dataset = open_input(job, data, options)
+                dataset = open_input(job, data, fitted, options)
                 schema = dataset.schema
                 picked = schema.fields[0].name or schema.density is not None or schema.label_dtype
                 if options.variable or not (job.options.variable and picked):

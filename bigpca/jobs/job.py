@@ -21,6 +21,7 @@ from bigpca.jobs.scratch import scratch_folder
 from bigpca.linalg.arithmetic import check_device
 from bigpca.options import Options
 from bigpca.sources.dataset import Dataset
+from bigpca.sources.formats import is_path_list
 from bigpca.storage import Location, locate
 from bigpca.store.destination import Destination
 from bigpca.store.layout import ResultWriter
@@ -77,6 +78,8 @@ class Job:
         for given in inputs:
             if isinstance(given, Dataset):
                 self.keep_apart(output, *(source.location for source in given.sources))
+            elif is_path_list(given):
+                self.keep_apart(output, *given)
             elif isinstance(given, Location | str | os.PathLike):
                 source = given if isinstance(given, Location) else self.locate(given)
                 if source.contains(output) or output.contains(source) or source.would_match(output):

@@ -117,7 +117,7 @@ class Night:
         with passes.naming_cells(job, self.dataset, old.settings["missing"]):
             self._advance(new)
         facts |= {
-            "rows_added": new.tally.rows,
+            "rows_added": new.tally.rows - facts["skipped_rows"],
             "updated": True,
             "solver_reason": self._route.reason,
         }
@@ -144,9 +144,10 @@ class Night:
             old.features,
             bool(old.preparation(self.dataset.schema, "").steps),
         )
-        return planner.plan_fit(
-            problem, job.resources, job.options.n_components, solver, True
-        ).route
+        plan = planner.plan_fit(problem, job.resources, job.options.n_components, solver, True)
+        if solver == job.options.solver:
+            return plan.route
+        return replace(plan.route, reason="the new rows join the stored scatter matrix")
 
     def _rows(self, spans: Any, name: str) -> routes.Rows:
         dataset = passes.relayout(self.job, self.dataset.only(spans))
@@ -222,9 +223,9 @@ class Night:
                 self._rescored = self._rescored.merge(reads[-1].scored or Scored())
                 segment = replace(segment, moments=reads[-1].moments)
                 self._heads |= dict(reads[-1].tally.heads)
-                self.job.remarks.append(
-                    "Old rows were read again: they changed, or their moments fell short."
-                )
+                why = "it was asked for" if self.job.options.refit else "their moments fell short"
+                why = f"those of {min(changed)} have changed" if changed else why
+                self.job.remarks.append(f"Old rows were read again: {why}.")
             out.append(segment)
         return out, reads
 

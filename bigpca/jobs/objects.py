@@ -77,7 +77,7 @@ def fold_in(old: Fitted, data: Any, options: Options) -> Fitted:
         checked, n_components=options.n_components, sample_weights=options.sample_weights
     )
     with Job("partial_fit", checked) as job:
-        dataset = inputs.open_input(job, data)
+        dataset = inputs.open_input(job, data, old)
         job.start(dataset)
         dataset = weights.with_sample_weights(job, dataset)
         problem = passes.planned_problem(job, dataset, old.features, True)

@@ -10,6 +10,7 @@ from bigpca.engine import memory, planner, scheduling
 from bigpca.engine.feed import BadCell
 from bigpca.engine.scanner import cell_error
 from bigpca.errors import InputError
+from bigpca.jobs import remarks
 from bigpca.jobs.job import Job
 from bigpca.sources.dataset import Dataset
 from bigpca.sources.features import Features
@@ -87,7 +88,8 @@ def gap_advice(missing: str | None) -> str:
 def gap_error(job: Job, bad: BadCell, dataset: Dataset, missing: str | None = None) -> InputError:
     if not dataset.is_stored:  # a file's own row number is clear enough
         dataset = job.scanner.counted(dataset, bad.source)
-    return cell_error(bad, dataset, gap_advice(missing))
+    advice = [gap_advice(missing), remarks.on_sample_axis(dataset, job.options)]
+    return cell_error(bad, dataset, "\n".join(filter(None, advice)))
 
 
 @contextmanager

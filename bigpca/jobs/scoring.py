@@ -1,7 +1,6 @@
 """The pass that writes scores, errors and flags for every row."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -106,11 +105,3 @@ def score_rows(
     with passes.naming_cells(job, dataset, preparation.missing):
         tally, scored = job.scanner.scan(name, feed, schedule, schedule.task_rows)
     return Scores(writer, scored, tally)
-
-
-def outlier_gate(limit: float | None, summary: dict[str, Any]) -> str | None:
-    """Why the gate on outliers trips, if it does."""
-    share = summary.get("outlier_fraction")
-    if limit is None or share is None or share <= limit:
-        return None
-    return f"{share:.1%} of the rows are outliers, above --max-outliers {limit:g}"

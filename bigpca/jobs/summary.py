@@ -7,6 +7,7 @@ import numpy as np
 
 from bigpca.engine.feed import Tally
 from bigpca.engine.row_folds import Scored
+from bigpca.jobs import remarks
 from bigpca.jobs.fitting import Fit
 from bigpca.jobs.job import Job
 from bigpca.sources.dataset import Dataset
@@ -67,7 +68,7 @@ def of_reading(job: Job, dataset: Dataset, fitted: Fitted, tally: Tally) -> Summ
     masked = int(np.count_nonzero(~features.active))
     cells = 0 if tally.gaps is None else int(tally.gaps.sum())
     filled = cells if fitted.settings["missing"] == "mean" else 0
-    unused = dataset.schema.n_features - features.input_width
+    unused = max(source.schema.n_features for source in dataset.sources) - features.input_width
     notes = {
         "Columns left out because they hold NaN or have weight 0": masked,
         "Rows left out because they are NaN in every column": tally.blank_rows,
@@ -76,8 +77,10 @@ def of_reading(job: Job, dataset: Dataset, fitted: Fitted, tally: Tally) -> Summ
         "Columns of the input that are not in the model, and were ignored": max(0, unused),
     }
     job.remarks += [f"{note}: {count:,}." for note, count in notes.items() if count]
+    job.remarks += remarks.on_reading(dataset, fitted)
     return {
         "skipped_rows": tally.blank_rows + tally.dropped_rows,
+        "dropped_fraction": tally.dropped_rows / (tally.rows - tally.blank_rows or 1),
         "missing_cells": cells,
         "missing_by_column": gaps,
         "absent_chunks": job.absent_chunks,
@@ -86,20 +89,6 @@ def of_reading(job: Job, dataset: Dataset, fitted: Fitted, tally: Tally) -> Summ
 
 
 def of_fit(job: Job, dataset: Dataset, fit: Fit) -> Summary:
-    fitted, model = fit.fitted, fit.fitted.model
-    variances = (model.deviation / model.space.scale) ** 2
-    largest = int(variances.argmax())
-    share = variances[largest] / (variances.sum() or 1)
-    if len(variances) > 2 and share > 0.6 and not fitted.settings["standardize"]:
-        job.remarks.append(
-            f"Column {fitted.features.label(largest)} alone holds {share:.0%} of the variance. "
-            "If the columns have different units, use --standardize."
-        )
-    job.remarks += [
-        f"Column {name} only ever rises, like a timestamp. If it is one, use --exclude or --index."
-        for name in fit.rising[:5]
-    ]
-    if not model.total_variance:
-        job.remarks.append("All rows are the same: there is no variance to explain.")
-    reading = of_reading(job, dataset, fitted, fit.tally)
-    return {**of_model(fitted), "solver_reason": fit.reason, **reading}
+    job.remarks += remarks.on_fit(dataset, fit.fitted, fit.rising)
+    reading = of_reading(job, dataset, fit.fitted, fit.tally)
+    return {**of_model(fit.fitted), "solver_reason": fit.reason, **reading}

@@ -17,6 +17,7 @@ from bigpca.jobs.nightly_scores import ScoresOutput
 from bigpca.jobs.summary import Summary
 from bigpca.options import FIXED, KEPT, Options, flag
 from bigpca.sources.dataset import Dataset
+from bigpca.sources.features import some_of
 from bigpca.store.destination import Destination
 from bigpca.store.layout import ResultWriter
 from bigpca.store.record import Fitted
@@ -64,7 +65,7 @@ def update(data: Any, model: Any, options: Options) -> Summary:
         if destination.existing:
             old = Result(destination.location, destination.existing).fitted(with_moments=True)
             job.options = inherit(options, old)
-        dataset = inputs.open_input(job, data)
+        dataset = inputs.open_input(job, data, old)
         if not dataset.is_stored:
             raise InputError(
                 "update needs a path or URL, to tell new rows from old. "
@@ -90,11 +91,13 @@ def update(data: Any, model: Any, options: Options) -> Summary:
             facts = _later_night(job, dataset, destination, scores, old)
     facts = job.finished(facts)
     if facts.get("gate"):
-        raise GateError(
-            f"{facts['gate']}. The model stays as it was.\n"
-            "Fold the held rows in with --accept, or drop them with --skip.",
-            facts,
-        )
+        advice = "Old rows have changed. Restore them, or take the new values with --accept."
+        if files := facts["held_files"]:
+            advice = (
+                f"The held rows are in {some_of(files)}.\n"
+                "Fold them in with --accept, or drop them all with --skip."
+            )
+        raise GateError(f"{facts['gate']}. The model stays as it was.\n{advice}", facts)
     return facts
 
 
@@ -150,19 +153,20 @@ def _later_night(
     job: Job, dataset: Dataset, destination: Destination, scores: ScoresOutput | None, old: Fitted
 ) -> Summary:
     options = job.options
-    hold = Hold.load(destination.location, old)
+    changes, hold = _changes(job, dataset, old), Hold.load(destination.location, old)
+    hold = hold and hold.within(changes)
     facts: Summary = {}
     if hold and (options.accept or options.skip):
         # The decision covers the held rows; any later ones still meet the gates.
-        changes = _changes(job, dataset, old)
-        night = Night(job, destination, old, changes, hold.rows_in(dataset))
+        night = Night(job, destination, old, changes, hold.rows)
         facts = night.pass_over() if options.skip else night.fold_in(None)
         old, hold = night.publish(facts), None
         Hold.clear(destination.location)
         job.options = replace(options, refit=False, n_components=old.model.n_components)
+        changes = _changes(job, dataset, old)
     elif options.accept or options.skip:
         job.remarks.append("No gate was holding any rows, so there was nothing to decide.")
-    night = Night(job, destination, old, _changes(job, dataset, old))
+    night = Night(job, destination, old, changes)
     if night.has_nothing_to_do():
         return facts or night.unchanged()
     earlier, facts = facts, night.fold_in(scores)
@@ -170,7 +174,12 @@ def _later_night(
     reason = gate_reason(job.options, facts, hold)
     if reason and (night.new_rows or night.changes.rewritten):
         Hold.of(old, job.options, night.new_rows, reason, hold).save(destination.location)
-        held = {"gate": reason, "held_rows": facts["rows_added"], "updated": False}
+        held = {
+            "gate": reason,
+            "held_rows": sum(rows.stop - rows.start for rows in night.new_rows),
+            "held_files": list(dict.fromkeys(rows.source for rows in night.new_rows)),
+            "updated": False,
+        }
         return {**facts, **summary.of_model(old), **held, "rows_added": added}
     if not night.is_idle:
         night.publish(facts)

@@ -78,8 +78,9 @@ def choose_features(job: Job, dataset: Dataset) -> tuple[Features, np.ndarray | 
     """The features that the options pick, and the weights of those that stay active."""
     options, schema = job.options, dataset.schema
     whole_rows = row_steps(options.settings()).uses_whole_row
-    preselected = dataset.sources[0].selects_columns and not whole_rows
-    columns, exclude = ((), ()) if preselected else (options.columns, options.exclude)
+    columns, exclude = options.columns, options.exclude
+    if dataset.sources[0].selects_columns:
+        columns, exclude = schema.unapplied_columns, ()
     features = Features.choose(schema, columns, exclude, whole_rows)
     given = options.feature_weights
     if given is None:
@@ -100,6 +101,8 @@ def choose_features(job: Job, dataset: Dataset) -> tuple[Features, np.ndarray | 
         raise InputError(
             f"--feature-weights holds {len(weights)} weights for {len(features.active)} features."
         )
+    if len(schema.feature_axes) > 1:  # cell areas have the land mask of their data
+        weights = np.where(np.isnan(weights), 0, weights)
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
         raise InputError("--feature-weights must be finite, not negative, and not all 0.")
     return features.masking(weights == 0), weights[weights > 0]

@@ -67,6 +67,7 @@ def annotate(
     obs: Callable[[str | None, str], Grid],
     selection: Selection,
     where: object,
+    is_logged: bool,
 ) -> Annotations:
     """`obs` gives a column by its name and the option that named it; for None, the cell names."""
     schema, n_rows = matrices[0].schema, sum(matrix.n_rows or 0 for matrix in matrices)
@@ -76,7 +77,12 @@ def annotate(
     if name := selection.sample_weights:
         weights = obs(name, "--sample-weights")
         check_numeric(weights.dtype, f"obs column {name!r} of {where}")
-    schema = replace(schema, label_dtype=labels.dtype, label_name=selection.index or "sample")
+    schema = replace(
+        schema,
+        label_dtype=labels.dtype,
+        label_name=selection.index or "sample",
+        is_logged=is_logged,
+    )
     return Annotations(schema if var is None else _with_genes(schema, var, where), labels, weights)
 
 
@@ -168,4 +174,7 @@ def open_anndata(location: Location, selection: Selection) -> Sequence[Source]:
             None if group == "obsm" else _stored_var(root[f"{raw}var" if group == "raw" else "var"])
         )
         obs = partial(_stored_column, location, root)
-        return [AnnotatedSource(matrix, annotate([matrix], var, obs, selection, location))]
+        is_logged = name == "X" and "uns/log1p" in root
+        return [
+            AnnotatedSource(matrix, annotate([matrix], var, obs, selection, location, is_logged))
+        ]

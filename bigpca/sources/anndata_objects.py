@@ -82,7 +82,8 @@ def anndata_sources(adata: Any, selection: Selection) -> Sequence[Source]:
     owner = adata.raw if group == "raw" else adata
     matrices = _matrices(owner.X if group in ("X", "raw") else getattr(adata, group)[key], name)
     var = None if group == "obsm" else _loaded(owner.var)
-    notes = annotate(matrices, var, partial(_object_column, adata), selection, "the input")
+    obs, is_logged = partial(_object_column, adata), name == "X" and "log1p" in adata.uns
+    notes = annotate(matrices, var, obs, selection, "the input", is_logged)
     if isinstance(matrices[0], DeferredSource):
         return list(_deferred(matrices, notes))
     return [AnnotatedSource(matrices[0], notes)]

@@ -73,7 +73,8 @@ def _in_common_units(parts: Sequence[Coordinate], axis: int) -> Coordinate:
     """xarray picks units that hold every time exactly."""
     xarray = require("xarray", "xarray")
     first = parts[0]
-    units = ", ".join(dict.fromkeys(repr(part.attrs.get("units")) for part in parts))
+    kinds = (f"{part.attrs.get('units')!r} ({_calendar(part)})" for part in parts)
+    units = ", ".join(dict.fromkeys(kinds))
     problem = f"the files give {first.dims[axis]} in different units or calendars ({units})"
     advice = "Write them with the same units and calendar."
     if len({_calendar(part).replace("proleptic_gregorian", "standard") for part in parts}) > 1:

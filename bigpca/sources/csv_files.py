@@ -87,7 +87,7 @@ class CsvSource(Source):
         self.positions = {column.name: i for i, column in enumerate(layout.columns)}
         # Columns left out on the evidence of the first lines alone must stay as they began.
         watched = (layout.doubtful | layout.blanks) - {*selection.exclude, selection.index}
-        self.watched = [] if selection.columns else sorted(watched)
+        self.watched = [] if selection.columns and not selection.whole_rows else sorted(watched)
         self.mark = self._mark(rows)
         width = len(layout.columns)
         self.run_bytes = max(min(BLOCK_BYTES, BLOCK_BYTES * line_bytes // (8 * width)), line_bytes)
@@ -259,7 +259,7 @@ class CsvSource(Source):
 
 
 def open_csv(location: Location, selection: Selection) -> Sequence[Source]:
-    """The file's source; none if it has only a header, since only rows show its features."""
+    """The file's source; none if it has no rows, since only rows show its features."""
     head = b""
     with decompressed(location) as file:
         for run in line_runs(file, HEAD_BYTES):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.sources.features import column_order
+from bigpca.sources.features import column_order, other_units, positions, same_values
 from bigpca.sources.formats import open_sources
 from bigpca.sources.schema import Coordinate, Schema
 from bigpca.sources.source import Block, Selection, Source
@@ -63,12 +63,28 @@ class Dataset:
     weights_column: str | None = None  # that the sources were asked for
 
     @classmethod
-    def open(cls, data: Any, selection: Selection) -> "Dataset":
+    def open(cls, data: Any, selection: Selection, needed: Sequence[str] = ()) -> "Dataset":
+        """Files may differ in features other than the `needed` ones, if those are given."""
         sources = open_sources(data, selection)
         if not sources:
             name = locate(data) if isinstance(data, str | os.PathLike) else "the input"
             raise InputError(f"{name} has 0 rows.")
+        names = [source.schema.names for source in sources]
+        if needed and None not in names and len({frozenset(own or ()) for own in names}) > 1:
+            return cls._of_features(sources, tuple(needed))
+        if not selection.sample_dims:
+            _refuse_stacked_maps(sources)
         return cls.of(sources)
+
+    @classmethod
+    def _of_features(cls, sources: Sequence[Source], names: tuple[str, ...]) -> "Dataset":
+        fields = Schema.plain(float, len(names)).fields
+        schema, orders = replace(sources[0].schema, fields=fields, names=names), {}
+        for number, source in enumerate(sources):
+            schema = _joined(schema, source, sources[0])
+            mismatch = f"{source.location} does not have the model's features"
+            orders[number] = positions(names, source.schema.names or (), mismatch)
+        return cls(tuple(sources), schema, tuple(s.n_rows for s in sources), None, orders)
 
     @classmethod
     def of(cls, sources: Sequence[Source]) -> "Dataset":
@@ -212,6 +228,23 @@ class Dataset:
         return found
 
 
+def _refuse_stacked_maps(sources: Sequence[Source]) -> None:
+    """Files of one map each would be joined along their first axis, such as latitude."""
+    first, last = sources[0].schema, sources[-1].schema
+    dim = first.sample_dims[0]
+    if sources[0].location is None or dim not in first.coords or dim not in last.coords:
+        return
+    for name in first.coords.keys() & last.coords.keys():
+        ours, theirs = first.coords[name], last.coords[name]
+        is_time = not ours.dims and " since " in str(ours.attrs.get("units"))
+        moves = is_time and (ours.values, ours.attrs) != (theirs.values, theirs.attrs)
+        if moves and same_values(first.coords[dim].values, last.coords[dim].values):
+            raise InputError(
+                f"the files have the same {dim}, and each has one {name}.\n"
+                f"For a row from each file, give --sample-dims {name}; or else --sample-dims {dim}."
+            )
+
+
 def _joined(schema: Schema, source: Source, first: Source) -> Schema:
     """The schema of the data set once this source is part of it."""
     other = source.schema
@@ -219,6 +252,11 @@ def _joined(schema: Schema, source: Source, first: Source) -> Schema:
         raise InputError(
             f"{source.location} and {first.location} cannot be one data set: their sample axes "
             "differ, or only one is sparse."
+        )
+    if units := other_units(schema, other):
+        raise InputError(
+            f"{source.location} is in {units[1]!r}, but {first.location} is in {units[0]!r}.\n"
+            "Convert them to the same units, or give them the same `units` attribute."
         )
     labels = {schema.label_dtype, other.label_dtype}
     kinds = {"n" if t is None else t.kind.replace("u", "i") for t in labels}

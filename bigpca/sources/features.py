@@ -1,6 +1,7 @@
 """Which features a model uses, and finding them again in other data."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,8 +11,10 @@ import numpy as np
 from bigpca.errors import InputError
 from bigpca.sources.schema import Coordinate, Schema
 
+REGRID = "Put it on the same grid, as with xarray's squeeze, transpose, sortby or interp_like."
 
-def _some(names: Sequence[str]) -> str:
+
+def some_of(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8} more" if names[8:] else "")
 
 
@@ -19,7 +22,7 @@ def positions(wanted: Sequence[str], names: Sequence[str], mismatch: str) -> np.
     places = {name: place for place, name in enumerate(names)}
     lacking = [name for name in wanted if name not in places]
     if lacking:
-        raise InputError(f"{mismatch}: it lacks {_some(lacking)}.")
+        raise InputError(f"{mismatch}: it lacks {some_of(lacking)}.")
     repeated = {name for place, name in enumerate(names) if places[name] != place} & set(wanted)
     if repeated or len(set(wanted)) < len(wanted):
         raise InputError(f"{mismatch}: their order differs, and some names are not unique.")
@@ -37,13 +40,26 @@ def same_values(a: np.ndarray, b: np.ndarray) -> bool:
     return np.allclose(a, b, 1e-6, 0, equal_nan=True) if numeric else np.array_equal(a, b)
 
 
+def other_units(expected: Schema, found: Schema) -> tuple[str, str] | None:
+    """The first units that differ in more than their spelling."""
+
+    def letters(units: str) -> str:
+        return re.sub(r"degrees?|deg|elsius|elvin|[^a-z%]", "", units.lower())
+
+    for ours, theirs in zip(expected.fields, found.fields, strict=False):
+        first, second = (str(field.attrs.get("units", "")) for field in (ours, theirs))
+        if letters(first) and letters(second) and letters(first) != letters(second):
+            return first, second
+    return None
+
+
 def _check_grid(expected: Schema, found: Schema, mismatch: str) -> None:
     if expected.n_features != found.n_features:
         raise InputError(f"{mismatch}: it has {found.n_features}, not {expected.n_features}.")
     ours, theirs = expected.feature_axes, found.feature_axes
     reshaped = min(len(ours), len(theirs)) > 1 and [*ours.values()] != [*theirs.values()]
     if reshaped or (set(ours) == set(theirs) and list(ours) != list(theirs)):
-        raise InputError(f"{mismatch}: its grid is {theirs}, not {ours}.")
+        raise InputError(f"{mismatch}: its grid is {theirs}, not {ours}.\n{REGRID}")
     variables = [[field.name for field in schema.fields] for schema in (expected, found)]
     if min(map(len, variables)) > 1 and variables[0] != variables[1]:
         raise InputError(f"{mismatch}: its variables are {variables[1]}, not {variables[0]}.")
@@ -55,7 +71,7 @@ def _check_grid(expected: Schema, found: Schema, mismatch: str) -> None:
         if locates and not same_values(
             coordinate.values, found.coords.get(other, coordinate).values
         ):
-            raise InputError(f"{mismatch}: its coordinate {other!r} has other values.")
+            raise InputError(f"{mismatch}: its coordinate {other!r} has other values.\n{REGRID}")
 
 
 def column_order(
@@ -71,7 +87,7 @@ def column_order(
         order = positions(expected.names, found.names, mismatch)
         if len(found.names) > len(order):
             extra = sorted(set(found.names) - set(expected.names))
-            raise InputError(f"{mismatch}: it also has {_some(extra)}.")
+            raise InputError(f"{mismatch}: it also has {some_of(extra)}.")
         return order
     return None
 
@@ -97,7 +113,12 @@ def _named(schema: Schema, wanted: Sequence[str], option: str) -> np.ndarray:
         elif name.isdecimal() and int(name) < len(chosen):
             chosen[int(name)] = True
         else:
-            known = _some(schema.names) if schema.names else f"positions 0 to {len(chosen) - 1}"
+            known = some_of(schema.names) if schema.names else f"positions 0 to {len(chosen) - 1}"
+            masks = [key for key, values in schema.feature_columns.items() if values.dtype == bool]
+            if schema.density is not None or masks:
+                known += (
+                    f".\nNor is it a boolean column of var: those are {some_of(masks) or 'none'}"
+                )
             raise InputError(f"{option} names {name!r}, which is no feature. There are {known}.")
     return chosen
 
@@ -175,7 +196,12 @@ class Features:
                 raise InputError(f"{mismatch}: it has {found.n_features}, not {self.input_width}.")
             return self.own_columns()
         if self.input_names and self.input_names != _names_digest(found):
-            raise InputError(f"{mismatch}: rows are normalized over all columns, and those differ.")
+            raise InputError(
+                f"{mismatch}: rows are normalized over all columns, and those differ (it has "
+                f"{found.n_features:,}, and the fitted data had {self.input_width:,}).\n"
+                "Give it the fitted data's columns, with 0 for any that it lacks. Or normalize "
+                "both yourself, and fit without --normalize-total and --normalize-l2."
+            )
         places = np.arange(len(names)) if self.picked is None else self.picked
         if found.n_features == self.input_width and names == tuple(found.names[i] for i in places):
             return self.own_columns()

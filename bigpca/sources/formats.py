@@ -71,7 +71,7 @@ def _open_location(location: Location, selection: Selection) -> list[Source]:
 
 
 def open_sources(data: Any, selection: Selection) -> Sequence[Source]:
-    """The sources, in row order, of a path, URL, glob or Python object."""
+    """The sources, in row order, of a path, URL or glob, a list of those, or an object."""
     if isinstance(data, str | os.PathLike):
         if not os.fspath(data):  # it would stand for the working directory
             raise InputError("the input's path is empty. Give a path, URL or glob.")
@@ -80,11 +80,19 @@ def open_sources(data: Any, selection: Selection) -> Sequence[Source]:
         if not matches:
             raise NotFoundError(f"nothing matches {location}.")
         return [source for match in matches for source in _open_location(match, selection)]
+    if is_path_list(data):
+        return [source for path in data for source in open_sources(path, selection)]
     reader = reader_for_object(data)
     return (
         _read_with(reader, data, selection)
         if reader
         else [matrix_source(data, selection.sample_dims)]
+    )
+
+
+def is_path_list(data: Any) -> bool:
+    return isinstance(data, list | tuple) and all(
+        isinstance(item, str | os.PathLike) for item in data or [None]
     )
 
 

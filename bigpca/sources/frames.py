@@ -120,7 +120,8 @@ def _plan(frame: Any, selection: Selection, use_index: bool, has_gaps: bool | No
         series = frame.iloc[:, position]
         columns.append(column := _describe(name, series, has_gaps))
         is_text = column.dtype == TEXT and not isinstance(dtype, pd.CategoricalDtype)
-        if is_text and name not in spared and name in (selection.columns or [name]):
+        is_read = selection.whole_rows or name in (selection.columns or [name])
+        if is_text and is_read and name not in spared:
             _check_not_spoilt(name, series)
     row_names = None
     if use_index:

@@ -15,6 +15,7 @@ from bigpca.sources.cf import Labelled
 from bigpca.sources.damage import reading
 from bigpca.sources.hdf5_grid import hdf5_file
 from bigpca.sources.labelled_layout import lay_out
+from bigpca.sources.snapshots import along_scalar
 from bigpca.sources.source import Selection, Source
 from bigpca.sources.zarr_grid import ZarrGrid, is_zip
 from bigpca.sources.zarr_store import dimension_names, open_node
@@ -38,7 +39,7 @@ def open_file(location: Location, selection: Selection) -> Sequence[Source]:
 
                 return open_anndata(location, selection)
             catalogue = hdf5_catalogue(location, root)
-    return [lay_out(catalogue, selection).source(location)]
+    return [lay_out(along_scalar(catalogue, selection), selection).source(location)]
 
 
 def _labelled(location: Location, array: zarr.Array) -> Labelled:
@@ -106,4 +107,4 @@ def open_labelled_zarr(
     else:
         selection = replace(selection, variable=("",))
         catalogue = Catalogue(location, {"": _labelled(location, node)})
-    return [lay_out(catalogue, selection).source(location)]
+    return [lay_out(along_scalar(catalogue, selection), selection).source(location)]

@@ -126,10 +126,13 @@ def _coslat(coordinates: Mapping[str, Labelled], field: Field, where: object) ->
     found = [name for name, array in fitting.items() if is_latitude(array)]
     found += [name for name in fitting if name.lower() in ("lat", "latitude")]
     if not found:
+        advice = 'Give the latitude coordinate the units "degrees_north"'
+        if any(map(is_latitude, coordinates.values())):
+            advice = "Name the axis of the rows, such as time, with --sample-dims"
         raise InputError(
             f"--feature-weights coslat needs a latitude along the feature axes "
             f"{_describe(_sizes(field))} of {where}, and there is none.\n"
-            'Give the latitude coordinate the units "degrees_north", or name a variable of weights.'
+            f"{advice}, or name a variable of weights."
         )
     name = next((name for name in found if fitting[name].dims), found[0])
     latitude = read_coordinate(name, fitting[name])

@@ -49,6 +49,8 @@ class Schema:
     label_dtype: np.dtype | None = None  # of `Block.labels`, if there are any; object means str
     label_name: str = "sample"
     label_columns: tuple[str, ...] = ()  # a table's columns that are not features
+    unapplied_columns: tuple[str, ...] = ()  # a table's --columns, where row steps come first
+    is_logged: bool = False  # by the input's own account
     # Per-feature values that --columns and --feature-weights may name, such as "coslat".
     feature_columns: Mapping[str, np.ndarray] = field(default_factory=dict)
 

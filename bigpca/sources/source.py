@@ -28,6 +28,7 @@ class Selection:
     columns: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     storage_options: Mapping[str, str] = field(default_factory=dict, repr=False)
+    whole_rows: bool = False  # rows are normalized before `columns` are chosen from them
 
 
 class Block(NamedTuple):

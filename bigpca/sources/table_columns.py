@@ -107,7 +107,10 @@ def plan_table(
             f"It has {listing(c.name for c in columns)}."
         )
 
-    wanted, unwanted = set(selection.columns or usable), set(selection.exclude)
+    # Row steps come before --columns, except that a list is a vector by itself.
+    lists = {column.name for column in numeric if column.width}
+    chooses = not selection.whole_rows or lists.issuperset(selection.columns)
+    wanted, unwanted = set((chooses and selection.columns) or usable), set(selection.exclude)
     features: list[Feature] = []
     names: list[str] = []
     for column in numeric:
@@ -127,6 +130,11 @@ def plan_table(
             f"{table} has no numeric column to analyse. Its labels are {listing(labels)}. "
             "Store the features as numbers, one to a column, and leave some of them selected."
         )
+    later = {n for c in numeric if c.name in selection.columns for n in c.feature_names()}
+    later.update(selection.columns)
+    unapplied = [name if named else str(i) for i, name in enumerate(names) if name in later]
+    if selection.columns and not unapplied:
+        raise InputError("--columns and --exclude leave no feature.")
     schema = Schema.plain(
         np.result_type(*{feature.column.dtype for feature in features}),
         len(names),
@@ -134,6 +142,7 @@ def plan_table(
         label_dtype=index.dtype if index else None,
         label_name=index.name if index else "sample",
         label_columns=tuple(labels),
+        unapplied_columns=() if chooses else tuple(unapplied),
     )
     return TablePlan(table, schema, tuple(features), index, weights)
 

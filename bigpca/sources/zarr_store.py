@@ -3,12 +3,14 @@
 import warnings
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import zarr
 from zarr.errors import NodeNotFoundError
 
 from bigpca.errors import BigpcaError, InputError, NotFoundError
+from bigpca.sources.annotated import AnnotatedSource, Annotations, Column
 from bigpca.sources.arrays import (
     ArraySource,
     SlicedGrid,
@@ -95,7 +97,15 @@ def _unlabelled(node: zarr.Array | zarr.Group, location: Location, wanted: Selec
         if grid.shape != tuple(array.shape[axis] for axis in axes):
             raise InputError(f"{wanted.sample_weights!r} does not hold one weight for each row.")
         weights = Variable(grid, tuple(range(len(axes))))
-    return ArraySource([Variable(ZarrGrid(location, array), axes)], schema, location, weights)
+    variables = [Variable(ZarrGrid(location, array), axes)]
+    if isinstance(node, zarr.Array) or not wanted.index:
+        return ArraySource(variables, schema, location, weights)
+    matrix = ArraySource(variables, schema, location)
+    labels = Column(ZarrGrid(location, _member(node, wanted.index, location)))
+    if labels.shape != (matrix.n_rows,) or len(axes) > 1:
+        raise InputError(f"{wanted.index!r} does not hold one label for each row.")
+    schema = replace(schema, label_dtype=labels.dtype, label_name=wanted.index)
+    return AnnotatedSource(matrix, Annotations(schema, labels, weights.grid if weights else None))
 
 
 def open_zarr(location: Location, selection: Selection) -> Sequence[Source]:
