@@ -306,11 +306,12 @@ def test_a_table_and_its_index(form, kind, tmp_path, out):
 
 @pytest.mark.parametrize("choice", [{"columns": "e,a,b"}, {"exclude": "c,d,f,note"}])
 @pytest.mark.parametrize("form", ["csv", "pandas"])
-def test_row_steps_come_before_the_choice_of_columns(form, choice, tmp_path, out):
+def test_row_steps_come_between_exclude_and_columns(form, choice, tmp_path, out):
     data = parts(TABLE.assign(note="x"), form, tmp_path / "parts")
     bigpca.run(data, out, k=2, normalize_l2=True, **choice)
     bigpca.transform(TABLE.iloc[:, ::-1], tmp_path / "new.zarr", model=out)
-    unit = TABLE.div(np.linalg.norm(TABLE, axis=1), axis=0)
+    whole = TABLE if "columns" in choice else TABLE[list("abe")]
+    unit = TABLE.div(np.linalg.norm(whole, axis=1), axis=0)
     for result in (out, tmp_path / "new.zarr"):
         assert_result(result, unit[list("abe")].to_numpy(), 2)
 

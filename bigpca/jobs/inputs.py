@@ -49,7 +49,7 @@ def _selection(options: Options) -> Selection:
 def _open_dataset(data: Any, selection: Selection, fitted: Fitted | None) -> Dataset:
     if fitted is None:
         return Dataset.open(data, selection)
-    features = fitted.features
+    features, selection = fitted.features, replace(selection, for_model=True)
     if not selection.whole_rows:
         return Dataset.open(data, selection, features.schema.names or ())
     dataset = Dataset.open(data, selection)

@@ -127,7 +127,9 @@ def _coslat(coordinates: Mapping[str, Labelled], field: Field, where: object) ->
     found += [name for name in fitting if name.lower() in ("lat", "latitude")]
     if not found:
         advice = 'Give the latitude coordinate the units "degrees_north"'
-        if any(map(is_latitude, coordinates.values())):
+        if any(
+            is_latitude(a) and set(a.sizes) <= {*field.stored_dims} for a in coordinates.values()
+        ):
             advice = "Name the axis of the rows, such as time, with --sample-dims"
         raise InputError(
             f"--feature-weights coslat needs a latitude along the feature axes "

@@ -29,6 +29,7 @@ class Selection:
     exclude: tuple[str, ...] = ()
     storage_options: Mapping[str, str] = field(default_factory=dict, repr=False)
     whole_rows: bool = False  # rows are normalized before `columns` are chosen from them
+    for_model: bool = False  # so that what `exclude` names need not be there
 
 
 class Block(NamedTuple):

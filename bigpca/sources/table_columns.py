@@ -101,7 +101,8 @@ def plan_table(
             f"{listing(wrong)} in --columns {what} {table}. "
             f"Its features are {listing(c.name for c in numeric)}; its labels: {listing(labels)}."
         )
-    if wrong := [name for name in selection.exclude if name not in known]:
+    wrong = [name for name in selection.exclude if name not in known]
+    if wrong and not selection.for_model:
         raise InputError(
             f"{listing(wrong)} in --exclude is not a column of {table}. "
             f"It has {listing(c.name for c in columns)}."
