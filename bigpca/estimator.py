@@ -86,8 +86,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             setattr(self, name, given[name])
 
     def _options(self, **more: Any) -> Options:
-        values = {name: getattr(self, name) for name in PARAMETERS}
-        changed = {name: v for name, v in values.items() if v is not getattr(DEFAULTS, name)}
+        values, defaults = vars(self), vars(DEFAULTS)
+        changed = {name: values[name] for name in PARAMETERS if values[name] is not defaults[name]}
         if values["n_components"] is None:
             changed["n_components"] = EVERY_COMPONENT
         return Options.of({**changed, **{n: v for n, v in more.items() if v is not None}})
@@ -132,7 +132,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             model.variance_ratio,
         )
         self.singular_values_ = np.sqrt(model.variance * max(model.weight - model.ddof, 0))
-        self.noise_variance_, self.solver_ = model.noise_variance, fitted.solver
+        self.solver_ = fitted.solver
         self.n_components_ = self._n_features_out = model.n_components
         self.n_samples_ = self.n_samples_seen_ = model.count
         self.n_features_in_ = features.input_width
@@ -151,6 +151,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     @property
     def _fitted(self) -> Fitted:
         return self._applier.fitted
+
+    @property
+    def noise_variance_(self) -> float:
+        return self._fitted.model.noise_variance
 
     @property
     def q_limit_(self) -> float:

@@ -227,11 +227,13 @@ class Options:
 
 
 def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, (int, float)):
+        return value
     if isinstance(value, str):
         return re.sub(r"(?<=://)[^/]*:[^/]*@|\?.*", "", value) if "://" in value else value
     if isinstance(value, tuple) and all(isinstance(item, str) for item in value):
         return list(value)
-    return value if value is None or isinstance(value, int | float) else True
+    return True
 
 
 def flag(name: str) -> str:

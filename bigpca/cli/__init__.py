@@ -1,6 +1,8 @@
 """The command line, generated from the functions in `bigpca.api`."""
 
+import atexit
 import errno
+import gc
 import json
 import os
 import signal
@@ -79,6 +81,7 @@ def _execute(function: Any, arguments: list[Any], options: dict[str, Any], as_js
         from bigpca.engine import host
 
         host.owns_process = True
+        atexit.register(gc.freeze)  # or Python ends by searching every library's objects for cycles
         _show(function(*arguments, **options), as_json)
         return 0
     except GateError as error:

@@ -115,7 +115,10 @@ class Tally:
 
 @dataclass(frozen=True)
 class Feed:
-    """Called with a partition, it returns the tally followed by each fold's value."""
+    """Called with a partition, it returns the tally followed by each fold's value.
+
+    With no folds, it only counts the rows of whole sources.
+    """
 
     dataset: Dataset
     preparation: Preparation
@@ -174,6 +177,10 @@ class Feed:
 
     def _batches(self, span: Span, bound: Any) -> Iterator[tuple[Batch | None, Tally]]:
         dataset, row = self.dataset, span.start
+        if not self.folds:
+            length = dataset.reader(span.source, bound).count_rows()
+            yield None, Tally(length, lengths=((span.source, length),))
+            return
         labels = any(fold.wants_labels for fold in self.folds)
         on_gpu = any(fold.device != "cpu" for fold in self.folds)
         sparse = dataset.schema.density is not None
@@ -202,8 +209,6 @@ class Feed:
             raise InputError(f"{dataset.name} changed while it was read: rows are missing.")
 
     def _prepared(self, block: Block, place: slice, values: Any) -> tuple[Prepared, Any]:
-        if not self.folds:  # only counting
-            return Prepared(values, None), None
         if self.keep_gaps:
             prepared = Prepared(self.preparation.select(values), None)
         else:

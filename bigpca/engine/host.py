@@ -2,8 +2,8 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
@@ -100,3 +100,12 @@ def interruptible(function: Callable[[], R]) -> R:
     while thread.is_alive():
         thread.join(0.2)
     return outcome.result()
+
+
+def on_threads(function: Callable[[Any], R], items: Sequence[Any]) -> list[R]:
+    """A thread for each item, the caller's among them: for work that is over in milliseconds."""
+    if len(items) == 1:
+        return [function(items[0])]
+    with blas_threads(1), ThreadPoolExecutor(len(items) - 1) as pool:
+        others = pool.map(function, items[1:])
+        return [function(items[0]), *others]

@@ -13,28 +13,39 @@ from bigpca.engine.folds import Run
 from bigpca.engine.row_folds import spread
 from bigpca.engine.scanner import cell_error, work_of
 from bigpca.sources.dataset import Partition
+from bigpca.storage.buffers import recycling
 
 
 @dataclass(frozen=True)
 class MapFold(Fold):
-    """`function(rows)`, written into `out`, or else returned for each partition."""
+    """What `function(rows, room)` writes: into `out`, or else returned for each partition."""
 
-    function: Callable[[Any], np.ndarray]
+    function: Callable[[Any, np.ndarray], object]
     empty: np.ndarray  # the outputs of no rows
     out: np.ndarray | None = None
 
+    def room(self, n_rows: int) -> np.ndarray:
+        return np.empty((n_rows, *self.empty.shape[1:]), self.empty.dtype)
+
+    def fill(self, room: np.ndarray, rows: Any, kept: np.ndarray | None) -> np.ndarray:
+        if kept is None:
+            self.function(rows, room)
+        else:
+            room[:] = spread(self.fill(self.room(rows.shape[0]), rows, None), kept)
+        return room
+
     def run(self, partition: Partition) -> Run:
-        parts, top = [self.empty], partition.first_row or 0
+        if partition.n_rows is None:
+            parts = [self.empty]
+            while batch := (yield):
+                parts.append(self.fill(self.room(batch.size), batch.rows, batch.kept))
+            return np.concatenate(parts)
+        room = self.room(partition.n_rows) if self.out is None else self.out[partition.first_row :]
+        top = 0
         while batch := (yield):
-            values = spread(
-                self.function(batch.rows).astype(self.empty.dtype, copy=False), batch.kept
-            )
-            if self.out is None:
-                parts.append(values)
-            else:
-                self.out[top : top + batch.size] = values
+            self.fill(room[top : top + batch.size], batch.rows, batch.kept)
             top += batch.size
-        return np.concatenate(parts) if self.out is None else None
+        return room if self.out is None else None
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,7 @@ class _Block:
 
     def __call__(self, partition: Partition, bound: Any) -> np.ndarray:
         try:
-            with host.blas_threads(1):  # dask already runs a task on every core
+            with host.blas_threads(1), recycling():  # dask already runs a task on every core
                 return self.feed(partition, bound)[1]
         except BadCell as bad:
             raise cell_error(bad, self.feed.dataset, self.advice) from None
@@ -64,6 +75,6 @@ def lazy_rows(feed: Feed, task_rows: int, advice: str) -> Any:
     trailing = fold.empty.shape[1:]
     for number in range(len(partitions) if trailing else 0):
         graph[name, number, 0] = graph.pop((name, number))
-    lengths = tuple(feed.dataset.only(partition.spans).n_rows for partition in partitions)
+    lengths = tuple(partition.n_rows for partition in partitions)
     chunks = (tuple(np.nan if n is None else n for n in lengths), *((size,) for size in trailing))
     return dask.array.Array(graph, name, chunks, meta=fold.empty)

@@ -7,6 +7,7 @@ import threading
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -28,6 +29,7 @@ class Work:
     concurrency: int  # in each process
     needs: Callable[[Any], dict[int, Any]] = lambda item: {}
     shared: Sequence[Location] = ()  # what the tasks must be able to see, wherever they run
+    blas_share: float = 1  # of a task's cores; idle BLAS threads spin, and would slow its reader
 
     def graph(self, name: str, task: Any) -> dict[Any, Any]:
         """Keys are new for each pass, so that a cluster never serves an earlier result."""
@@ -82,11 +84,14 @@ class ThreadRunner:
         self, work: Work, consume: Callable[[int, Any], None], tick: Callable[[int], None]
     ) -> None:
         if len(work.items) == 1 and not work.needs(work.items[0]):  # no graph to schedule
-            with recycling():
+            with recycling(), self._blas(work, 1) if work.blas_share < 1 else nullcontext():
                 value = work.task(work.items[0], {}, tick)
             consume(1, value)
         elif work.items:
             self._run_graph(work, consume, tick)
+
+    def _blas(self, work: Work, tasks: int) -> AbstractContextManager[None]:
+        return host.blas_threads(max(1, int(self.resources.threads * work.blas_share / tasks)))
 
     def _run_graph(
         self, work: Work, consume: Callable[[int, Any], None], tick: Callable[[int], None]
@@ -128,7 +133,7 @@ class ThreadRunner:
             callbacks.append((None, _oldest_first, None, lambda *a: _oldest_first(*a[2:4]), None))
         pool = ThreadPoolExecutor(threads, "bigpca", initializer=recycle_buffers)
         try:
-            with host.blas_threads(max(1, self.resources.threads // threads)):
+            with self._blas(work, threads):
                 dask.threaded.get(
                     graph, (f"{name}-merge", count - 1), pool=pool, callbacks=callbacks
                 )

@@ -19,6 +19,7 @@ from bigpca.sources.dataset import Dataset, Partition, Span
 from bigpca.storage import Location
 
 R = TypeVar("R")
+PARSING_FLOPS = 700  # take as long as parsing one cell of text
 AS_STORED = Preparation(RowSteps())
 
 
@@ -176,7 +177,9 @@ def work_of(
         return {span.source: sources[span.source].deferred for span in spans}
 
     ends = {source.location for source in (sources[0], sources[-1]) if source.location}
-    return Work(feed, partitions, concurrency, needs, [*ends, *shared])
+    width = feed.dataset.schema.n_features
+    blas_share = width / (width + PARSING_FLOPS) if sources[0].is_threaded else 1
+    return Work(feed, partitions, concurrency, needs, [*ends, *shared], blas_share)
 
 
 def cell_error(bad: BadCell, dataset: Dataset, advice: str) -> InputError:

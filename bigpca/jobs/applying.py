@@ -8,22 +8,22 @@ import numpy as np
 from bigpca.engine import planner
 from bigpca.engine.feed import Feed
 from bigpca.engine.lazy import MapFold, lazy_rows
-from bigpca.engine.row_folds import spread
 from bigpca.engine.scanner import AS_STORED
 from bigpca.errors import InputError
 from bigpca.jobs import fitting, inputs, passes, scoring
-from bigpca.jobs.job import SMALL_VALUES, Job
+from bigpca.jobs.job import Job
+from bigpca.jobs.reconstruct import cut_for_output
 from bigpca.linalg.arithmetic import float_type
 from bigpca.linalg.model import Reconstruction
 from bigpca.linalg.preparation import BadValue, Preparation
 from bigpca.linalg.projection import Projector
 from bigpca.options import Options
 from bigpca.sources.dataset import Dataset
-from bigpca.sources.features import Features
 from bigpca.sources.source import Selection
 from bigpca.store.record import Fitted
 
-LAZY_BLOCK_BYTES = 64 << 20
+FEW_VALUES = 1 << 21  # these take less time than planning would save
+LAZY_BLOCK_BYTES = 30 << 20  # the allocator reuses blocks up to this size; fresh pages are slow
 
 
 @dataclass(frozen=True)
@@ -34,22 +34,14 @@ class Output:
     projector: Projector
     limits: Any = None
 
-    def __call__(self, rows: Any) -> np.ndarray:
+    def __call__(self, rows: Any, out: np.ndarray) -> None:
         found = self.projector.project(rows, with_errors=self.name not in ("scores", "t2"))
         if self.name == "likelihood":
-            return self.projector.model.log_likelihood(found.errors, found.t2)
-        if self.name == "outlier":
-            return self.limits.exceeded(found.errors, found.t2)
-        return getattr(found, self.name)
-
-
-@dataclass(frozen=True)
-class Expanded:
-    reconstruction: Reconstruction
-    features: Features
-
-    def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return self.features.expand(self.reconstruction(scores))
+            out[:] = self.projector.model.log_likelihood(found.errors, found.t2)
+        elif self.name == "outlier":
+            out[:] = self.limits.exceeded(found.errors, found.t2)
+        else:
+            out[:] = getattr(found, self.name)
 
 
 class Applier:
@@ -76,16 +68,14 @@ class Applier:
     def few_rows(self, name: str, rows: np.ndarray, settings: Any) -> np.ndarray | None:
         """The outputs of a small, clean matrix like one that was met before; else None."""
         ready = self._ready.get((name, rows.dtype, rows.shape[1], settings))
-        if ready is None or rows.size >= SMALL_VALUES:
+        if ready is None or rows.size >= FEW_VALUES:
             return None
         preparation, fold = ready
         try:
             prepared = preparation.apply(rows)
         except BadValue:
             return None
-        return spread(
-            fold.function(prepared.rows).astype(fold.empty.dtype, copy=False), prepared.kept
-        )
+        return fold.fill(fold.room(len(rows)), prepared.rows, prepared.kept)
 
     def apply(self, name: str, data: Any, options: Options, settings: Any = None) -> Any:
         with Job(name, options) as job:
@@ -111,9 +101,10 @@ class Applier:
                 f"for {model.n_components} components."
             )
         dtype = float_type(dataset.schema.dtype)
-        function = Expanded(Reconstruction(model, dtype), features)
+        function = Reconstruction(model, features.active, dtype)
         with Job("inverse_transform", options) as job:
             fold = MapFold(function, np.empty((0, len(features.active)), dtype))
+            dataset = cut_for_output(dataset, len(features.active))
             return self._mapped(job, dataset, AS_STORED, fold, len(features.active))
 
     def _mapped(
@@ -127,8 +118,8 @@ class Applier:
             return lazy_rows(
                 feed, max(1, LAZY_BLOCK_BYTES // row_bytes), passes.gap_advice(preparation.missing)
             )
-        out = np.empty((dataset.n_rows or 0, *fold.empty.shape[1:]), fold.empty.dtype)
-        job.start(dataset)
+        out = fold.room(dataset.n_rows or 0)
+        job.start(dataset, width=width)
         problem = planner.Problem.of(dataset, len(self.fitted.model.space.mean), copies=2)
         schedule = planner.plan_scoring(
             problem, job.resources, self.fitted.model.n_components, output_bytes

@@ -180,7 +180,7 @@ class PlannedFit:
             self._plan = self._plan_again()
         dataset = passes.relayout(job, self.dataset)
         if destination:
-            fit = job.scanner.once("model", lambda: _settled(self._fit(dataset)))
+            fit = job.scanner.once("model", lambda: _settled(job, self._fit(dataset)))
         else:
             fit = self._fit(dataset)
         return fit, dataset.with_lengths(dict(fit.tally.lengths))
@@ -229,6 +229,7 @@ class PlannedFit:
         return Fit(fitted, solution.tally, route.reason, tuple(map(features.label, rising)))
 
 
-def _settled(fit: Fit) -> Fit:
+def _settled(job: Job, fit: Fit) -> Fit:
     """With the limits worked out, and so the sample let go."""
-    return replace(fit, fitted=replace(fit.fitted, control=fit.fitted.limits))
+    limits = job.solve(lambda: fit.fitted.limits, 8 * fit.fitted.model.components.size)
+    return replace(fit, fitted=replace(fit.fitted, control=limits))

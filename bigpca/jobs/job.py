@@ -31,6 +31,7 @@ from bigpca.version import __version__
 R = TypeVar("R")
 
 SMALL_VALUES = 1 << 19  # a job on fewer values is over before threads would pay
+SMALL_SOLVE = 1 << 19  # entries
 SMALL_RESOURCES = Resources(threads=1, budget=2**40)
 
 
@@ -96,15 +97,20 @@ class Job:
         self.keep_apart(location, *inputs, *paths)
         return self._stack.enter_context(Destination(location))
 
-    def start(self, dataset: Dataset | None = None, planning: bool = False) -> None:
-        """Choose where tasks run: on a cluster if there is one, else on local threads."""
+    def start(self, dataset: Dataset | None = None, planning: bool = False, width: int = 0) -> None:
+        """Choose where tasks run: on a cluster if there is one, else on local threads.
+
+        `width` is of the output's rows, where that is more than the input's.
+        """
         options, scheduler = self.options, self.options.scheduler
         if dataset is None or dataset.in_memory:  # sending it would cost more than the job
             scheduler = None
         elif scheduler is None:
             scheduler = active_client()
         small = (
-            dataset and (dataset.n_rows or SMALL_VALUES) * dataset.schema.n_features < SMALL_VALUES
+            dataset
+            and (dataset.n_rows or SMALL_VALUES) * max(width, dataset.schema.n_features)
+            < SMALL_VALUES
         )
         if small and not (planning or options.memory or options.threads or scheduler):
             return
@@ -155,7 +161,10 @@ class Job:
 
     def solve(self, function: Callable[[], R], size: int) -> R:
         """Dense linear algebra on the driver, on matrices with this many entries."""
-        return host.interruptible(function) if size > 1 << 19 else function()
+        if size > SMALL_SOLVE:
+            return host.interruptible(function)
+        with host.blas_threads(1):  # BLAS's other threads would go on spinning into the next pass
+            return function()
 
     def reserve(self, size: int) -> None:
         """Refuse a step on the driver that takes more memory than the budget leaves."""

@@ -3,58 +3,24 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from bigpca.engine import planner
 from bigpca.errors import InputError
 from bigpca.jobs import explain, fitting, folding, inputs, passes, summary, weights
 from bigpca.jobs.changes import joined, without
 from bigpca.jobs.gaps import Cleaning
 from bigpca.jobs.job import Job
+from bigpca.jobs.small_fit import fit_if_small
 from bigpca.jobs.summary import Summary
 from bigpca.jobs.update import inherit
-from bigpca.linalg.arithmetic import Arithmetic
 from bigpca.linalg.limits import PendingLimits
-from bigpca.linalg.sample import Sample, row_keys
-from bigpca.linalg.scatter import DenseScatter
-from bigpca.linalg.spectrum import Goal
 from bigpca.options import Options
-from bigpca.sources.features import Features
-from bigpca.sources.schema import Schema
 from bigpca.store.layout import ResultWriter
-from bigpca.store.record import Fitted, Ledger, Segment, scaling
-
-DIRECT_VALUES = 1 << 20
-DIRECT_WIDTH = 256
-DIRECT_OPTIONS = frozenset(("n_components", "standardize", "no_center", "whiten", "ddof", "alpha"))
-
-
-def _fit_directly(rows: np.ndarray, options: Options) -> Fitted | None:
-    """A small, clean matrix needs no plan and no pass. None leaves it to the general route."""
-    (n, width), settings = rows.shape, options.settings()
-    if not (options.n_components <= width < n and n > options.ddof and width <= DIRECT_WIDTH):
-        return None
-    sums, scaled = DenseScatter(width, Arithmetic()), scaling(settings, None)
-    sums.add(rows)
-    moments = sums.moments()
-    if moments is None or not np.isfinite(moments.scatter.trace()):
-        return None
-    covariance = scaled.covariance(moments)
-    pairs = covariance.solve(Goal(options.n_components, width))
-    if covariance.shortfall(pairs, fitting.tolerance(rows.dtype)) is not None:
-        return None
-    model = fitting.build_model(pairs, covariance, options.ddof, rows.dtype, options.whiten)
-    sample = Sample.empty(planner.SAMPLE_ROWS, n).add(row_keys(0, n), rows, None, np.asarray)
-    limits = fitting.pending_limits(model, sample, options.alpha, Arithmetic())
-    features = Features(Schema.plain(rows.dtype, width), np.ones(width, bool), None, width, "")
-    ledger = Ledger((Segment((), moments, lost=True),), {})
-    return Fitted(model, features, limits, settings, "scatter", ledger=ledger)
+from bigpca.store.record import Fitted, Ledger, Segment
 
 
 def fit(data: Any, options: Options, growing: bool = False) -> Fitted:
     """A `growing` model keeps float64 moments, and may begin with fewer rows than components."""
-    small = type(data) is np.ndarray and data.ndim == 2 and data.size < DIRECT_VALUES
-    if small and options.given <= DIRECT_OPTIONS and (fitted := _fit_directly(data, options)):
+    if fitted := fit_if_small(data, options):
         return fitted
     with Job("fit", replace(options, solver="scatter") if growing else options) as job:
         job.allows_few_rows = growing

@@ -16,29 +16,41 @@ from bigpca.linalg.arithmetic import float_type
 from bigpca.linalg.model import Reconstruction
 from bigpca.options import Options
 from bigpca.sources.dataset import Dataset
-from bigpca.sources.features import Features
+from bigpca.sources.source import Recut
+
+TASK_VALUES = 1 << 22
 
 
 @dataclass(frozen=True)
 class ReconstructFold(RowsFold):
     reconstruction: Reconstruction
-    features: Features
 
     def outputs(self, batch: Batch) -> tuple[dict[str, np.ndarray], Scored]:
-        rows = self.features.expand(self.reconstruction(batch.rows))
+        rows = self.reconstruction(batch.rows)
         return {"reconstruction": spread(rows, batch.kept)}, Scored(len(rows))
+
+
+def cut_for_output(scores: Dataset, width: int) -> Dataset:
+    """One chunk of scores gives so many values that several tasks may as well read it."""
+    if scores.is_deferred:
+        return scores
+    slab = scores.schema.slab_rows
+    step = slab * max(1, TASK_VALUES // (width * slab))
+    sources = (Recut(s, step) if s.n_rows and s.step > step else s for s in scores.sources)
+    return replace(scores, sources=tuple(sources))
 
 
 def reconstruct(source: Any, output: Any, options: Options) -> Summary:
     with Job("reconstruct", options) as job:
         result = job.open_result(source)
-        dataset = Dataset.of([result.rows("scores", result.samples())])
+        scores = result.rows("scores", result.samples())
         fitted = replace(result.fitted(), lineage=None)
+        dataset = cut_for_output(Dataset.of([scores]), len(fitted.features.active))
         if "n_components" in options.given:
             fitted = fitted.with_components(options.n_components)
         destination = job.claim(output, result.location)
-        job.start(dataset)
         width, k = len(fitted.features.active), fitted.model.n_components
+        job.start(dataset, width=width)
         dtype = np.dtype(options.dtype or float_type(fitted.features.schema.dtype))
         row_bytes = width * dtype.itemsize
         problem = replace(memory.Problem.of(dataset, width), row_bytes=8 * width)
@@ -62,13 +74,12 @@ def reconstruct(source: Any, output: Any, options: Options) -> Summary:
             writer.sink(),
             dataset.schema.label_dtype is not None,
             None,
-            Reconstruction(fitted.model, working),
-            fitted.features,
+            Reconstruction(fitted.model, fitted.features.active, working),
         )
         preparation = replace(
             AS_STORED, columns=np.arange(k) if k < dataset.schema.n_features else None
         )
-        feed = Feed(dataset, preparation, (fold,), row_bytes=problem.row_bytes)
+        feed = Feed(dataset, preparation, (fold,), row_bytes=width * np.dtype(working).itemsize)
         _, scored = job.scanner.scan("reconstructing", feed, schedule, schedule.task_rows)
         result.check_unreplaced()
         facts = {**summary.of_model(fitted), "n_samples": scored.count}

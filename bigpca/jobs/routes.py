@@ -165,9 +165,10 @@ def _choose_single(rows: Rows, scaling: Scaling, first_rows: np.ndarray | None) 
     def choose() -> bool:
         n, width = rows.problem.n_rows, rows.problem.width
         goal = Goal(rows.n_components, min(n, width))
-        return first_rows is not None and single_is_promising(
-            first_rows, scaling, goal, n, rows.tolerance
-        )
+        if first_rows is None:
+            return False
+        probe = partial(single_is_promising, first_rows, scaling, goal, n, rows.tolerance)
+        return rows.job.solve(probe, len(first_rows) ** 2)
 
     return rows.wants_probe and rows.job.scanner.once(f"{rows.name}: precision", choose)
 

@@ -8,7 +8,7 @@ import numpy as np
 from bigpca.errors import InputError
 from bigpca.linalg.arithmetic import EPSILON
 from bigpca.linalg.centring import Space
-from bigpca.linalg.krylov import Krylov
+from bigpca.linalg.krylov import Krylov, block_width
 from bigpca.linalg.moments import Moments, add_outer
 from bigpca.linalg.spectrum import (
     NEGLIGIBLE,
@@ -113,7 +113,7 @@ class Covariance:
     @staticmethod
     def _spoils_row_errors(pairs: Eigenpairs, errors: np.ndarray, tolerance: float) -> bool:
         """A component leans by its error over its gap, and so leaks into the rows' residuals."""
-        values, beyond = np.split(pairs.values, [len(pairs.vectors)])
+        values, beyond = pairs.values[: len(errors)], pairs.values[len(errors) :]
         discarded = pairs.total - values.sum()
         if not len(beyond) or discarded < SMALLEST_ROW_ERROR * pairs.total / 10:
             return False
@@ -132,7 +132,8 @@ class Covariance:
         """The leading eigenpairs. A full decomposition takes four more d×d matrices."""
         matrix = self.matrix()
         total, width = float(self.diagonal.sum()), len(matrix)
-        if width >= ITERATIVE_FROM or not may_decompose:
+        block = block_width(int(goal.n_components))
+        if width >= max(ITERATIVE_FROM, 12 * block) or not may_decompose:
             # Iterating pays while it has multiplied fewer vectors than this.
             budget = width * 3 // 4 if may_decompose else 1000 * width
             krylov = Krylov.start(goal, width, total, ITERATIVE_TOLERANCE, None, in_memory=True)

@@ -92,15 +92,17 @@ class Model:
 
 
 class Reconstruction:
-    """Turns scores into rows in the input's units."""
+    """Turns scores into rows in the input's units, with NaN for features that are not `active`."""
 
-    def __init__(self, model: Model, dtype: Any) -> None:
+    def __init__(self, model: Model, active: np.ndarray, dtype: Any) -> None:
         loadings = model.components * model.space.scale
         if model.whiten:
             loadings *= np.sqrt(model.variance)[:, None]
-        self._loadings, self._mean = loadings.astype(dtype), model.space.mean.astype(dtype)
+        # The mean is one more loading, whose score is 1, so that one product writes whole rows.
+        self._loadings = np.full((len(loadings) + 1, len(active)), np.nan, dtype)
+        self._loadings[:, active] = np.vstack([loadings, model.space.mean])
 
-    def __call__(self, scores: np.ndarray) -> np.ndarray:
-        rows = np.asarray(scores, self._mean.dtype) @ self._loadings
-        rows += self._mean
-        return rows
+    def __call__(self, scores: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        padded = np.ones((len(scores), len(self._loadings)), self._loadings.dtype)
+        padded[:, :-1] = scores
+        return np.matmul(padded, self._loadings, out=out)

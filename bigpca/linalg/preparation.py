@@ -47,7 +47,7 @@ class RowSteps:
 
     def normalized(self, rows: Any) -> Any:
         """A float64 copy. Gaps stay gaps, and a zero row stays zero."""
-        rows, values = _in_double(rows)
+        rows, values = in_double(rows)
         with np.errstate(all="ignore"):
             if self.normalize_total:
                 _divide_rows(rows, row_sums(rows, _finite(values)) / self.normalize_total)
@@ -56,7 +56,7 @@ class RowSteps:
         return rows
 
 
-def _in_double(rows: Any, copy: bool = True) -> tuple[Any, np.ndarray]:
+def in_double(rows: Any, copy: bool = True) -> tuple[Any, np.ndarray]:
     """The rows in float64, and their stored values."""
     if not is_sparse(rows):
         rows = rows.astype(np.float64, copy=copy)
@@ -133,7 +133,7 @@ class Preparation:
         if self.columns is not None:
             rows = _columns(rows, self.columns)
         if self.steps.log1p:
-            rows, values = _in_double(rows, copy=not self.steps.uses_whole_row)
+            rows, values = in_double(rows, copy=not self.steps.uses_whole_row)
             if values.size and not values.min() > -1:
                 self._refuse(rows, values, np.isfinite(values) & (values <= -1))
             with np.errstate(all="ignore"):

@@ -13,7 +13,7 @@ import numpy as np
 from bigpca.linalg.arithmetic import Arithmetic, is_sparse, tiles, to_host
 from bigpca.linalg.centring import RowVector, Shift
 from bigpca.linalg.model import Model
-from bigpca.linalg.preparation import row_sums
+from bigpca.linalg.preparation import in_double, row_sums
 from bigpca.linalg.products import SPARSE_TILE_ROWS, sparse_times
 
 # The smallest error, as a share of ‖x‖², that each method resolves.
@@ -149,21 +149,24 @@ class Projector:
             out.t2[part] = scores**2 @ model.inverse_variance
 
     @cached_property
-    def _sparse_terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        space = self.model.space
-        loadings = np.ascontiguousarray((self.model.components / space.scale).T)
-        return loadings, space.mean @ loadings, space.scale**-2.0, 2 * space.mean
+    def _sparse_terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The loadings with the mean beside them, the mean's products with those, and weights."""
+        space, k = self.model.space, self.model.n_components
+        weights = space.scale**-2.0
+        loadings = np.zeros((len(weights), -(-(k + 1) // 4) * 4))  # whole SIMD registers
+        loadings[:, :k] = (self.model.components / space.scale).T
+        loadings[:, k] = space.mean * weights
+        return loadings, space.mean @ loadings, weights
 
     def _project_sparse(self, tile: Any, out: Projection) -> None:
-        loadings, mean_scores, weights, twice_mean = self._sparse_terms
-        np.subtract(sparse_times(tile, loadings, self.arithmetic), mean_scores, out=out.scores)
-        # ‖x - m‖² is ‖m‖² plus x·(x - 2m), which only the stored values enter.
-        terms = tile.data - twice_mean.take(tile.indices)
-        terms *= tile.data
+        (loadings, of_mean, weights), k = self._sparse_terms, self.model.n_components
+        doubled, values = in_double(tile)
+        products, mean_size = sparse_times(doubled, loadings, self.arithmetic), of_mean[k]
+        np.subtract(products[:, :k], of_mean[:k], out=out.scores)
+        np.square(values, out=values)
         if self.model.space.is_scaled:
-            terms *= weights.take(tile.indices)
-        mean_size = twice_mean**2 @ weights / 4
-        size, squares = row_sums(tile, terms) + mean_size, out.scores**2
+            values *= weights.take(tile.indices)
+        size, squares = row_sums(tile, values) - 2 * products[:, k] + mean_size, out.scores**2
         out.errors[:], out.t2[:] = size - squares.sum(axis=1), squares @ self.model.inverse_variance
         resolved = (size if self._complete else out.errors) >= DOUBLE_DIFFERENCE * (
             size + mean_size

@@ -31,6 +31,8 @@ def as_str(value: Any) -> str:
 
 def as_text(values: np.ndarray) -> np.ndarray:
     """An object array of str."""
+    if values.dtype.kind in "UT":
+        return values.astype(object)
     return np.array([as_str(v) for v in values.ravel().tolist()], object).reshape(values.shape)
 
 

@@ -5,6 +5,7 @@ gives its rows or names the line at fault.
 """
 
 import codecs
+import math
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
@@ -28,7 +29,7 @@ from bigpca.sources.csv_cells import (
     to_number,
 )
 from bigpca.sources.csv_layout import Layout, find_layout
-from bigpca.sources.csv_runs import codec_of, decompressed, line_runs
+from bigpca.sources.csv_runs import codec_of, decompressed, line_runs, plain_rows
 from bigpca.sources.source import BLOCK_BYTES, Block, Selection, Source, Stamp
 from bigpca.sources.table_columns import FLOAT, TEXT, Column, plan_table
 from bigpca.storage import Location
@@ -67,7 +68,7 @@ def _arrow_type(column: Column) -> Any:
 
 class CsvSource(Source):
     location: Location
-    selects_columns = True
+    selects_columns = is_threaded = True
 
     def __init__(
         self,
@@ -188,7 +189,8 @@ class CsvSource(Source):
                 fault = f'the last row, "{cell}", seems to sum the others.\nDelete or rename it.'
                 raise LineError(len(body.splitlines()), fault)
 
-    def _tables(self, labels: bool) -> Generator[Any]:
+    def _tables(self, labels: bool, start: float) -> Generator[Any]:
+        """Arrow tables. Before row `start`, a range may stand for rows that were only counted."""
         names = dict.fromkeys([*self.plan.needed(labels), *self.watched])
         columns = [self.layout.columns[self.positions[name]] for name in names]
         mark, offset, run = self.mark, self.offset, b""
@@ -197,17 +199,27 @@ class CsvSource(Source):
                 file.read(offset)
                 for following in line_runs(file, self.run_bytes):
                     offset, run = offset + len(run), following
-                    if (table := self._fast(run, columns, mark)) is not None:
+                    # Until the decimal mark is known, every run has to be seen.
+                    count = plain_rows(run) if start > 0 and mark else None
+                    if count is not None and count <= start:
+                        table = range(count)
+                    else:
+                        table = self._fast(run, columns, mark)
+                    if table is not None:
+                        start -= len(table)
                         yield table
                         continue
                     rows = split_rows(run.splitlines(keepends=True), self.layout.delimiter)
                     while some := list(islice(rows, CAREFUL_CELLS // len(self.positions) + 1)):
-                        mark = mark or self._mark(some)
+                        mark, start = mark or self._mark(some), start - len(some)
                         yield self._careful(some, columns, mark)
             self._check_last_row(run)
         except LineError as error:
             line = self._lines_before(offset) + error.line
             raise InputError(f"{self.location}, line {line}: {error}") from None
+
+    def count_rows(self) -> int:
+        return sum(map(len, self._tables(False, math.inf)))
 
     def _lines_before(self, offset: int) -> int:
         """Counted only for a message, to spare every good file the cost."""
@@ -221,7 +233,7 @@ class CsvSource(Source):
 
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
         top = 0
-        with closing(self._tables(labels)) as tables:
+        with closing(self._tables(labels, start)) as tables:
             for table in tables:
                 first, last = max(start, top), top + len(table)
                 last = last if stop is None else min(last, stop)

@@ -2,9 +2,12 @@
 
 import lzma
 import os
+import string
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+
+import numpy as np
 
 from bigpca.errors import BigpcaError, InputError, NotFoundError, require
 from bigpca.storage import Location
@@ -12,6 +15,9 @@ from bigpca.storage import Location
 pa = require("pyarrow", "tables")
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".xz": "xz"}
+FIRST_CHARACTERS = (
+    f"{string.ascii_letters}{string.digits}+-.".encode()
+)  # of a row that holds something
 LONGEST_QUOTE = 1 << 17  # the csv module's limit
 
 
@@ -61,3 +67,17 @@ def line_runs(file: Any, size: int) -> Iterator[bytes]:
             yield run
     if rest:
         yield rest
+
+
+def plain_rows(run: bytes) -> int | None:
+    """The rows in a run, without parsing it; None if a line may be empty or a row span several."""
+    text = np.frombuffer(run, np.uint8)
+    ends = np.flatnonzero(text == ord("\n"))
+    if not run.endswith(b"\n") or (b"\r" in run and run.count(b"\r") != run.count(b"\r\n")):
+        return None
+    starts = np.append(0, ends[:-1] + 1)
+    if b'"' in run:
+        if (np.searchsorted(np.flatnonzero(text == ord('"')), ends) % 2).any():
+            return None
+        starts += text[starts] == ord('"')
+    return None if text[starts].tobytes().translate(None, FIRST_CHARACTERS) else len(ends)

@@ -39,6 +39,10 @@ class Partition(NamedTuple):
     spans: tuple[Span, ...]
     first_row: int | None
 
+    @property
+    def n_rows(self) -> int | None:
+        return _total([span.length for span in self.spans])
+
 
 def _total(lengths: Sequence[int | None]) -> int | None:
     return None if None in lengths else sum(length or 0 for length in lengths)
@@ -143,10 +147,12 @@ class Dataset:
             return self
         return replace(self, lengths=tuple(lengths.get(i, n) for i, n in enumerate(self.lengths)))
 
-    def blocks(self, span: Span, labels: bool = False, bound: Any = None) -> Iterator[Block]:
+    def reader(self, number: int, bound: Any) -> Source:
         """`bound` is the computed value of a deferred source."""
-        source = self.sources[span.source]
-        reader = source if bound is None else source.bind(bound)
+        return self.sources[number] if bound is None else self.sources[number].bind(bound)
+
+    def blocks(self, span: Span, labels: bool = False, bound: Any = None) -> Iterator[Block]:
+        reader = self.reader(span.source, bound)
         order, row = self.orders.get(span.source), span.start
         for block in reader.blocks(span.start, span.stop, labels):
             values = block.values if order is None else block.values[:, order]

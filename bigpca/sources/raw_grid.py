@@ -1,8 +1,9 @@
-"""An uncompressed array in a file, read by ranges: a memory map would stay resident."""
+"""An uncompressed array in a file, read by ranges: a map of all of it would stay resident."""
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from bigpca.sources.arrays import Grid, Region
 from bigpca.sources.damage import damaged, reading
 from bigpca.storage import Location
 from bigpca.storage.buffers import borrowed
+from bigpca.storage.location import Request
 
 
 def run_chunks(shape: Sequence[int], itemsize: int, location: Location) -> tuple[int, ...]:
@@ -45,7 +47,7 @@ class RawGrid(Grid):
         self.chunks = run_chunks(stored, dtype.itemsize, location)[self._order]
 
     def read_bytes(self, region_bytes: int) -> int:
-        return region_bytes * (3 if self.location.is_remote else 1) + (1 << 18)
+        return region_bytes * (3 if self.location.is_remote else 2) + (1 << 20)
 
     def _runs(self, region: Region) -> tuple[Iterator[int], int]:
         """The offsets of a region's contiguous runs, and their common size."""
@@ -67,6 +69,25 @@ class RawGrid(Grid):
             out.byteswap(inplace=True)
 
     def regions(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
+        runs = [self._runs(region[self._order]) for region in regions]
+        sizes = [math.prod(s.stop - s.start for s in r) * self.dtype.itemsize for r in regions]
+        is_contiguous = all(0 < size == run[1] for size, run in zip(sizes, runs, strict=True))
+        if not is_contiguous or self._swapped or self.offset % self.dtype.itemsize:
+            return self._gathered(regions)
+        requests = [Request(self.location.name, next(offsets), size) for offsets, size in runs]
+        return self._in_place(regions, requests)
+
+    def _in_place(self, regions: Sequence[Region], requests: list[Request]) -> Iterator[np.ndarray]:
+        """Each region is one range of bytes, which needs no copy."""
+        with reading(self.location), closing(self.location.parent.stream(requests, 1)) as stream:
+            for region, (_, start, size), data in zip(regions, requests, stream, strict=True):
+                if data is None or len(data) != size:
+                    raise damaged(self.location, f"it ends before byte {start + (size or 0):,}")
+                shape = tuple(s.stop - s.start for s in region[self._order])
+                values = np.frombuffer(data, self.dtype).reshape(shape)
+                yield values.transpose(range(values.ndim)[self._order])
+
+    def _gathered(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
         with reading(self.location), self.location.open() as file:
             for region in regions:
                 stored = region[self._order]

@@ -68,6 +68,7 @@ class Source(ABC):
     location: Location | None = None  # None for a Python object
     selects_columns = False  # it has applied `Selection.columns` and `exclude` itself
     small_reads = False  # so many that threads mostly wait for the GIL
+    is_threaded = False  # one reader uses every core
     in_memory = False  # its blocks stay valid, and cost nothing to read
     # Where reading by rows fights the stored layout: the memory that a `relayout` step needs.
     relayout_bytes: int | None = None
@@ -77,6 +78,10 @@ class Source(ABC):
     @abstractmethod
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
         """Rows from `start` to `stop` (None: the end), with their labels if asked and held."""
+
+    def count_rows(self) -> int:
+        """For a source whose `n_rows` is None."""
+        return sum(block.values.shape[0] for block in self.blocks(0, None))
 
     def cuts(self) -> Sequence[int]:
         """Ascending rows, from 0 and below `n_rows`, at which a reader may cheaply begin."""
@@ -102,3 +107,17 @@ class Source(ABC):
     def bind(self, value: Any) -> "Source":
         """The readable source, given the value of `deferred`."""
         raise NotImplementedError
+
+
+class Recut(Source):
+    """Another source's rows, to be cut at a finer step although that wastes some decoding."""
+
+    def __init__(self, source: Source, step: int) -> None:
+        self.source, self.step, self.location = source, step, source.location
+        self.schema, self.n_rows, self.read_bytes = source.schema, source.n_rows, source.read_bytes
+
+    def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
+        return self.source.blocks(start, stop, labels)
+
+    def absence(self) -> Absence:
+        return self.source.absence()

@@ -72,9 +72,9 @@ class ArraySpec:
         if self.dtype.kind == "O":
             from numcodecs import VLenUTF8
 
-            texts = [
-                v.decode() if isinstance(v, bytes) else str(v) for v in values.ravel().tolist()
-            ]
+            texts = values.ravel().tolist()
+            if set(map(type, texts)) != {str}:
+                texts = [v.decode() if isinstance(v, bytes) else str(v) for v in texts]
             data = np.frombuffer(VLenUTF8().encode(np.array(texts, object)), np.uint8)
         else:
             data = np.ascontiguousarray(values, self.dtype.newbyteorder("<")).ravel().view(np.uint8)
