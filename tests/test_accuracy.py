@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
+import zarr
 from reference import arrays, assert_exact, assert_result, signal, svd, tolerance, with_spectrum
 
 import bigpca
@@ -217,3 +218,16 @@ def test_the_three_identities():
         np.linalg.norm(rebuilt - pca.mean_, axis=1), np.linalg.norm(scores, axis=1)
     )
     np.testing.assert_allclose((rows - rebuilt) @ pca.components_.T, 0, atol=1e-12)
+
+
+@pytest.mark.usefixtures("eager_float32", "small_tasks")
+def test_tasks_that_choose_their_own_precision(monkeypatch, store, out, model):
+    monkeypatch.setattr(routes, "HUGE_CHUNK_BYTES", 0)
+    rows = signal(9000, 40, dtype=np.float32, noise=1)
+    rows[:300] = rows[0]  # tells the first task nothing, so that it alone takes float64
+    bigpca.run(store(rows, (1000, 40)), out, k=2)
+    assert_result(out, rows, 2)
+    assert zarr.open_array(f"{out}/moments/vectors_0")[2].any()  # the bias of float32
+    rows[3001, 5] = np.nan
+    with pytest.raises(bigpca.InputError, match="row 3001, column 5"):
+        bigpca.fit(store(rows, (1000, 40)), model, k=2, threads=1)

@@ -36,6 +36,19 @@ def test_smoke_run_prints_and_records_every_contender(tmp_path: Path) -> None:
     assert f"numpy {np.__version__}" in done.stdout
 
 
+def test_every_command_and_method_can_be_timed(tmp_path: Path) -> None:
+    from dataclasses import replace
+
+    from bench.measure import measure
+    from bench.suites import commands
+
+    for case in commands():
+        if case.workload.name.startswith("npy-") and "report" not in case.workload.name:
+            workload = replace(case.workload, n=900, d=30, k=4)
+            result = measure(case.contenders[0], workload, tmp_path, 1, 60)
+            assert (result.status, result.note) == ("ok", "")
+
+
 def test_a_peer_that_is_not_installed_is_skipped(tmp_path: Path) -> None:
     from bench.measure import Result, measure
     from bench.suites import TALL, peer

@@ -131,3 +131,28 @@ def test_the_input_is_left_as_it_was():
     rows = np.abs(signal(100, 6))
     rows.flags.writeable = False
     assert PCA(2, log1p=True, normalize_l2=True).fit_transform(rows).shape == (100, 2)
+
+
+def test_a_small_fit_on_several_threads(monkeypatch):
+    monkeypatch.setattr("bigpca.engine.host.core_count", lambda: 3)
+    rows = signal(20_000, 50) + 1e6
+    pca, planned = PCA(4).fit(rows), PCA(4, threads=1).fit(rows)
+    assert_exact(pca.explained_variance_, pca.components_, svd(rows), 1e-9)
+    assert pca.q_limit_ == pytest.approx(planned.q_limit_)
+    rows[-1, 3] = np.inf
+    with pytest.raises(InputError, match="infinity at row 19999, column 3"):
+        PCA(4).fit(rows)
+
+
+def test_tasks_share_a_chunk_of_scores(monkeypatch, tmp_path):
+    monkeypatch.setattr("bigpca.jobs.reconstruct.TASK_VALUES", 300)
+    rows = signal(500, 20)
+    rows[:, 4] = rows[77] = np.nan
+    pca = PCA(3).fit(rows)
+    scores = zarr.create_array(tmp_path / "z.zarr", data=pca.transform(rows), chunks=(500, 3))
+    lazy = pca.inverse_transform(scores)
+    assert lazy.numblocks[0] == 1
+    np.testing.assert_allclose(lazy, scores[:] @ pca.components_ + pca.mean_)
+    monkeypatch.setattr("bigpca.jobs.applying.LAZY_BLOCK_BYTES", 4000)
+    assert pca.inverse_transform(scores).numblocks[0] == 10
+    np.testing.assert_allclose(pca.inverse_transform(scores), lazy)

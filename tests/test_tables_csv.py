@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from source_contract import check_sources
 from test_tables import NAN, SMALL, X, gather
 
@@ -184,3 +186,24 @@ def test_appending_leaves_old_rows_unchanged(csv, old, new, unchanged):
     stamp = open_sources(csv("a,b\n" + old), Selection())[0].stamp(1)
     os.utime(path := csv("a,b\n" + new), (1, 1))
     assert open_sources(path, Selection())[0].unchanged(stamp, 1) is unchanged
+
+
+ODD_LINES = ["", ",", " , ", '"",""', "\u00a0,", ",x", '"5",x', '5,"a\n6,b"', '5,5" disk']
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.dictionaries(st.integers(2500, 4000), st.sampled_from(ODD_LINES), max_size=3),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_rows_that_are_only_counted_are_those_that_are_read(csv, lines, end):
+    path = csv(long_text(lines, row="{0},t{0}").replace("\n", end))
+    [source] = open_sources(path, Selection())
+    rows = np.concatenate([block.values.copy() for block in source.blocks(0, None)])
+    assert source.count_rows() == len(rows)
+    tail = np.concatenate([block.values.copy() for block in source.blocks(3900, None)])
+    np.testing.assert_array_equal(tail, rows[3900:])
+
+
+def test_a_file_of_no_bytes_has_no_rows(csv):
+    assert open_sources(csv(""), Selection()) == []

@@ -17,6 +17,7 @@ from bigpca.sources.dataset import Dataset, Partition, Span
 from bigpca.sources.source import Block
 
 BATCH_BYTES = 4 << 20
+BATCH_ROWS = 1 << 15  # with few features, a row's outputs are what fills the cache
 
 _disappointed: deque[str] = deque(maxlen=64)  # passes in which this process has met a gap
 
@@ -24,7 +25,8 @@ _disappointed: deque[str] = deque(maxlen=64)  # passes in which this process has
 def batch_rows(row_bytes: int, sparse: bool, on_gpu: bool = False) -> int:
     """Rows that stay in cache while they are prepared, unless the kernels need more of them."""
     size = GPU_TILE_BYTES if on_gpu else 4 * BATCH_BYTES if sparse else BATCH_BYTES
-    return max(size // row_bytes, min(256, max(16, (32 << 20) // row_bytes)))
+    most = size if on_gpu else BATCH_ROWS
+    return max(min(size // row_bytes, most), min(256, max(16, (32 << 20) // row_bytes)))
 
 
 class BadCell(Exception):

@@ -1,6 +1,6 @@
 """Folds that sum the rows up."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,6 +31,7 @@ class MomentsFold(Fold):
     arithmetic: Arithmetic
     diagonal: bool = False
     rotation: tuple[Space, np.ndarray] | None = None
+    probe: Callable[[Any], bool] | None = None  # whether a task's first rows call for float32
     can_prove_finite = True
 
     def run(self, partition: Partition) -> Run:
@@ -42,7 +43,9 @@ class MomentsFold(Fold):
                 space, basis = self.rotation
                 parts = ((p, space.analysed(t) @ basis.T) for p, t in dense_tiles(batch.rows))
             for place, rows in parts:
-                sums = sums or accumulator(rows, self.arithmetic, self.diagonal)
+                if sums is None:
+                    single = self.probe(rows) if self.probe else self.arithmetic.single
+                    sums = accumulator(rows, replace(self.arithmetic, single=single), self.diagonal)
                 sums.add(rows, None if batch.weights is None else batch.weights[place])
         return sums and sums.moments()
 

@@ -80,6 +80,7 @@ def solve_around_gaps(
     if (
         rows.route.solver == "scatter"
         and rows.wants_probe
+        and not rows.probes_in_tasks
         and f"{rows.name}: precision" not in entries
     ):
         probed = _first_rows(job, unsettled)

@@ -1,5 +1,6 @@
 """The three exact routes from rows to eigenpairs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -27,6 +28,7 @@ from bigpca.linalg.sample import Sample
 from bigpca.linalg.spectrum import EVERY_COMPONENT, Eigenpairs, Goal
 from bigpca.sources.dataset import Dataset
 
+HUGE_CHUNK_BYTES = 100 << 20
 SINGLE_FROM = 3e8  # multiplications; a smaller job gains nothing by float32
 
 
@@ -61,6 +63,13 @@ class Rows:
         problem = self.problem
         large = problem.n_rows * problem.width**2 > SINGLE_FROM and problem.width >= 16
         return self.allows_single and large and not scheduling.uses_numba(problem)
+
+    @property
+    def probes_in_tasks(self) -> bool:
+        """Where the first rows cost a huge chunk, they are not decoded for the probe alone."""
+        problem = self.problem
+        suffices = problem.batch_rows >= probe_rows(Goal(self.n_components, 0))
+        return self.wants_probe and suffices and problem.step * problem.row_bytes > HUGE_CHUNK_BYTES
 
     def goal(self, moments: Moments) -> Goal:
         return Goal(self.n_components, min(moments.count, len(moments.origin)))
@@ -153,22 +162,30 @@ def to_tolerance(rows: Rows, moments: Moments, scaling: Scaling) -> tuple[Eigenp
 
 
 def by_scatter(rows: Rows, scaling: Scaling, first_rows: np.ndarray | None) -> Solution:
-    single = _choose_single(rows, scaling, first_rows)
-    folds = (MomentsFold(rows.arithmetic(single)), rows.sample_fold())
+    if rows.probes_in_tasks:
+        fold = MomentsFold(rows.arithmetic(), probe=_probe(rows, scaling))
+    else:
+        fold = MomentsFold(rows.arithmetic(_choose_single(rows, scaling, first_rows)))
+    folds = (fold, rows.sample_fold())
     tally, moments, sample = rows.scan("moments", rows.scatter_schedule(), *folds)
     moments = _checked(moments, rows, scaling)
     pairs, moments = to_tolerance(rows.counted(tally), moments, scaling)
     return Solution(pairs, moments, sample, tally)
 
 
+def _probe(rows: Rows, scaling: Scaling) -> Callable[[Any], bool]:
+    n, width = rows.problem.n_rows, rows.problem.width
+    goal = Goal(rows.n_components, min(n, width))
+    return partial(
+        single_is_promising, scaling=scaling, goal=goal, n_rows=n, tolerance=rows.tolerance
+    )
+
+
 def _choose_single(rows: Rows, scaling: Scaling, first_rows: np.ndarray | None) -> bool:
     def choose() -> bool:
-        n, width = rows.problem.n_rows, rows.problem.width
-        goal = Goal(rows.n_components, min(n, width))
         if first_rows is None:
             return False
-        probe = partial(single_is_promising, first_rows, scaling, goal, n, rows.tolerance)
-        return rows.job.solve(probe, len(first_rows) ** 2)
+        return rows.job.solve(partial(_probe(rows, scaling), first_rows), len(first_rows) ** 2)
 
     return rows.wants_probe and rows.job.scanner.once(f"{rows.name}: precision", choose)
 

@@ -1,8 +1,10 @@
 """Choosing the precision of a pass from its first rows."""
 
+from typing import Any
+
 import numpy as np
 
-from bigpca.linalg.arithmetic import Arithmetic
+from bigpca.linalg.arithmetic import Arithmetic, densified
 from bigpca.linalg.eigen import Covariance, Scaling
 from bigpca.linalg.projection import fits_single
 from bigpca.linalg.scatter import AUDIT_EVERY, DenseScatter, Variances, scatter_rows
@@ -16,13 +18,14 @@ def probe_rows(goal: Goal) -> int:
 
 
 def single_is_promising(
-    rows: np.ndarray, scaling: Scaling, goal: Goal, n_rows: int, tolerance: float
+    rows: Any, scaling: Scaling, goal: Goal, n_rows: int, tolerance: float
 ) -> bool:
     """Whether a float32 pass would probably pass its check. A wrong guess costs only time."""
+    rows = densified(rows[: probe_rows(goal)])
     variances = Variances(rows.shape[1], Arithmetic())
     variances.add(rows)
     moments = variances.moments()
-    if moments is None or len(rows) <= max(2, scaling.ddof):
+    if moments is None or len(rows) <= max(2, scaling.ddof) or not np.isfinite(rows).all():
         return False
     spreads = moments.diagonal[moments.diagonal > 0] / len(rows)
     if not (len(spreads) and fits_single(spreads.min()) and fits_single(spreads.max())):

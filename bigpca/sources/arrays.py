@@ -233,3 +233,7 @@ def chunk_overlap(index: Sequence[int], chunks: Sequence[int], region: Region) -
         slice(max(i * size, span.start), min((i + 1) * size, span.stop))
         for i, size, span in zip(index, chunks, region, strict=True)
     )
+
+
+def relative_to(region: Region, corner: Sequence[int]) -> Region:
+    return tuple(slice(s.start - c, s.stop - c) for s, c in zip(region, corner, strict=True))

@@ -57,12 +57,28 @@ def _pieces(plan: TablePlan, rows: Any, column: Column, top: int) -> Iterator[np
         top += len(array)
 
 
+def _are_plain(plan: TablePlan, rows: Any) -> bool:
+    """Whether arrow can join the features by itself, without the GIL and a loop in Python."""
+    import pyarrow
+
+    if not isinstance(rows, pyarrow.RecordBatch) or plan.schema.dtype.itemsize < 4:
+        return False
+    types = dict(zip(rows.schema.names, rows.schema.types, strict=True))
+    wanted = pyarrow.from_numpy_dtype(plan.schema.dtype)
+    return plan.schema.dtype.kind == "f" and all(
+        types[f.column.name] == wanted for f in plan.features
+    )
+
+
 def arrow_block(plan: TablePlan, rows: Any, top: int, labels: bool) -> Block:
     """The block for an arrow table or batch whose first row is row `top` of the input."""
     first, dtype = plan.features[0], plan.schema.dtype
     if len(plan.features) == 1 and first.column.width is not None:
         pieces = [piece[:, first.elements] for piece in _pieces(plan, rows, first.column, top)]
         values = (pieces[0] if len(pieces) == 1 else np.vstack(pieces)).astype(dtype, copy=False)
+    elif _are_plain(plan, rows):
+        names = [feature.column.name for feature in plan.features]
+        values = rows.select(names).to_tensor(null_to_nan=True, row_major=False).to_numpy()
     else:
         mostly_lists = plan.schema.n_features > 2 * len(plan.features)
         values = np.empty((len(rows), plan.schema.n_features), dtype, "C" if mostly_lists else "F")
@@ -71,9 +87,9 @@ def arrow_block(plan: TablePlan, rows: Any, top: int, labels: bool) -> Block:
             for piece in _pieces(plan, rows, column, top):
                 values[row : row + len(piece), place] = piece[:, elements]
                 row += len(piece)
-    weights = names = None
+    weights = labelled = None
     if plan.weights:
         weights = _numbers(rows.column(plan.weights.name)).astype(FLOAT, copy=False)
     if labels and plan.index:
-        names = _labels(rows.column(plan.index.name), plan.index.dtype)
-    return Block(values, weights, names)
+        labelled = _labels(rows.column(plan.index.name), plan.index.dtype)
+    return Block(values, weights, labelled)

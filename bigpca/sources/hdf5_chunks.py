@@ -12,7 +12,7 @@ import deflate
 import numpy as np
 
 from bigpca.errors import require
-from bigpca.sources.arrays import Region, chunk_indices, chunk_overlap
+from bigpca.sources.arrays import Region, chunk_indices, chunk_overlap, relative_to
 from bigpca.storage.buffers import borrowed
 
 DEFLATE, SHUFFLE = 1, 2  # HDF5's numbers for its filters
@@ -41,16 +41,16 @@ class Inflater:
         for index in chunk_indices(region, self.chunks):
             corner = tuple(i * size for i, size in zip(index, self.chunks, strict=True))
             part = chunk_overlap(index, self.chunks, region)
-            target = out[_moved(part, tuple(span.start for span in region))]
+            target = out[relative_to(part, tuple(span.start for span in region))]
             if (data := self._inflated(dataset, corner)) is None:
                 target[...] = dataset[part]
             elif not self.is_shuffled:
-                target[...] = data.view(self.dtype).reshape(self.chunks)[_moved(part, corner)]
+                target[...] = data.view(self.dtype).reshape(self.chunks)[relative_to(part, corner)]
             elif target.shape == self.chunks and target.flags.c_contiguous and self.dtype.isnative:
                 _unshuffle(data, target)
             else:
                 with borrowed(self.chunks, self.dtype) as chunk:
-                    target[...] = _unshuffle(data, chunk)[_moved(part, corner)]
+                    target[...] = _unshuffle(data, chunk)[relative_to(part, corner)]
 
     def _inflated(self, dataset: Any, corner: tuple[int, ...]) -> np.ndarray | None:
         """None for a chunk that is unwritten, unfiltered or damaged, which HDF5 tells apart."""
@@ -61,10 +61,6 @@ class Inflater:
         except (RuntimeError, OSError, deflate.DeflateError):
             return None
         return np.frombuffer(data, np.uint8) if len(data) == size else None
-
-
-def _moved(region: Region, corner: tuple[int, ...]) -> Region:
-    return tuple(slice(s.start - c, s.stop - c) for s, c in zip(region, corner, strict=True))
 
 
 def _unshuffle(data: np.ndarray, out: np.ndarray) -> np.ndarray:

@@ -74,6 +74,11 @@ class ChunkDecoder:
         return cls(array.chunks, dtype, compressor, has_checksum)
 
     @property
+    def is_raw(self) -> bool:
+        """Whether a chunk's bytes can be used where they lie."""
+        return self.compressor is None and not self.has_checksum and self.dtype.isnative
+
+    @property
     def copies(self) -> int:
         """Buffers of a chunk's size that decoding holds, apart from its target."""
         return 1 + (self.compressor is not None and self.compressor.codec_id in INFLATERS)

@@ -13,7 +13,7 @@ import zarr
 from zarr.storage import StorePath, ZipStore
 
 from bigpca.errors import BigpcaError, InputError
-from bigpca.sources.arrays import Grid, Region, chunk_indices, chunk_overlap
+from bigpca.sources.arrays import Grid, Region, chunk_indices, chunk_overlap, relative_to
 from bigpca.sources.source import BLOCK_BYTES, Absence, Stamp
 from bigpca.sources.zarr_chunks import ChunkDecoder, ShardIndex
 from bigpca.storage import Entry, Location
@@ -71,8 +71,11 @@ class ZarrGrid(Grid):
             -(-n // c) * c / n for n, c in zip(self.shape[1:], self.chunks[1:], strict=True) if n
         )
         copies = self._decoder.copies + (2 * self._ahead() + 1) * self.location.is_remote
+        whole_rows = self.chunks[1:] == self.shape[1:]
+        if self._decoder.is_raw and whole_rows and region_bytes == self.chunk_bytes:
+            return copies * self.chunk_bytes + min(self.chunk_bytes, BLOCK_BYTES)  # of the next
         assembly = max(ASSEMBLY_BYTES, self.chunk_bytes)
-        if self.chunks[1:] == self.shape[1:] and self._decoder.dtype.isnative:
+        if whole_rows and self._decoder.dtype.isnative:
             assembly = 0
         return (
             max(int(region_bytes * padding), self.chunk_bytes)
@@ -120,21 +123,33 @@ class ZarrGrid(Grid):
         pending, size = iter(requests), self.chunk_bytes
         request = None
 
+        def current() -> str:
+            return f"chunk {request.key if request else ''}"
+
+        def fetch() -> Any:
+            nonlocal request
+            request = next(pending)
+            data = next(stream) if request else None
+            if data is None and self.complete:
+                raise ValueError("it is missing")
+            return data
+
+        def as_stored() -> np.ndarray:
+            with self._blaming(current):
+                if (data := fetch()) is None:
+                    return np.full(self.chunks, self.fill_value, self.dtype)
+                return np.frombuffer(data, self.dtype).reshape(self.chunks)
+
         def decode(chunks: np.ndarray) -> None:
             """Fill an array that holds the next few chunks, one after the other."""
-            nonlocal request
             memory = chunks.reshape(-1).view(np.uint8).data
-            with self._blaming(lambda: f"chunk {request.key if request else ''}"):
+            with self._blaming(current):
                 for at in range(0, len(memory), size):
-                    request = next(pending)
-                    data = next(stream) if request else None
-                    if data is not None:
+                    if (data := fetch()) is None:
+                        np.frombuffer(memory[at : at + size], chunks.dtype)[:] = self.fill_value
+                    else:
                         decoder.decode(data, memory[at : at + size])
                         del data  # before the next is read
-                    elif self.complete:
-                        raise ValueError("it is missing")
-                    else:
-                        np.frombuffer(memory[at : at + size], chunks.dtype)[:] = self.fill_value
 
         with closing(stream):
             for region in regions:
@@ -143,20 +158,17 @@ class ZarrGrid(Grid):
                     for s, c in zip(region, self.chunks, strict=True)
                 ]
                 counts = [last - first for first, last, _ in spans]
-                with borrowed(
-                    tuple((last - first) * c for first, last, c in spans), self.dtype
-                ) as out:
+                wanted = relative_to(region, [first * c for first, _, c in spans])
+                if decoder.is_raw and math.prod(counts) == 1:
+                    yield as_stored()[wanted]
+                    continue
+                shape = tuple((last - first) * c for first, last, c in spans)
+                with borrowed(shape, self.dtype) as out:
                     if math.prod(counts[1:]) == 1 and decoder.dtype.isnative:
                         decode(out)  # the chunks lie end to end in the region too
                     elif out.size:
                         self._assemble(out, counts, decode, decoder.dtype)
-                    corner = [first * c for first, _, c in spans]
-                    yield out[
-                        tuple(
-                            slice(s.start - c, s.stop - c)
-                            for s, c in zip(region, corner, strict=True)
-                        )
-                    ]
+                    yield out[wanted]
 
     def _assemble(self, out: np.ndarray, counts: list[int], decode: Any, dtype: np.dtype) -> None:
         """Decode a cache's worth of chunks at a time, and move them into place in one copy."""
