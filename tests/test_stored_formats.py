@@ -7,6 +7,7 @@ stores/format-1.zip holds `model.zarr` and `scores.zarr`, from two nights of
 on the first 300 and then 400 of the rows below. It must never be made again.
 """
 
+import os
 import shutil
 from pathlib import Path
 
@@ -16,6 +17,8 @@ import pytest
 from reference import arrays, assert_exact, svd
 
 import bigpca
+from bigpca.sources.formats import open_sources
+from bigpca.sources.source import Selection
 
 
 def sensors(n):
@@ -55,3 +58,11 @@ def test_format_1_updates(stored):
     sensors(450).to_csv(stored / "sensors.csv", lineterminator="\n")
     assert bigpca.update(stored / "sensors.csv", stored / "model.zarr")["rows_added"] == 50
     assert_model_of(stored / "model.zarr", 450)
+
+
+def test_an_unchanged_zarr_array_keeps_the_stamp_that_format_1_stored(store):
+    path = store(np.arange(50.0).reshape(25, 2), (10, 1), compressors=None)
+    for file in Path(path).rglob("*"):
+        os.utime(file, ns=(10**18, 10**18))
+    [source] = open_sources(path, Selection())
+    assert source.stamp(25) == {"variables": [{"digest": "45821d10cf937263733d876dd15fd2a6"}]}

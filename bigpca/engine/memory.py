@@ -83,7 +83,8 @@ class Problem:
     @property
     def reader_bytes(self) -> int:
         # Gaps can turn up anywhere, and finding them takes masks and a copy of the batch.
-        prepared = self.batch_bytes * (self.copies + self.is_sparse) + self.batch_bytes // 2
+        gaps = self.batch_bytes // 2 * (self.itemsize > 1)
+        prepared = self.batch_bytes * (self.copies + self.is_sparse) + gaps
         return self.read_bytes + prepared + THREAD_BYTES
 
     @property
@@ -100,6 +101,11 @@ class Needs(NamedTuple):
     held: int  # by the driver throughout
     solve: int = 0  # by the driver after the pass, beside `held`
     shared: int = 0  # by every process that runs tasks
+    written: int = 0  # for each row; a task collects them into chunks
+
+    def for_tasks_of(self, rows: int) -> "Needs":
+        chunks = min(2 * rows * self.written, 3 * OUTPUT_CHUNK_BYTES)
+        return self._replace(task=self.task + chunks, written=0)
 
 
 def waiting_results(concurrency: int) -> int:
@@ -169,12 +175,5 @@ def scoring_needs(problem: Problem, k: int, output_row_bytes: int) -> Needs:
     width = problem.width
     tiles = 3 * 8 * width * min(problem.batch_rows, projection_rows(width, DOUBLE))
     outputs = problem.batch_rows * (2 * output_row_bytes + 8 * k + 64)
-    chunks = min(2 * problem.n_rows * output_row_bytes, 3 * OUTPUT_CHUNK_BYTES)
-    task = (
-        problem.reader_bytes
-        + tiles
-        + outputs
-        + chunks
-        + 2 * problem.batch_bytes * problem.is_sparse
-    )
-    return Needs(task, 0, 0, 0, 8 * width * (3 * k + 16))
+    task = problem.reader_bytes + tiles + outputs + 2 * problem.batch_bytes * problem.is_sparse
+    return Needs(task, 0, 0, 0, 8 * width * (3 * k + 16), output_row_bytes)

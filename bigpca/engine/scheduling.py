@@ -97,9 +97,10 @@ def widest_schedule(
         target = max(shortest, min(TASK_SECONDS * (1 + distant), seconds / slots / ROUNDS))
         rounds = max(math.ceil(seconds / target / slots), 4 if resources.driver else 1)
         tasks = min(useful, slots * rounds)
-        runner, driver = memory.peaks(needs, resources, concurrency, tasks)
+        rows = -(-problem.n_rows // tasks) or 1
+        tallest = min(problem.n_rows, -(-rows // problem.step) * problem.step)
+        runner, driver = memory.peaks(needs.for_tasks_of(tallest), resources, concurrency, tasks)
         if runner <= resources.budget and driver <= (resources.driver or resources).budget:
-            rows = -(-problem.n_rows // tasks) or 1
             return Schedule(rows, tasks, concurrency, max(runner, driver))
     raise TooLarge(max(runner, driver))
 

@@ -1,5 +1,6 @@
 """What has happened to a data set since a model last read it."""
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +19,11 @@ def state(source: Source) -> str | None:
     location = source.location
     if location is None or not location.can_list:
         return None
-    return digest(location.stat() or location.walk())
+    if entry := location.stat():
+        return digest(entry)
+    # A sum needs no order, and so no list of what may be millions of files.
+    hashes = (hashlib.sha256(repr((key, *entry)).encode()) for key, entry in location.files())
+    return digest(sum(int.from_bytes(each.digest()) for each in hashes))
 
 
 def joined(rows: Iterable[Rows]) -> tuple[Rows, ...]:

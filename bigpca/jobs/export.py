@@ -15,9 +15,9 @@ from bigpca.sources.coordinates import with_dates
 from bigpca.store.files import staged_file
 from bigpca.store.layout import FORMAT_VERSION, MARK, ROW_OUTPUTS
 from bigpca.store.record import Fitted, row_steps
-from bigpca.store.result import Result
+from bigpca.store.result import Result, StoredRows
 
-GROUP_BYTES = 8 << 20
+GROUP_BYTES = 4 << 20
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 CSV_MARK = '"reconstruction_error","t2","outlier"\n'
 
@@ -78,6 +78,15 @@ def _write_model(job: Job, fitted: Fitted, path: Path) -> None:
         np.savez(file, **arrays)
 
 
+def _by_column(source: StoredRows, start: int, stop: int) -> np.ndarray:
+    dtype = np.float32 if source.schema.dtype == np.float16 else source.schema.dtype
+    out, top = np.empty((source.schema.n_features, stop - start), dtype), 0
+    for block in source.blocks(start, stop):
+        out[:, top : top + len(block.values)] = block.values.T
+        top += len(block.values)
+    return out
+
+
 def _columns(result: Result, height: int) -> Iterator[dict[str, np.ndarray]]:
     """The table, some rows at a time."""
     samples, n_rows = result.samples(), result.n_rows
@@ -89,35 +98,21 @@ def _columns(result: Result, height: int) -> Iterator[dict[str, np.ndarray]]:
     step = sources["scores"].step
     for start in range(0, n_rows, height := max(1, height // step) * step):
         stop = min(start + height, n_rows)
-        blocks: dict[str, list[Any]] = {
-            name: [
-                block._replace(values=block.values.copy())
-                for block in source.blocks(start, stop, name == "scores")
-            ]
-            for name, source in sources.items()
-        }
-        values = {
-            name: np.concatenate([block.values for block in parts])
-            for name, parts in blocks.items()
-        }
+        values = {name: _by_column(source, start, stop) for name, source in sources.items()}
         rows = np.arange(start, stop)
         places = dict(zip(samples.sample_dims, np.unravel_index(rows, shape), strict=True))
-        first = {"row": values.pop(numbers)[:, 0] if numbers else rows}
+        first = {"row": values.pop(numbers)[0] if numbers else rows}
         labels: dict[str, Any] = dict(places) if samples.sample_shape else {}
         labels |= {
             name: held[tuple(places[dim] for dim in dims)] for name, (dims, held) in coords.items()
         }
         if samples.label_dtype is not None:
-            labels[samples.label_name] = np.concatenate(
-                [block.labels for block in blocks["scores"]]
-            )
-        scores = np.ascontiguousarray(
-            values.pop("scores").T, np.result_type(samples.dtype, np.float32)
-        )
-        outputs = {f"pca{k}": column for k, column in enumerate(scores)}
-        outputs |= {name: column[:, 0] for name, column in values.items()}
+            labels[samples.label_name] = sources["scores"].labels_of(start, stop)
+        outputs = {f"pca{k}": column for k, column in enumerate(values.pop("scores"))}
+        outputs |= {name: column for name, [column] in values.items()}
         labels = {f"input_{n}" if n in first | outputs else n: v for n, v in labels.items()}
         yield first | labels | outputs
+        del values, outputs, labels, first  # before the next are read
 
 
 def _as_text(table: Any) -> Any:
@@ -137,7 +132,7 @@ def _write_table(job: Job, result: Result, path: Path, spreadsheet: bool) -> Non
     row_bytes = result.samples(with_coordinates=False).row_bytes + 32
     job.start()
     job.reserve(
-        result.rows("scores", result.samples(False)).step * row_bytes * 8 + 12 * GROUP_BYTES
+        result.rows("scores", result.samples(False)).step * row_bytes * 8 + 24 * GROUP_BYTES
     )
     writer = None
     try:
@@ -152,6 +147,7 @@ def _write_table(job: Job, result: Result, path: Path, spreadsheet: bool) -> Non
                     path, marked, use_dictionary=False, compression="none"
                 )
             writer.write_table(table)
+            del table, columns
     finally:
         if writer:
             writer.close()

@@ -57,6 +57,7 @@ def reading_schedule(rows: routes.Rows, k: int, with_moments: bool) -> Schedule:
         task=both.task + needs.task - problem.reader_bytes,
         held=stored * both.result,
         shared=needs.shared,
+        written=needs.written,
     )
     return rows.schedule(needs, 2 * scheduling.scatter_seconds(problem))
 

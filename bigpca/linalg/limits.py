@@ -196,8 +196,9 @@ def _tails(
 
 def calibrated_tails(model: Model, sample: Sample, alpha: float) -> Tails:
     """From a sample of the `statistics` of fresh, known-good rows."""
-    values = np.concatenate([piece.rows for piece in sample.pieces]).T
-    return _tails(model, _quantiles(values, None, alpha), alpha, sample.count)
+    columns = zip(*(piece.rows.T for piece in sample.pieces), strict=True)  # no copy of them all
+    measured = [_quantiles(np.concatenate(parts)[None], None, alpha) for parts in columns]
+    return _tails(model, np.concatenate(measured), alpha, sample.count)
 
 
 def measure_tails(

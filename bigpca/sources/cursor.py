@@ -1,6 +1,7 @@
 """Reading a 1-d grid in lengths that ignore its chunks."""
 
 import itertools
+import threading
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -25,16 +26,18 @@ def cursor_bytes(grid: Grid) -> int:
 
 
 _last_text: WeakKeyDictionary[Grid, tuple[int, np.ndarray]] = WeakKeyDictionary()
+_decoding_text = threading.Lock()
 
 
 def _text(grid: Grid, piece: int, start: int, stop: int) -> np.ndarray:
     """Decoding text holds the GIL, and one chunk of labels serves many tasks in a row."""
-    top, values = _last_text.get(grid, (-1, np.empty(0)))
-    if top != start - start % piece:
-        top = start - start % piece
-        [values] = grid.regions([(slice(top, min(top + piece, grid.shape[0])),)])
-        _last_text[grid] = top, values
-    return values[start - top : stop - top]
+    top = start - start % piece
+    with _decoding_text:
+        if _last_text.get(grid, (-1,))[0] != top:
+            _last_text.pop(grid, None)
+            [values] = grid.regions([(slice(top, min(top + piece, grid.shape[0])),)])
+            _last_text[grid] = top, values
+        return _last_text[grid][1][start - top : stop - top].copy()
 
 
 class Cursor:

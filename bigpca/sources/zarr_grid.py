@@ -3,8 +3,9 @@
 import hashlib
 import itertools
 import math
+import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -14,12 +15,14 @@ from zarr.storage import StorePath, ZipStore
 
 from bigpca.errors import BigpcaError, InputError
 from bigpca.sources.arrays import Grid, Region, chunk_indices, chunk_overlap, relative_to
+from bigpca.sources.listing import Listing
 from bigpca.sources.source import BLOCK_BYTES, Absence, Stamp
 from bigpca.sources.zarr_chunks import ChunkDecoder, ShardIndex
 from bigpca.storage import Entry, Location
 from bigpca.storage.buffers import borrowed
 from bigpca.storage.location import Request
 
+DIGITS = re.compile(r"[0-9]+")
 HASHED_BYTES = 128 << 20
 ASSEMBLY_BYTES = 1 << 20
 
@@ -59,7 +62,7 @@ class ZarrGrid(Grid):
             self.chunks = self._unit  # a zip member is read whole
         self.small_reads = self.chunk_bytes < ASSEMBLY_BYTES and not location.is_remote
         self._absences: dict[int, Absence] = {}
-        self._listing: dict[tuple[int, ...], Entry] | None = None
+        self._listing: Listing | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_listing": None}
@@ -73,7 +76,7 @@ class ZarrGrid(Grid):
         copies = self._decoder.copies + (2 * self._ahead() + 1) * self.location.is_remote
         whole_rows = self.chunks[1:] == self.shape[1:]
         if self._decoder.is_raw and whole_rows and region_bytes == self.chunk_bytes:
-            return copies * self.chunk_bytes + min(self.chunk_bytes, BLOCK_BYTES)  # of the next
+            return copies * self.chunk_bytes  # it is read where it lies
         assembly = max(ASSEMBLY_BYTES, self.chunk_bytes)
         if whole_rows and self._decoder.dtype.isnative:
             assembly = 0
@@ -215,25 +218,36 @@ class ZarrGrid(Grid):
 
         return dict(zip(shards, self._folder.each(table, shards), strict=True))
 
-    def _stored(self) -> dict[tuple[int, ...], Entry]:
-        """The files that exist, by their index; listed once."""
+    def _files(self) -> Iterable[tuple[str, Entry | None]]:
+        if is_zip(self.location):
+            with zipfile.ZipFile(str(self.location)) as archive:
+                return [
+                    (
+                        item.filename.removeprefix(f"{self.path}/"),
+                        Entry(item.file_size, str(item.CRC)),
+                    )
+                    for item in archive.infolist()
+                ]
+        if self._folder.can_list:
+            return self._folder.files()
+        keys = [*map(self._key, chunk_indices(self.along(0, 0, self.shape[0]), self._unit))]
+        return zip(
+            keys, self._folder.each(lambda key: (self._folder / key).stat(), keys), strict=True
+        )
+
+    def _stored(self) -> Listing:
+        """Listed once."""
+        counts = tuple(-(-size // unit) for size, unit in zip(self.shape, self._unit, strict=True))
+
+        def chunk_files() -> Iterator[tuple[tuple[int, ...], Entry]]:
+            for key, entry in self._files():
+                index = tuple(map(int, DIGITS.findall(key)))
+                inside = len(index) == len(counts) and all(map(int.__lt__, index, counts))
+                if entry and inside and self._key(index) == key:
+                    yield index, entry
+
         if self._listing is None:
-            everything = chunk_indices(self.along(0, 0, self.shape[0]), self._unit)
-            keys = [self._key(index) for index in everything]
-            if is_zip(self.location):
-                with zipfile.ZipFile(str(self.location)) as archive:
-                    files = {
-                        item.filename.removeprefix(f"{self.path}/"): Entry(
-                            item.file_size, str(item.CRC)
-                        )
-                        for item in archive.infolist()
-                    }
-                entries = [files.get(key) for key in keys]
-            elif self._folder.can_list:
-                entries = list(map(self._folder.walk().get, keys))
-            else:
-                entries = self._folder.each(lambda key: (self._folder / key).stat(), keys)
-            self._listing = {i: e for i, e in zip(everything, entries, strict=True) if e}
+            self._listing = Listing(counts, chunk_files())
         return self._listing
 
     def absence(self, axis: int) -> Absence:
@@ -245,11 +259,11 @@ class ZarrGrid(Grid):
         chunks = self._shards.chunks if self._shards else self.chunks
         present = np.zeros([-(-n // c) for n, c in zip(self.shape, chunks, strict=True)], bool)
         if self._shards:
-            for shard, table in self._shard_tables(list(self._stored())).items():
+            for shard, table in self._shard_tables([file[0] for file in self._stored()]).items():
                 part = present[self._shards.extent(shard)]
                 part[...] = (table[..., 1] >= 0)[tuple(slice(size) for size in part.shape)]
-        elif self._stored():
-            present[tuple(np.array(list(self._stored())).T)] = True
+        else:
+            present = self._stored().present
         self.complete = bool(present.all())
         blank = ~present.any(axis=tuple(i for i in range(present.ndim) if i != axis))
         edges = np.flatnonzero(np.diff(blank, prepend=False, append=False)) * chunks[axis]
@@ -265,8 +279,11 @@ class ZarrGrid(Grid):
         slab_bytes = math.prod(form[0] + form[1]) * self.dtype.itemsize
         if (length - whole) * slab_bytes > HASHED_BYTES:
             whole = length
-        files = [(i, *e) for i, e in self._stored().items() if i[axis] * self._unit[axis] < whole]
-        digest.update(repr(files).encode())
+        files = (file for file in self._stored() if file[0][axis] * self._unit[axis] < whole)
+        digest.update(b"[")  # models hold digests of a list's repr
+        for number, file in enumerate(files):
+            digest.update(f"{', ' * bool(number)}{file!r}".encode())
+        digest.update(b"]")
         step = self.chunks[axis] * max(1, BLOCK_BYTES // (self.chunks[axis] * slab_bytes or 1))
         bands = [self.along(axis, at, min(at + step, length)) for at in range(whole, length, step)]
         for band in bands:

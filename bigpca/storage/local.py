@@ -5,7 +5,7 @@ import mmap
 import os
 import shutil
 import uuid
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +25,16 @@ MAPPED_FROM = 1 << 20  # bytes; copying more out of the page cache costs a tenth
 
 def _entry(status: os.stat_result) -> Entry:
     return Entry(status.st_size, str(status.st_mtime_ns))
+
+
+def _files(folder: str, prefix: str) -> Iterator[tuple[str, Entry]]:
+    with suppress(*ABSENT), os.scandir(folder) as items:
+        for item in items:
+            if item.is_dir():
+                yield from _files(item.path, f"{prefix}{item.name}/")
+            elif item.is_file():
+                with suppress(*ABSENT):  # a writer's temporary file may be gone by now
+                    yield prefix + item.name, _entry(item.stat())
 
 
 def _mapped(file: io.FileIO, start: int, size: int | None) -> memoryview:
@@ -71,18 +81,8 @@ class LocalLocation(Location):
             return sorted(os.listdir(self.path))
         return []
 
-    def walk(self) -> dict[str, Entry]:
-        found = {}
-        folders = [(self.path, "")]
-        for folder, prefix in folders:  # grows as subfolders are found
-            with suppress(*ABSENT), os.scandir(folder) as items:
-                for item in items:
-                    if item.is_dir():
-                        folders.append((item.path, f"{prefix}{item.name}/"))
-                    elif item.is_file():
-                        with suppress(*ABSENT):  # a writer's temporary file may be gone by now
-                            found[prefix + item.name] = _entry(item.stat())
-        return found
+    def files(self) -> Iterator[tuple[str, Entry]]:
+        return _files(self.path, "")
 
     def read(self) -> bytes | None:
         if self.stat() is None:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -59,8 +59,8 @@ class Location(ABC):
         """Names directly below this folder, sorted."""
 
     @abstractmethod
-    def walk(self) -> dict[str, Entry]:
-        """Every file below this folder, by relative key."""
+    def files(self) -> Iterator[tuple[str, Entry]]:
+        """Every file below this folder, with its relative key."""
 
     @abstractmethod
     def read(self) -> bytes | None:
@@ -100,6 +100,9 @@ class Location(ABC):
     def guarded(self) -> AbstractContextManager[Any]:
         """A context for another library's use of this storage: its failures become ours."""
         return nullcontext()
+
+    def walk(self) -> dict[str, Entry]:
+        return dict(self.files())
 
     def exists(self) -> bool:
         return self.stat() is not None or bool(self.children())

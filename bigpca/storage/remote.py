@@ -144,9 +144,9 @@ class RemoteLocation(Location):
         keys = [*page["common_prefixes"], *(item["path"] for item in page["objects"])]
         return sorted({key.rpartition("/")[2] for key in keys if key != self.key})
 
-    def walk(self) -> dict[str, Entry]:
+    def files(self) -> Iterator[tuple[str, Entry]]:
         items = self._call(lambda store: store.list(self.key, chunk_size=1000).collect())
-        return {item["path"][len(self.key) :].lstrip("/"): _entry(item) for item in items}
+        return ((item["path"][len(self.key) :].lstrip("/"), _entry(item)) for item in items)
 
     def _fetch(self, request: Request) -> Any:
         key, start, size = (self / request.key).key, request.start, request.size

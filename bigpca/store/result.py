@@ -195,11 +195,15 @@ class Result:
 class StoredRows(ArraySource):
     labels: Grid | None = None
 
+    def labels_of(self, start: int, stop: int) -> np.ndarray:
+        assert self.labels is not None
+        [names] = self.labels.regions([(slice(start, stop),)])
+        return names.astype(self.schema.label_dtype)
+
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
         for block in super().blocks(start, stop):
             if labels and self.labels:
-                [names] = self.labels.regions([(slice(start, start + len(block.values)),)])
-                block = block._replace(labels=names.astype(self.schema.label_dtype))
+                block = block._replace(labels=self.labels_of(start, start + len(block.values)))
             start += len(block.values)
             yield block
 
