@@ -55,3 +55,9 @@ def test_a_damaged_chunk_is_an_error(tmp_path):
     path.write_bytes(data)
     with pytest.raises(InputError, match=r"cannot read .*data\.h5"):
         read(open_sources(path, Selection())[0])
+
+
+def test_a_dataset_with_no_chunk_yet(tmp_path):
+    with h5py.File(path := tmp_path / "data.h5", "w") as file:
+        file.create_dataset("x", (50, 900), "f4", chunks=(10, 900), compression="gzip", fillvalue=7)
+    check_sources(path, np.full((50, 900), 7))

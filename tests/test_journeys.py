@@ -55,11 +55,24 @@ def test_a_file_for_each_time(tmp_path, out):
     np.testing.assert_array_equal(xr.open_zarr(out).time, cube().time)
 
 
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_zarr_store_for_each_time(tmp_path, out, model):
+    for number, each in enumerate(cube()):
+        each.to_zarr(tmp_path / "maps" / f"{number:02}.zarr")
+    bigpca.run(tmp_path / "maps", out, k=2, sample_dims="time")
+    assert bigpca.run(tmp_path / "maps", out, k=2, sample_dims="time")["passes"] == 0
+    shutil.rmtree(tmp_path / "maps" / "03.zarr" / "sst" / "c")
+    with pytest.raises(InputError, match=r"03\.zarr has no stored chunk"):
+        bigpca.fit(tmp_path / "maps", model, k=2, sample_dims="time")
+
+
 def test_units_must_agree_but_not_their_spelling(tmp_path, model, out):
     same = saved(tmp_path / "same", cube(), cube(1, "degrees_Celsius", "2021"))
     assert remarks(bigpca.fit(same, model, k=2)) == ""
     with pytest.raises(InputError, match=r"01\.nc is in 'K', but .*00\.nc is in 'degC'"):
         bigpca.plan(saved(tmp_path / "mixed", cube(), cube(1, "K", "2021")))
+    unknown = saved(tmp_path / "unknown", cube(0, "mm/day"), cube(1, "mm d-1", "2021"))
+    assert "others in 'mm d-1'" in remarks(bigpca.plan(unknown))
     assert "input's are 'K'" in remarks(bigpca.transform(cube(1, "K"), out, model=model))
 
 
@@ -144,6 +157,8 @@ def test_shards_in_the_order_given(tmp_path, out):
     assert "pad the numbers" not in remarks(bigpca.run(paths, out, k=3))
     assert_result(out, VECTORS, 3)
     assert bigpca.PCA(3).fit(paths).n_samples_ == 200
+    with pytest.raises(InputError, match=r"emb_9\.npy 2 times"):
+        bigpca.plan([paths[0], tmp_path / "*.npy"])
 
 
 def test_ids_beside_a_plain_zarr_array(tmp_path, out):
@@ -195,6 +210,16 @@ def test_a_hold_ends_when_its_file_is_taken_away(decision, plant):
     (plant.folder / "1.csv").unlink()
     plant.write(2)
     assert plant.update(**decision)["n_samples"] == 800
+
+
+def test_a_hold_follows_its_renamed_file(plant):
+    plant.write(1, c=50)
+    with pytest.raises(GateError):
+        plant.update()
+    (plant.folder / "1.csv").rename(plant.folder / "1-suspect.csv")
+    plant.write(2)
+    summary = plant.update(skip=True)
+    assert (summary["rows_skipped"], summary["n_samples"]) == (400, 800)
 
 
 def test_a_hold_moves_with_its_folder(plant):

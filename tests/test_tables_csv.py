@@ -205,5 +205,7 @@ def test_rows_that_are_only_counted_are_those_that_are_read(csv, lines, end):
     np.testing.assert_array_equal(tail, rows[3900:])
 
 
-def test_a_file_of_no_bytes_has_no_rows(csv):
-    assert open_sources(csv(""), Selection()) == []
+def test_a_file_of_no_bytes_stops_a_fit_only(csv):
+    assert open_sources(csv(""), Selection(for_model=True)) == []
+    with pytest.raises(InputError, match="is empty"):
+        open_sources(csv(""), Selection())

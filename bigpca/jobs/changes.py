@@ -4,13 +4,12 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby, islice
-from os.path import basename, dirname
+from itertools import groupby
 
 from bigpca.errors import InputError
 from bigpca.jobs.job import digest
 from bigpca.sources.dataset import Dataset, Span
-from bigpca.sources.source import Source
+from bigpca.sources.source import Source, Stamp
 from bigpca.store.record import Ledger, Rows, Seen, Segment
 
 
@@ -66,7 +65,6 @@ class Changes:
     new: tuple[Span, ...]
     rewritten: frozenset[str]  # sources whose old rows changed
     missing: tuple[Rows, ...]  # rows that were seen and are no longer there
-    moves: Mapping[str, str]  # the new names of the model's sources
     window: int | None
 
     @classmethod
@@ -74,7 +72,7 @@ class Changes:
         first = dataset.sources[0].location
         assert first is not None
         states = tuple(first.each(state, dataset.sources))
-        ledger, moves = _following_moves(ledger, dataset)
+        ledger = _following_moves(ledger, dataset)
         untouched, lengths, new, rewritten = set(), {}, [], set()
         present = {str(source.location) for source in dataset.sources}
         missing = [
@@ -107,16 +105,7 @@ class Changes:
                 if length != seen.n_rows:
                     new.append(Span(number, seen.n_rows, length))
         parts = (frozenset(untouched), tuple(new), frozenset(rewritten), tuple(missing))
-        return cls(dataset.with_lengths(lengths), ledger, states, *parts, moves, window)
-
-    def whereabouts(self, name: str) -> str | None:
-        """Where a source is now, if it is still there or has moved along with the model's own."""
-        places = [name, self.moves.get(name)]
-        for old, new in islice(self.moves.items(), 1):
-            while basename(old) and basename(old) == basename(new):
-                old, new = dirname(old), dirname(new)
-            places.append(name.replace(old, new, 1))
-        return next((place for place in places if place in self._present), None)
+        return cls(dataset.with_lengths(lengths), ledger, states, *parts, window)
 
     @cached_property
     def _present(self) -> set[str]:
@@ -206,21 +195,31 @@ class Changes:
         return entries
 
 
-def _following_moves(ledger: Ledger, dataset: Dataset) -> tuple[Ledger, dict[str, str]]:
+def moves_among(
+    missing: Mapping[str, tuple[Stamp | None, int]], strangers: Sequence[Source]
+) -> dict[str, str]:
+    """The new names of missing sources, each known by its stamp and the rows that this covers."""
+    moves: dict[str, str] = {}
+    for source in strangers:
+        for old, (stamp, n_rows) in missing.items():
+            long_enough = source.n_rows is None or source.n_rows >= n_rows
+            if old not in moves and long_enough and source.unchanged(stamp, n_rows):
+                moves[old] = str(source.location)
+                break
+    return moves
+
+
+def _following_moves(ledger: Ledger, dataset: Dataset) -> Ledger:
     """A source under a new name with the stamp of one that is missing was moved, and is not new."""
     present = {str(source.location): source for source in dataset.sources}
-    missing = [
-        name for name, seen in ledger.sources.items() if name not in present and not seen.gone
-    ]
-    moves: dict[str, str] = {}
-    for name in sorted(present.keys() - ledger.sources.keys()) if missing else ():
-        source = present[name]
-        for old in missing:
-            seen = ledger.sources[old]
-            long_enough = source.n_rows is None or source.n_rows >= seen.n_rows
-            if old not in moves and long_enough and source.unchanged(seen.stamp, seen.n_rows):
-                moves[old] = name
-                break
+    missing = {
+        name: (seen.stamp, seen.n_rows)
+        for name, seen in ledger.sources.items()
+        if name not in present and not seen.gone
+    }
+    moves = moves_among(
+        missing, [present[name] for name in sorted(present.keys() - ledger.sources.keys())]
+    )
     segments = tuple(
         replace(
             segment,
@@ -229,4 +228,4 @@ def _following_moves(ledger: Ledger, dataset: Dataset) -> tuple[Ledger, dict[str
         for segment in ledger.segments
     )
     sources = {moves.get(name, name): seen for name, seen in ledger.sources.items()}
-    return Ledger(segments, sources), moves
+    return Ledger(segments, sources)

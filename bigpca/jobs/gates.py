@@ -1,14 +1,16 @@
 """The gates that keep an update from learning a fault."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from bigpca.jobs.changes import Changes
+from bigpca.jobs.changes import moves_among
 from bigpca.options import Options
+from bigpca.sources.dataset import Dataset
 from bigpca.storage import Location
 from bigpca.store.destination import beside
-from bigpca.store.record import Fitted, Rows
+from bigpca.store.record import Fitted, Rows, Seen
 
 
 def _version(fitted: Fitted) -> list[Any]:
@@ -28,6 +30,7 @@ class Hold:
     gates: list[Any]
     rows: tuple[Rows, ...]
     reason: str
+    stamps: Mapping[str, Any] = field(default_factory=dict)  # of the rows' sources
 
     @classmethod
     def of(
@@ -35,6 +38,7 @@ class Hold:
         model: Fitted,
         options: Options,
         rows: tuple[Rows, ...],
+        seen: Mapping[str, Seen],
         reason: str,
         earlier: "Hold | None",
     ) -> "Hold":
@@ -43,7 +47,8 @@ class Hold:
             gates = [
                 then if now is None else now for now, then in zip(gates, earlier.gates, strict=True)
             ]
-        return cls(_version(model), gates, rows, reason)
+        stamps = {item.source: seen[item.source].stamp for item in rows}
+        return cls(_version(model), gates, rows, reason, stamps)
 
     @classmethod
     def load(cls, location: Location, model: Fitted) -> "Hold | None":
@@ -52,11 +57,15 @@ class Hold:
             return None
         return cls(**{**stored, "rows": tuple(Rows(*rows) for rows in stored["rows"])})
 
-    def within(self, changes: Changes) -> "Hold | None":
-        """The hold on those of its rows that are still there; None if all were taken away."""
-        names = {rows.source: changes.whereabouts(rows.source) for rows in self.rows}
-        left = tuple(r._replace(source=name) for r in self.rows if (name := names[r.source]))
-        return replace(self, rows=left) if left or not self.rows else None
+    def within(self, dataset: Dataset) -> "Hold | None":
+        """The hold on its rows under their present names; None if all were taken away."""
+        present = {str(source.location): source for source in dataset.sources}
+        held = {rows.source: rows.stop for rows in self.rows}
+        missing = {n: (self.stamps.get(n), stop) for n, stop in held.items() if n not in present}
+        moves = moves_among(missing, [source for n, source in present.items() if n not in held])
+        moved = (rows._replace(source=moves.get(rows.source, rows.source)) for rows in self.rows)
+        left = tuple(rows for rows in moved if rows.source in present)
+        return replace(self, rows=left) if left or not self.stamps else None
 
     def save(self, location: Location) -> None:
         beside(location, "held").write(json.dumps(asdict(self)).encode())

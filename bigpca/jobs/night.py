@@ -67,8 +67,8 @@ class Night:
         return {**summary.of_model(self.old), "rows_added": 0, "updated": False}
 
     def _begin(self) -> None:
-        self._seen = self.changes.stamped(self._limit)
-        stamps = [seen.stamp for seen in self._seen.values()]
+        self.seen = self.changes.stamped(self._limit)
+        stamps = [seen.stamp for seen in self.seen.values()]
         options = self.job.options
         choices = [
             options.refit,
@@ -264,7 +264,7 @@ class Night:
         return {**found, "principal_angles": angles.tolist()}
 
     def _ledger(self) -> Ledger:
-        entries = dict(self._seen)
+        entries = dict(self.seen)
         for number, source in enumerate(self.dataset.sources):
             name = str(source.location)
             if name in entries:

@@ -9,8 +9,9 @@ import numpy as np
 from bigpca.errors import InputError
 from bigpca.options import Options
 from bigpca.sources.dataset import Dataset
-from bigpca.sources.features import other_units, some_of
+from bigpca.sources.features import some_of
 from bigpca.sources.schema import Schema
+from bigpca.sources.units import other_units
 from bigpca.store.record import Fitted, row_steps
 
 
@@ -56,6 +57,8 @@ def on_input(dataset: Dataset, options: Options) -> Iterator[str]:
     if dataset.is_stored and dataset.sources[1:]:
         yield from _on_file_order(dataset)
         yield from _on_repeated_times(dataset)
+        for units in filter(None, (other_units(dataset.schema, s.schema) for s in dataset.sources)):
+            yield f"Some files are in {units[0]!r}, and others in {units[1]!r}."
     yield from filter(None, [on_sample_axis(dataset, options)])
 
 

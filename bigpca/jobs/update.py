@@ -154,7 +154,7 @@ def _later_night(
 ) -> Summary:
     options = job.options
     changes, hold = _changes(job, dataset, old), Hold.load(destination.location, old)
-    hold = hold and hold.within(changes)
+    hold = hold and hold.within(dataset)
     facts: Summary = {}
     if hold and (options.accept or options.skip):
         # The decision covers the held rows; any later ones still meet the gates.
@@ -173,7 +173,9 @@ def _later_night(
     added = earlier.get("rows_added", 0)
     reason = gate_reason(job.options, facts, hold)
     if reason and (night.new_rows or night.changes.rewritten):
-        Hold.of(old, job.options, night.new_rows, reason, hold).save(destination.location)
+        Hold.of(old, job.options, night.new_rows, night.seen, reason, hold).save(
+            destination.location
+        )
         held = {
             "gate": reason,
             "held_rows": sum(rows.stop - rows.start for rows in night.new_rows),

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bigpca.linalg.arithmetic import densified
 from bigpca.linalg.centring import Space
 from bigpca.linalg.spectrum import NEGLIGIBLE
 
@@ -102,7 +103,7 @@ class Reconstruction:
         self._loadings = np.full((len(loadings) + 1, len(active)), np.nan, dtype)
         self._loadings[:, active] = np.vstack([loadings, model.space.mean])
 
-    def __call__(self, scores: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        padded = np.ones((len(scores), len(self._loadings)), self._loadings.dtype)
-        padded[:, :-1] = scores
+    def __call__(self, scores: Any, out: np.ndarray | None = None) -> np.ndarray:
+        padded = np.ones((scores.shape[0], len(self._loadings)), self._loadings.dtype)
+        padded[:, :-1] = densified(scores)
         return np.matmul(padded, self._loadings, out=out)

@@ -219,7 +219,9 @@ def _label_dtype(cells: Sequence[str]) -> np.dtype:
 def find_layout(lines: Sequence[bytes], selection: Selection) -> tuple[Layout, list[Row]] | None:
     """The layout that a file's first lines show, and their data rows; None if there are none."""
     if not any(line.strip() for line in lines):
-        return None
+        if selection.for_model:  # as a logger leaves it until its first row
+            return None
+        raise LineError(1, "the file is empty.\nExport it again, or leave it out.")
     delimiter = _delimiter(lines)
     if not (rows := list(split_rows(lines, delimiter))):
         return None

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.sources.features import column_order, other_units, positions, same_values
+from bigpca.sources.features import column_order, positions, same_values
 from bigpca.sources.formats import open_sources
 from bigpca.sources.schema import Coordinate, Schema
 from bigpca.sources.source import Block, Selection, Source
+from bigpca.sources.units import are_known, other_units
 from bigpca.storage import locate
 
 GROUPED_BYTES = 32 << 20  # dask holds all the blocks of a partition at once
@@ -259,7 +260,7 @@ def _joined(schema: Schema, source: Source, first: Source) -> Schema:
             f"{source.location} and {first.location} cannot be one data set: their sample axes "
             "differ, or only one is sparse."
         )
-    if units := other_units(schema, other):
+    if (units := other_units(schema, other)) and are_known(units):
         raise InputError(
             f"{source.location} is in {units[1]!r}, but {first.location} is in {units[0]!r}.\n"
             "Convert them to the same units, or give them the same `units` attribute."

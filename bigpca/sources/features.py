@@ -1,7 +1,6 @@
 """Which features a model uses, and finding them again in other data."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -38,19 +37,6 @@ def same_values(a: np.ndarray, b: np.ndarray) -> bool:
     """Whether two coordinates agree, allowing for one having been stored as float32."""
     numeric = a.dtype.kind in "iuf" and b.dtype.kind in "iuf" and a.shape == b.shape
     return np.allclose(a, b, 1e-6, 0, equal_nan=True) if numeric else np.array_equal(a, b)
-
-
-def other_units(expected: Schema, found: Schema) -> tuple[str, str] | None:
-    """The first units that differ in more than their spelling."""
-
-    def letters(units: str) -> str:
-        return re.sub(r"degrees?|deg|elsius|elvin|[^a-z%]", "", units.lower())
-
-    for ours, theirs in zip(expected.fields, found.fields, strict=False):
-        first, second = (str(field.attrs.get("units", "")) for field in (ours, theirs))
-        if letters(first) and letters(second) and letters(first) != letters(second):
-            return first, second
-    return None
 
 
 def _check_grid(expected: Schema, found: Schema, mismatch: str) -> None:

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -81,7 +82,11 @@ def open_sources(data: Any, selection: Selection) -> Sequence[Source]:
             raise NotFoundError(f"nothing matches {location}.")
         return [source for match in matches for source in _open_location(match, selection)]
     if is_path_list(data):
-        return [source for path in data for source in open_sources(path, selection)]
+        sources = [source for path in data for source in open_sources(path, selection)]
+        for name, count in Counter(str(source.location) for source in sources).most_common(1):
+            if count > 1:
+                raise InputError(f"the paths name {name} {count} times. List each file once.")
+        return sources
     reader = reader_for_object(data)
     return (
         _read_with(reader, data, selection)

@@ -32,6 +32,8 @@ class Inflater:
         filters = [settings.get_filter(i)[0] for i in range(settings.get_nfilters())]
         if filters not in ([DEFLATE], [SHUFFLE, DEFLATE]) or dtype.kind not in "iuf":
             return None
+        if not dataset.id.get_storage_size():  # h5py cannot even look for a chunk of it
+            return None
         is_standard = dataset.id.get_type() == require("h5py", "xarray").h5t.py_create(dtype)
         if not is_standard or math.prod(dataset.chunks) * dtype.itemsize < SMALLEST_CHUNK_BYTES:
             return None

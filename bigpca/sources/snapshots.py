@@ -8,7 +8,7 @@ import numpy as np
 from bigpca.sources.arrays import Grid, Region
 from bigpca.sources.catalogue import Catalogue
 from bigpca.sources.cf import Labelled
-from bigpca.sources.source import Selection
+from bigpca.sources.source import Absence, Selection, Stamp
 
 
 class _OnNewAxis(Grid):
@@ -20,6 +20,14 @@ class _OnNewAxis(Grid):
 
     def read_bytes(self, region_bytes: int) -> int:
         return self.grid.read_bytes(region_bytes)
+
+    def stamp(self, axis: int, length: int) -> Stamp | None:
+        return self.grid.stamp(0, self.shape[1]) if self.grid.shape else None
+
+    def absence(self, axis: int) -> Absence:
+        found = self.grid.absence(0) if self.grid.shape else Absence()
+        is_blank = list(found.rows) == [(0, *self.shape[1:2])]
+        return Absence([(0, 1)] if is_blank else [], found.chunks)
 
     def regions(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
         inner = self.grid.regions([region[1:] for region in regions])

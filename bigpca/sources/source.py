@@ -29,7 +29,7 @@ class Selection:
     exclude: tuple[str, ...] = ()
     storage_options: Mapping[str, str] = field(default_factory=dict, repr=False)
     whole_rows: bool = False  # rows are normalized before `columns` are chosen from them
-    for_model: bool = False  # so that what `exclude` names need not be there
+    for_model: bool = False  # its files may then be empty, or lack what `exclude` names
 
 
 class Block(NamedTuple):
