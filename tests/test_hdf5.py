@@ -1,5 +1,7 @@
 """Deflated HDF5 datasets, which bigpca decodes itself, read as h5py reads them."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import h5py
 import numpy as np
 import pytest
@@ -61,3 +63,11 @@ def test_a_dataset_with_no_chunk_yet(tmp_path):
     with h5py.File(path := tmp_path / "data.h5", "w") as file:
         file.create_dataset("x", (50, 900), "f4", chunks=(10, 900), compression="gzip", fillvalue=7)
     check_sources(path, np.full((50, 900), 7))
+
+
+def test_many_threads_at_once(tmp_path):
+    with h5py.File(path := tmp_path / "data.h5", "w") as file:
+        file.create_dataset("x", data=CUBE.astype("i2"), chunks=(7, 40, 90), compression="gzip")
+    with ThreadPoolExecutor(4) as pool:
+        for rows in pool.map(read, open_sources(path, Selection()) * 200):
+            np.testing.assert_array_equal(rows, CUBE.reshape(50, -1))

@@ -13,7 +13,7 @@ from bigpca.sources.dataset import Dataset
 
 MB = 1 << 20
 THREAD_BYTES = 4 * MB  # a stack, BLAS's packing buffers, the allocator's slack
-PROCESS_BYTES = 22 * MB  # modules that are imported once the job runs, and setting the limits
+PROCESS_BYTES = 16 * MB  # modules that are imported once the job runs, and setting the limits
 NUMBA_BYTES = 170 * MB
 OUTPUT_CHUNK_BYTES = 4 * MB
 UNKNOWN_ROWS = 10**6

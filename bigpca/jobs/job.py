@@ -114,10 +114,11 @@ class Job:
         )
         if small and not (planning or options.memory or options.threads or scheduler):
             return
+        cores = host.core_count()  # first, since it imports dask
         counted = host.owns_process or options.memory
         base = max(0, host.resident_bytes() - self._resident) if counted else 0
         budget = options.memory or base + int(host.DEFAULT_SHARE * host.free_bytes())
-        local = Resources(options.threads or host.core_count(), budget, base)
+        local = Resources(options.threads or cores, budget, base)
         self._stack.enter_context(host.blas_threads(local.threads))
         self.scanner.runner = ThreadRunner(local)
         if scheduler is not None:

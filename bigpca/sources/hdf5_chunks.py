@@ -58,7 +58,9 @@ class Inflater:
         """None for a chunk that is unwritten, unfiltered or damaged, which HDF5 tells apart."""
         size = math.prod(self.chunks) * self.dtype.itemsize
         try:
-            skipped_filters, stored = dataset.id.read_direct_chunk(corner)
+            # Not every h5py takes its own lock for this call, and HDF5 crashes without it.
+            with require("h5py._objects", "xarray").phil:
+                skipped_filters, stored = dataset.id.read_direct_chunk(corner)
             data = b"" if skipped_filters else deflate.zlib_decompress(stored, size)
         except (RuntimeError, OSError, deflate.DeflateError):
             return None

@@ -25,6 +25,7 @@ from bigpca.storage.location import Request
 DIGITS = re.compile(r"[0-9]+")
 HASHED_BYTES = 128 << 20
 ASSEMBLY_BYTES = 1 << 20
+REQUEST_BYTES = 3 << 20  # the keys and indices of one task's small chunks
 
 
 def is_zip(location: Location) -> bool:
@@ -84,6 +85,7 @@ class ZarrGrid(Grid):
             max(int(region_bytes * padding), self.chunk_bytes)
             + copies * self.chunk_bytes
             + assembly
+            + REQUEST_BYTES * self.small_reads
         )
 
     def _ahead(self) -> int:
