@@ -104,7 +104,7 @@ class Needs(NamedTuple):
     written: int = 0  # for each row; a task collects them into chunks
 
     def for_tasks_of(self, rows: int) -> "Needs":
-        chunks = min(2 * rows * self.written, 3 * OUTPUT_CHUNK_BYTES)
+        chunks = min(rows * self.written, 3 * OUTPUT_CHUNK_BYTES)
         return self._replace(task=self.task + chunks, written=0)
 
 
