@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import bigpca
 from bigpca import PCA, InputError, api
+from bigpca.engine import host
 from bigpca.estimator import PARAMETERS
 
 
@@ -156,3 +159,19 @@ def test_tasks_share_a_chunk_of_scores(monkeypatch, tmp_path):
     monkeypatch.setattr("bigpca.jobs.applying.LAZY_BLOCK_BYTES", 4000)
     assert pca.inverse_transform(scores).numblocks[0] == 10
     np.testing.assert_allclose(pca.inverse_transform(scores), lazy)
+
+
+def test_any_thread_can_limit_blas_after_a_job():
+    def counts():
+        return [library.num_threads for library in host._blas().lib_controllers]
+
+    def limited():
+        with host.blas_threads(3):
+            return counts()
+
+    before = counts()
+    PCA(2, threads=2).fit(signal(50, 6))
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(limited).result() == [3] * len(before)
+        assert limited() == [3] * len(before)
+    assert counts() == before

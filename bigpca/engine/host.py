@@ -2,9 +2,10 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import repeat
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
@@ -57,29 +58,35 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _set_blas_threads(counts: Iterable[int]) -> None:
+    for library, count in zip(_blas().lib_controllers, counts, strict=False):
+        library.set_num_threads(count)
+        # Newer threadpoolctl ignores every other thread's limit until this one lets go.
+        if release := getattr(library, "clear_controlling_thread", None):
+            release()
+
+
 class _BlasLimit:
     """The limit is process-wide, so the last of any overlapping users restores it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._wanted: list[int] = []
-        self._original: Any = None
+        self._original: list[int] = []
 
     @contextmanager
     def __call__(self, threads: int) -> Iterator[None]:
         with self._lock:
-            limiter = _blas().limit(limits=threads)
-            self._original = self._original if self._wanted else limiter
+            if not self._wanted:
+                self._original = [library.num_threads for library in _blas().lib_controllers]
+            _set_blas_threads(repeat(threads))
             self._wanted.append(threads)
         try:
             yield
         finally:
             with self._lock:
                 self._wanted.remove(threads)
-                if self._wanted:
-                    _blas().limit(limits=self._wanted[-1])
-                else:
-                    self._original.restore_original_limits()
+                _set_blas_threads(repeat(self._wanted[-1]) if self._wanted else self._original)
 
 
 blas_threads = _BlasLimit()
