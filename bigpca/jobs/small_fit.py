@@ -21,7 +21,7 @@ from bigpca.store.record import Fitted, Ledger, Segment, scaling
 
 MOST_VALUES = 1 << 22
 MOST_FEATURES = 320
-THREAD_FLOPS = 1 << 24  # a millisecond's work
+THREAD_FLOPS = 1 << 25  # two milliseconds of work
 OPTIONS = frozenset(("n_components", "standardize", "no_center", "whiten", "ddof", "alpha"))
 
 
