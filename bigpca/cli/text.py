@@ -73,7 +73,8 @@ def _facts(summary: Summary) -> Iterator[tuple[str, Any]]:
     elif summary["command"] == "explain":
         yield "row", f"{summary['row']} ({'an' if summary['outlier'] else 'no'} outlier)"
         yield "found at", f"row {summary['row_in_file']} of {summary['file']}"
-        yield from [("label", summary["label"])] * (summary["label"] is not None)
+        if summary["label"] is not None:
+            yield "label", summary["label"]
         yield "error", f"{summary['reconstruction_error']:.6g} (limit {summary['q_limit']:.6g})"
         yield "T2", f"{summary['t2']:.6g} (limit {summary['t2_limit']:.6g})"
     elif summary["command"] == "info":

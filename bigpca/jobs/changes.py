@@ -107,10 +107,6 @@ class Changes:
         parts = (frozenset(untouched), tuple(new), frozenset(rewritten), tuple(missing))
         return cls(dataset.with_lengths(lengths), ledger, states, *parts, window)
 
-    @cached_property
-    def _present(self) -> set[str]:
-        return {str(source.location) for source in self.dataset.sources}
-
     def with_counts(self, dataset: Dataset) -> "Changes":
         """For the same data set, once all its lengths are known."""
         new = tuple(span for span in dataset.only(self.new).spans if (span.length or 0) > 0)
@@ -150,7 +146,8 @@ class Changes:
                 f"{min(self._shrunk)} has become shorter, so there is no telling which of its rows "
                 "are new.\nFit the rows that are there with --refit."
             )
-        present, out = self._present, []
+        present = {str(source.location) for source in self.dataset.sources}
+        out = []
         for segment in self.ledger.segments:
             names = {rows.source for rows in segment.rows}
             rows = without(segment.rows, self.vanished)

@@ -16,8 +16,7 @@ from bigpca.store.record import Fitted, row_steps
 
 
 def _is_time(schema: Schema, dim: str) -> bool:
-    units = schema.coords[dim].attrs.get("units") if dim in schema.coords else None
-    return dim.lower() == "time" or " since " in str(units)
+    return dim.lower() == "time" or (dim in schema.coords and schema.coords[dim].is_time)
 
 
 def on_sample_axis(dataset: Dataset, options: Options) -> str | None:

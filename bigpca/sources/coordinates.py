@@ -110,7 +110,7 @@ def join_coordinates(parts: Sequence[Coordinate], axis: int) -> Coordinate:
 
 def with_dates(coordinate: Coordinate) -> np.ndarray:
     """A coordinate's values, with times as dates where xarray can make those."""
-    if " since " not in str(coordinate.attrs.get("units")):
+    if not coordinate.is_time:
         return coordinate.values
     xarray = require("xarray", "xarray")
     variable = xarray.Variable(coordinate.dims, coordinate.values, dict(coordinate.attrs))

@@ -15,9 +15,8 @@ from bigpca.storage import Location
 pa = require("pyarrow", "tables")
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".xz": "xz"}
-FIRST_CHARACTERS = (
-    f"{string.ascii_letters}{string.digits}+-.".encode()
-)  # of a row that holds something
+# A line that begins with one of these is no empty row.
+FIRST_CHARACTERS = f"{string.ascii_letters}{string.digits}+-.".encode()
 LONGEST_QUOTE = 1 << 17  # the csv module's limit
 
 

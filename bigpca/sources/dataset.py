@@ -243,7 +243,7 @@ def _refuse_stacked_maps(sources: Sequence[Source]) -> None:
         return
     for name in first.coords.keys() & last.coords.keys():
         ours, theirs = first.coords[name], last.coords[name]
-        is_time = not ours.dims and " since " in str(ours.attrs.get("units"))
+        is_time = not ours.dims and ours.is_time
         moves = is_time and (ours.values, ours.attrs) != (theirs.values, theirs.attrs)
         if moves and same_values(first.coords[dim].values, last.coords[dim].values):
             raise InputError(

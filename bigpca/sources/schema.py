@@ -19,6 +19,10 @@ class Coordinate:
     values: np.ndarray
     attrs: Mapping[str, Any] = field(default_factory=dict)  # JSON values only
 
+    @property
+    def is_time(self) -> bool:
+        return " since " in str(self.attrs.get("units"))
+
 
 @dataclass(frozen=True)
 class Field:
