@@ -23,6 +23,7 @@ from bigpca.errors import BusyError
 from bigpca.storage import LocalLocation, locate, remote
 from bigpca.store.checkpoint import Checkpoint
 from bigpca.store.destination import Destination
+from bigpca.store.locks import Lease
 
 ROWS = rows_of(480, 150)
 FULL = OSError(errno.ENOSPC, "No space left on device")
@@ -272,7 +273,9 @@ def test_a_failure_at_every_step_of_publishing(tmp_path, monkeypatch, kind, fata
     else:
         storage, folder = Bucket(saboteur), "s3://bucket"
         monkeypatch.setattr(remote, "connect", lambda *_: storage)
-        monkeypatch.setattr("bigpca.store.locks.RENEWALS", 0.2)  # no renewals among the steps
+        # Renewals are steps too, so the clock must not decide where they fall.
+        monkeypatch.setattr(Lease, "_keep", lambda lease: None)
+        monkeypatch.setattr(Lease, "_renewed", property(lambda _: 0.0, lambda *_: None), False)
         monkeypatch.setenv("BIGPCA_LEASE_SECONDS", "0.02")
     out = f"{folder}/out.zarr"
     make_old = partial(bigpca.run, ROWS[:40, :6], out, n_components=3, overwrite=True)
