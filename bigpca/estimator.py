@@ -13,8 +13,8 @@ from bigpca.errors import InputError
 from bigpca.jobs import applying, objects
 from bigpca.linalg.spectrum import EVERY_COMPONENT
 from bigpca.options import DECLARED, DEFAULTS, Options
-from bigpca.sources.formats import is_path_list, reader_for_object
-from bigpca.store.record import Fitted
+from bigpca.readers.registry import is_path_list, reader_for_object
+from bigpca.results.record import Fitted
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -124,8 +124,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self._state = applying.Applier(fitted)
         self.components_ = features.expand(model.components)
         self.mean_, self.scale_ = (
-            features.expand(model.space.mean),
-            features.expand(model.space.scale),
+            features.expand(model.standardization.mean),
+            features.expand(model.standardization.scale),
         )
         self.explained_variance_, self.explained_variance_ratio_ = (
             model.variance,
@@ -215,8 +215,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def explain(self, X: Any, row: int = 0, top: int = DEFAULTS.top) -> dict[str, Any]:
         """The `top` features in one row's error and T², as `bigpca.explain` gives them."""
-        fitted, single = self._fitted, isinstance(X, np.ndarray) and X.ndim == 1
-        data = self._checked(X[None] if single else X)
+        fitted, float32 = self._fitted, isinstance(X, np.ndarray) and X.ndim == 1
+        data = self._checked(X[None] if float32 else X)
         return objects.explain_row(fitted, data, self._reading_options(row=row, top=top))
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:

@@ -15,7 +15,7 @@ from bigpca.options import Options
 from bigpca.reporting import loadings as loading_figures
 from bigpca.reporting import model_figures, row_figures, worst
 from bigpca.reporting.canvas import Chart
-from bigpca.reporting.subject import Subject
+from bigpca.reporting.data import ReportData
 
 __all__ = [
     "drift",
@@ -29,11 +29,11 @@ __all__ = [
 
 
 @contextmanager
-def _opened(result: Path, options: dict[str, Any], data: Any = None) -> Iterator[Subject]:
+def _opened(result: Path, options: dict[str, Any], data: Any = None) -> Iterator[ReportData]:
     for name in options.keys() - {"memory", "storage_option"}:
         raise TypeError(f"a figure has no option {name!r}")
     with Job("report", Options.of({**options, "data": data})) as job:
-        subject = Subject(job, result)
+        subject = ReportData(job, result)
         yield subject
         subject.result.check_unreplaced()
 

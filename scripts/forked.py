@@ -12,7 +12,13 @@ from typing import Any, NamedTuple
 
 PRELOADED = [
     *("bigpca.cli", "bigpca.jobs.batch", "bigpca.jobs.update", "bigpca.jobs.describe"),
-    *("bigpca.sources.zarr_store", "bigpca.storage.remote", "dask.threaded", "filelock", "psutil"),
+    *(
+        "bigpca.readers.zarr.store",
+        "bigpca.filesystem.remote",
+        "dask.threaded",
+        "filelock",
+        "psutil",
+    ),
     *("scipy.linalg", "scipy.sparse.linalg", "scipy.special", "threadpoolctl", "pytest"),
 ]
 

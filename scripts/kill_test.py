@@ -97,7 +97,7 @@ def check_against_svd(found: Arrays, fitted: np.ndarray, scored: np.ndarray | No
 
 def _announce(pipe: Any) -> None:
     """In the job's process: tell when it starts, and when each publishing begins and ends."""
-    from bigpca.store.destination import Destination
+    from bigpca.results.destination import Destination
 
     publish = Destination.publish
 

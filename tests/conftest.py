@@ -1,21 +1,19 @@
 import itertools
-from pathlib import Path
 
 import pytest
 import zarr
 from hypothesis import settings
+from places import SHARED_DATA
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
-SHARED = Path(__file__).parents[2] / "shared" / "data"
-
 
 @pytest.fixture
 def shared():
-    if not SHARED.is_dir():
+    if not SHARED_DATA.is_dir():
         pytest.skip("the public data sets are not beside this checkout")
-    return SHARED
+    return SHARED_DATA
 
 
 @pytest.fixture

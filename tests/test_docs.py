@@ -3,7 +3,6 @@
 import re
 import shlex
 import sys
-from pathlib import Path
 
 import anndata
 import matplotlib
@@ -13,12 +12,12 @@ import pytest
 import scipy.sparse
 import xarray as xr
 import zarr
+from places import ROOT
 from reference import signal
 
 from bigpca import cli
 from bigpca.engine import host
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

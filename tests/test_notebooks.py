@@ -1,14 +1,14 @@
 import sys
-from pathlib import Path
 
 import pytest
+from places import ROOT
 
 nbclient = pytest.importorskip("nbclient")
 nbformat = pytest.importorskip("nbformat")
 for module in ("ipykernel", "matplotlib", "jinja2", "distributed"):
     pytest.importorskip(module)
 
-NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

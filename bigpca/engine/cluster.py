@@ -21,8 +21,8 @@ from bigpca.engine.feed import merge_all
 from bigpca.engine.memory import Resources
 from bigpca.engine.runner import Work
 from bigpca.errors import BigpcaError, ClusterError, require
-from bigpca.storage import Location
-from bigpca.storage.buffers import recycling
+from bigpca.filesystem import Location
+from bigpca.filesystem.buffers import recycling
 from bigpca.version import __version__
 
 CONNECT_SECONDS = 10

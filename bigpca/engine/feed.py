@@ -11,10 +11,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.linalg.arithmetic import GPU_TILE_BYTES, Arithmetic, densified, tiles
+from bigpca.linalg.arithmetic import GPU_TILE_BYTES, Arithmetic
+from bigpca.linalg.matrices import densified, tiles
 from bigpca.linalg.preparation import BadValue, Preparation, Prepared, check_weights
-from bigpca.sources.dataset import Dataset, Partition, Span
-from bigpca.sources.source import Block
+from bigpca.readers.dataset import Dataset, Partition, Span
+from bigpca.readers.source import Block
 
 BATCH_BYTES = 4 << 20
 BATCH_ROWS = 1 << 15  # with few features, a row's outputs are what fills the cache

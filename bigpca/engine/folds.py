@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from bigpca.engine.feed import Batch, Fold, merged
-from bigpca.linalg.arithmetic import Arithmetic, densified, tiles
-from bigpca.linalg.centring import Space
+from bigpca.linalg.arithmetic import Arithmetic
+from bigpca.linalg.centring import Standardization
+from bigpca.linalg.matrices import densified, tiles
 from bigpca.linalg.preparation import Census
 from bigpca.linalg.products import ScatterProduct, product_rows
-from bigpca.linalg.sample import Sample, row_keys
-from bigpca.linalg.scatter import accumulator
-from bigpca.sources.dataset import Partition
+from bigpca.linalg.scatter import new_accumulator
+from bigpca.monitoring.sample import RowSample, row_keys
+from bigpca.readers.dataset import Partition
 
 Run = Generator[None, Batch | None, Any]
 
@@ -30,7 +31,7 @@ class MomentsFold(Fold):
 
     arithmetic: Arithmetic
     diagonal: bool = False
-    rotation: tuple[Space, np.ndarray] | None = None
+    rotation: tuple[Standardization, np.ndarray] | None = None
     probe: Callable[[Any], bool] | None = None  # whether a task's first rows call for float32
     can_prove_finite = True
 
@@ -40,12 +41,16 @@ class MomentsFold(Fold):
             batch = batch.weighty()
             parts: Any = [(slice(None), batch.rows)]
             if self.rotation:
-                space, basis = self.rotation
-                parts = ((p, space.analysed(t) @ basis.T) for p, t in dense_tiles(batch.rows))
+                standardization, basis = self.rotation
+                parts = (
+                    (p, standardization.analysed(t) @ basis.T) for p, t in dense_tiles(batch.rows)
+                )
             for place, rows in parts:
                 if sums is None:
-                    single = self.probe(rows) if self.probe else self.arithmetic.single
-                    sums = accumulator(rows, replace(self.arithmetic, single=single), self.diagonal)
+                    float32 = self.probe(rows) if self.probe else self.arithmetic.float32
+                    sums = new_accumulator(
+                        rows, replace(self.arithmetic, float32=float32), self.diagonal
+                    )
                 sums.add(rows, None if batch.weights is None else batch.weights[place])
         return sums and sums.moments()
 
@@ -55,7 +60,7 @@ class MomentsFold(Fold):
 
 @dataclass(frozen=True)
 class SampleFold(Fold):
-    empty: Sample
+    empty: RowSample
 
     def run(self, partition: Partition) -> Run:
         sample = self.empty
@@ -73,13 +78,15 @@ class SampleFold(Fold):
 
 @dataclass(frozen=True)
 class ProductFold(Fold):
-    space: Space
+    standardization: Standardization
     deviation: np.ndarray
     vectors: np.ndarray
     arithmetic: Arithmetic
 
     def run(self, partition: Partition) -> Run:
-        product = ScatterProduct(self.space, self.deviation, self.vectors, self.arithmetic)
+        product = ScatterProduct(
+            self.standardization, self.deviation, self.vectors, self.arithmetic
+        )
         while batch := (yield):
             product.add(batch.rows, batch.weights)
         return product.total()

@@ -12,8 +12,8 @@ from bigpca.engine.feed import BadCell, Feed, Fold
 from bigpca.engine.folds import Run
 from bigpca.engine.row_folds import spread
 from bigpca.engine.scanner import cell_error, work_of
-from bigpca.sources.dataset import Partition
-from bigpca.storage.buffers import recycling
+from bigpca.filesystem.buffers import recycling
+from bigpca.readers.dataset import Partition
 
 
 @dataclass(frozen=True)

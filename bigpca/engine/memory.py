@@ -9,7 +9,7 @@ from bigpca.linalg.arithmetic import Arithmetic
 from bigpca.linalg.products import product_rows
 from bigpca.linalg.projection import projection_rows
 from bigpca.linalg.scatter import PANEL, scatter_rows
-from bigpca.sources.dataset import Dataset
+from bigpca.readers.dataset import Dataset
 
 MB = 1 << 20
 THREAD_BYTES = 4 * MB  # a stack, BLAS's packing buffers, the allocator's slack

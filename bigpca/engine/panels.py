@@ -8,15 +8,15 @@ import numpy as np
 
 from bigpca.engine.feed import Fold
 from bigpca.engine.folds import Run, dense_tiles
-from bigpca.linalg.arithmetic import densified, is_sparse
-from bigpca.linalg.centring import Space
-from bigpca.sources.dataset import Partition
-from bigpca.sources.schema import Schema
-from bigpca.sources.scratch import read_scratch
-from bigpca.sources.source import Block, Source
-from bigpca.storage import Location
-from bigpca.storage.buffers import borrowed
-from bigpca.storage.location import Request
+from bigpca.filesystem import Location
+from bigpca.filesystem.buffers import borrowed
+from bigpca.filesystem.location import Request
+from bigpca.linalg.centring import Standardization
+from bigpca.linalg.matrices import densified, is_sparse
+from bigpca.readers.arrays.scratch import read_scratch
+from bigpca.readers.dataset import Partition
+from bigpca.readers.schema import Schema
+from bigpca.readers.source import Block, Source
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,16 @@ class PanelFold(Fold):
 class PanelSource(Source):
     """Row j is feature j of every analysed row, times the roots of the rows' weights."""
 
-    def __init__(self, fold: PanelFold, bands: tuple[Band, ...], space: Space) -> None:
-        self.folder, self.step, self.bands, self.space = fold.folder, fold.panel_width, bands, space
-        self.n_rows, self.height = len(space.mean), sum(band.height for band in bands)
+    def __init__(
+        self, fold: PanelFold, bands: tuple[Band, ...], standardization: Standardization
+    ) -> None:
+        self.folder, self.step, self.bands, self.standardization = (
+            fold.folder,
+            fold.panel_width,
+            bands,
+            standardization,
+        )
+        self.n_rows, self.height = len(standardization.mean), sum(band.height for band in bands)
         self.schema = Schema.plain(np.float64, self.height)
         self.read_bytes = 3 * 8 * self.height * self.step
         weights = [band.weights for band in bands if band.weights is not None]
@@ -94,14 +101,14 @@ class PanelSource(Source):
             yield np.frombuffer(data, band.dtype).reshape(band.height, -1)
 
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
-        width = len(self.space.mean)
+        width = len(self.standardization.mean)
         stop = width if stop is None else stop
         for left in range(start - start % self.step, stop, self.step):
             right, top = min(left + self.step, width), 0
-            space = self.space[left:right]
+            standardization = self.standardization[left:right]
             with borrowed((self.height, right - left), np.float64) as panel:
                 for piece in self._pieces(left, right):
-                    space.analysed(piece, panel[top : top + len(piece)])
+                    standardization.analysed(piece, panel[top : top + len(piece)])
                     top += len(piece)
                 if self.roots is not None:
                     panel *= self.roots

@@ -10,9 +10,9 @@ import numpy as np
 from bigpca.engine.feed import Batch, Fold, merged
 from bigpca.engine.folds import Run
 from bigpca.linalg.arithmetic import Arithmetic
-from bigpca.linalg.limits import Limits
 from bigpca.linalg.projection import Projector
-from bigpca.sources.dataset import Partition
+from bigpca.monitoring.limits import Limits
+from bigpca.readers.dataset import Partition
 
 
 class Writer(Protocol):

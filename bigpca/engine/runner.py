@@ -14,8 +14,8 @@ from typing import Any, Protocol
 
 from bigpca.engine import host
 from bigpca.engine.memory import Resources, waiting_results
-from bigpca.storage import Location
-from bigpca.storage.buffers import recycle_buffers, recycling
+from bigpca.filesystem import Location
+from bigpca.filesystem.buffers import recycle_buffers, recycling
 
 STOP_SECONDS = 1.0
 

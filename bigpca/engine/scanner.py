@@ -14,9 +14,9 @@ from bigpca.engine.folds import FirstRows, FirstRowsFold
 from bigpca.engine.runner import Runner, Work
 from bigpca.engine.scheduling import Schedule
 from bigpca.errors import InputError
+from bigpca.filesystem import Location
 from bigpca.linalg.preparation import Preparation, RowSteps
-from bigpca.sources.dataset import Dataset, Partition, Span
-from bigpca.storage import Location
+from bigpca.readers.dataset import Dataset, Partition, Span
 
 R = TypeVar("R")
 PARSING_FLOPS = 700  # take as long as parsing one cell of text

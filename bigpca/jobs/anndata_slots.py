@@ -8,8 +8,8 @@ import numpy as np
 from bigpca.errors import InputError
 from bigpca.jobs.job import Job
 from bigpca.options import Options
-from bigpca.sources.schema import Schema
-from bigpca.store.layout import stored_name
+from bigpca.readers.schema import Schema
+from bigpca.results.layout import stored_name
 
 
 def to_anndata(result: Any, adata: Any, **options: Any) -> Any:

@@ -18,9 +18,9 @@ from bigpca.linalg.model import Reconstruction
 from bigpca.linalg.preparation import BadValue, Preparation
 from bigpca.linalg.projection import Projector
 from bigpca.options import Options
-from bigpca.sources.dataset import Dataset
-from bigpca.sources.source import Selection
-from bigpca.store.record import Fitted
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.source import Selection
+from bigpca.results.record import Fitted
 
 FEW_VALUES = 1 << 21  # these take less time than planning would save
 LAZY_BLOCK_BYTES = 30 << 20  # the allocator reuses blocks up to this size; fresh pages are slow
@@ -120,7 +120,7 @@ class Applier:
             )
         out = fold.room(dataset.n_rows or 0)
         job.start(dataset, width=width)
-        problem = planner.Problem.of(dataset, len(self.fitted.model.space.mean), copies=2)
+        problem = planner.Problem.of(dataset, len(self.fitted.model.standardization.mean), copies=2)
         schedule = planner.plan_scoring(
             problem, job.resources, self.fitted.model.n_components, output_bytes
         )

@@ -10,7 +10,7 @@ from bigpca.jobs.gates import outlier_gate
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.options import Options
-from bigpca.store.layout import ResultWriter
+from bigpca.results.layout import ResultWriter
 
 
 def _gated(job: Job, facts: Summary) -> Summary:

@@ -12,11 +12,11 @@ from bigpca.errors import InputError
 from bigpca.jobs import fitting, inputs, passes, summary
 from bigpca.jobs.job import Job, now
 from bigpca.jobs.summary import Summary
-from bigpca.linalg.limits import Limits, calibrated_tails, statistics
 from bigpca.linalg.projection import Projector
-from bigpca.linalg.sample import Sample
+from bigpca.monitoring.limits import Limits, calibrated_tails, statistics
+from bigpca.monitoring.sample import RowSample
 from bigpca.options import Options
-from bigpca.store.amend import restage_with_limits
+from bigpca.results.amend import restage_with_limits
 
 SAMPLE_ROWS = 100_000
 
@@ -55,7 +55,7 @@ def calibrate(data: Any, model: Any, options: Options) -> Summary:
         dataset = passes.relayout(job, dataset)
         plain = replace(fitted.model, whiten=False)
         projector = Projector(plain, fitting.projection_arithmetic(job, dataset, plain))
-        fold = StatisticsFold(Sample.empty(SAMPLE_ROWS, dataset.n_rows), projector)
+        fold = StatisticsFold(RowSample.empty(SAMPLE_ROWS, dataset.n_rows), projector)
         with passes.naming_cells(job, dataset, preparation.missing):
             tally, sample = job.scanner.scan(
                 "calibrating", Feed(dataset, preparation, (fold,)), schedule

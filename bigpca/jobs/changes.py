@@ -8,9 +8,9 @@ from itertools import groupby
 
 from bigpca.errors import InputError
 from bigpca.jobs.job import digest
-from bigpca.sources.dataset import Dataset, Span
-from bigpca.sources.source import Source, Stamp
-from bigpca.store.record import Ledger, Rows, Seen, Segment
+from bigpca.readers.dataset import Dataset, Span
+from bigpca.readers.source import Source, Stamp
+from bigpca.results.record import Ledger, Rows, Seen, Segment
 
 
 def state(source: Source) -> str | None:

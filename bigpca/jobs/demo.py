@@ -10,12 +10,12 @@ import numpy as np
 import zarr
 
 from bigpca.errors import OutputExistsError
+from bigpca.filesystem import Location
 from bigpca.jobs import batch
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.options import Options
-from bigpca.storage import Location
-from bigpca.store.result import Result
+from bigpca.results.result import Result
 
 ROWS, FEATURES, DIRECTIONS, CHUNK_ROWS = 200_000, 128, 8, 10_000
 ODD_ROW = 123_456

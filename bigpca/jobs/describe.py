@@ -10,8 +10,8 @@ from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.linalg.model import Model
 from bigpca.options import Options
-from bigpca.store.layout import MARK
-from bigpca.store.record import row_steps
+from bigpca.results.layout import MARK
+from bigpca.results.record import row_steps
 
 
 def plan(data: Any, options: Options) -> Summary:

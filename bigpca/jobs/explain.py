@@ -11,8 +11,8 @@ from bigpca.jobs import inputs, passes
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.options import Options
-from bigpca.sources.dataset import Dataset, Span
-from bigpca.store.record import Fitted
+from bigpca.readers.dataset import Dataset, Span
+from bigpca.results.record import Fitted
 
 
 def explain(data: Any, options: Options) -> Summary:

@@ -11,11 +11,11 @@ from bigpca.jobs import summary
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.options import Options
-from bigpca.sources.coordinates import with_dates
-from bigpca.store.files import staged_file
-from bigpca.store.layout import FORMAT_VERSION, MARK, ROW_OUTPUTS
-from bigpca.store.record import Fitted, row_steps
-from bigpca.store.result import Result, StoredRows
+from bigpca.readers.cf.coordinates import with_dates
+from bigpca.results.files import staged_file
+from bigpca.results.layout import FORMAT_VERSION, MARK, ROW_OUTPUTS
+from bigpca.results.record import Fitted, row_steps
+from bigpca.results.result import Result, StoredRows
 
 GROUP_BYTES = 4 << 20
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -51,11 +51,11 @@ def export(source: Any, output: Any, options: Options) -> Summary:
 
 def _write_model(job: Job, fitted: Fitted, path: Path) -> None:
     model, features, steps = fitted.model, fitted.features, row_steps(fitted.settings)
-    matrix = model.components / model.space.scale
+    matrix = model.components / model.standardization.scale
     if model.whiten:
         matrix *= np.sqrt(model.inverse_variance)[:, None]
     arrays: dict[str, Any] = {
-        "mean": features.expand(model.space.mean, 0),
+        "mean": features.expand(model.standardization.mean, 0),
         "matrix": features.expand(matrix, 0).T,
         "active": features.active,
         "explained_variance": model.variance,

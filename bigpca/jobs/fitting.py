@@ -15,17 +15,17 @@ from bigpca.jobs.gaps import Cleaning, solve_around_gaps
 from bigpca.jobs.job import Job
 from bigpca.linalg.arithmetic import Arithmetic, float_type
 from bigpca.linalg.eigen import Covariance
-from bigpca.linalg.limits import Limits, PendingLimits, measure_tails
 from bigpca.linalg.model import Model
 from bigpca.linalg.preparation import Preparation
-from bigpca.linalg.projection import single_suffices
-from bigpca.linalg.sample import Sample
-from bigpca.linalg.spectrum import EVERY_COMPONENT, Eigenpairs, signed
-from bigpca.sources.dataset import Dataset
-from bigpca.sources.features import Features
-from bigpca.sources.source import Stamp
-from bigpca.store.destination import Destination
-from bigpca.store.record import Fitted, Ledger, Rows, Seen, Segment, row_steps, scaling
+from bigpca.linalg.projection import float32_suffices
+from bigpca.linalg.spectrum import EVERY_COMPONENT, Eigenpairs, with_sign_convention
+from bigpca.monitoring.limits import Limits, PendingLimits, measure_tails
+from bigpca.monitoring.sample import RowSample
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.features import Features
+from bigpca.readers.source import Stamp
+from bigpca.results.destination import Destination
+from bigpca.results.record import Fitted, Ledger, Rows, Seen, Segment, row_steps, scaling
 
 WIDE = 2048  # features; beyond this the route depends on the number of rows
 
@@ -49,10 +49,10 @@ def allows_single(job: Job, dtype: np.dtype) -> bool:
 
 
 def projection_arithmetic(job: Job, dataset: Dataset, model: Model) -> Arithmetic:
-    single = allows_single(job, dataset.schema.dtype) and job.options.dtype != "float64"
+    float32 = allows_single(job, dataset.schema.dtype) and job.options.dtype != "float64"
     problem = planner.Problem.of(dataset, model.components.shape[1])
     return Arithmetic(
-        single and single_suffices(model), job.options.device, scheduling.uses_numba(problem)
+        float32 and float32_suffices(model), job.options.device, scheduling.uses_numba(problem)
     )
 
 
@@ -97,8 +97,8 @@ def build_model(
     previous: Model | None = None,
 ) -> Model:
     return Model(
-        covariance.space,
-        signed(pairs.vectors, previous.components if previous else None),
+        covariance.standardization,
+        with_sign_convention(pairs.vectors, previous.components if previous else None),
         pairs.values,
         pairs.total,
         covariance.deviation(),
@@ -111,7 +111,7 @@ def build_model(
 
 
 def pending_limits(
-    model: Model, sample: Sample | None, alpha: float, arithmetic: Arithmetic
+    model: Model, sample: RowSample | None, alpha: float, arithmetic: Arithmetic
 ) -> PendingLimits:
     def limits() -> Limits:
         tails = measure_tails(model, sample, alpha, model.weight, arithmetic) if sample else None

@@ -13,13 +13,13 @@ from bigpca.errors import InputError
 from bigpca.jobs import fitting, passes, routes
 from bigpca.jobs.job import Job
 from bigpca.linalg.arithmetic import Arithmetic
-from bigpca.linalg.limits import Limits, PendingLimits, Tails, measure_tails
 from bigpca.linalg.model import Model
 from bigpca.linalg.moments import Moments
-from bigpca.linalg.sample import Sample
-from bigpca.linalg.spectrum import Eigenpairs, Goal
-from bigpca.sources.dataset import Dataset
-from bigpca.store.record import Fitted, Segment
+from bigpca.linalg.spectrum import ComponentTarget, Eigenpairs
+from bigpca.monitoring.limits import Limits, PendingLimits, Tails, measure_tails
+from bigpca.monitoring.sample import RowSample
+from bigpca.readers.dataset import Dataset
+from bigpca.results.record import Fitted, Segment
 
 STORED_TOLERANCE = 1e-6  # what moments alone promise, with no second look at the rows
 STORED_DEPTH = 1e-9  # of the largest eigenvalue
@@ -31,7 +31,7 @@ class Read:
 
     tally: Tally
     moments: Moments | None
-    sample: Sample | None
+    sample: RowSample | None
     scored: Scored | None = None
 
 
@@ -94,15 +94,15 @@ def solve_stored(
     """Eigenpairs from moments alone. Float32 moments that fall short are always an error;
     with `strict`, so is a component too small for any moments."""
     covariance = fitted.scaling.covariance(moments)
-    goal = Goal(n_components, min(moments.count, len(moments.origin)))
-    pairs = job.solve(lambda: covariance.solve(goal), moments.scatter.size)
+    target = ComponentTarget(n_components, min(moments.count, len(moments.origin)))
+    pairs = job.solve(lambda: covariance.solve(target), moments.scatter.size)
     short = covariance.shortfall(pairs, STORED_TOLERANCE)
     if short is None:
         return pairs
     too_deep = 0 < pairs.values[short] < STORED_DEPTH * pairs.values[0]
-    if moments.is_single or (strict and too_deep):
+    if moments.is_float32 or (strict and too_deep):
         ways = [f"-k {short}"] * bool(short)
-        ways += ["fit the parts again with --precision float64"] * moments.is_single
+        ways += ["fit the parts again with --precision float64"] * moments.is_float32
         raise InputError(
             f"the stored moments cannot give component {short + 1}, which has "
             f"{pairs.values[short] / pairs.values[0]:.1e} of the largest variance, to 1e-6.\n"

@@ -11,10 +11,10 @@ from bigpca.jobs import passes, routes
 from bigpca.jobs.job import Job
 from bigpca.linalg.preparation import BadValue, Preparation
 from bigpca.linalg.probe import probe_rows
-from bigpca.linalg.spectrum import Goal
-from bigpca.sources.dataset import Dataset
-from bigpca.sources.features import Features
-from bigpca.store.record import row_steps, scaling
+from bigpca.linalg.spectrum import ComponentTarget
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.features import Features
+from bigpca.results.record import row_steps, scaling
 
 PROBE_VALUES = 1 << 22
 
@@ -61,7 +61,9 @@ class Cleaning:
 
 
 def _first_rows(job: Job, rows: routes.Rows) -> FirstRows:
-    wanted = probe_rows(Goal(rows.n_components, 0)) if rows.route.solver == "scatter" else 1
+    wanted = (
+        probe_rows(ComponentTarget(rows.n_components, 0)) if rows.route.solver == "scatter" else 1
+    )
     count = max(1, min(wanted, PROBE_VALUES // rows.problem.width))
     with passes.naming_cells(job, rows.dataset):
         first = job.scanner.first_rows(rows.dataset, rows.preparation, count)

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from bigpca.filesystem import Location
 from bigpca.jobs.changes import moves_among
 from bigpca.options import Options
-from bigpca.sources.dataset import Dataset
-from bigpca.storage import Location
-from bigpca.store.destination import beside
-from bigpca.store.record import Fitted, Rows, Seen
+from bigpca.readers.dataset import Dataset
+from bigpca.results.destination import beside
+from bigpca.results.record import Fitted, Rows, Seen
 
 
 def _version(fitted: Fitted) -> list[Any]:

@@ -13,9 +13,9 @@ from bigpca.jobs import remarks
 from bigpca.jobs.job import Job
 from bigpca.jobs.weights import all_values, is_name
 from bigpca.options import Options, flag
-from bigpca.sources.dataset import Dataset
-from bigpca.sources.source import Selection, Stamp
-from bigpca.store.record import Fitted
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.source import Selection, Stamp
+from bigpca.results.record import Fitted
 
 # What a model passes on to the reading of other data.
 INHERITED = (

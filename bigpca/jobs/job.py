@@ -17,15 +17,15 @@ from bigpca.engine.memory import Resources
 from bigpca.engine.runner import ThreadRunner
 from bigpca.engine.scanner import Journal, Scanner
 from bigpca.errors import InputError, OutputExistsError
+from bigpca.filesystem import Location, locate
 from bigpca.jobs.scratch import scratch_folder
 from bigpca.linalg.arithmetic import check_device
 from bigpca.options import Options
-from bigpca.sources.dataset import Dataset
-from bigpca.sources.formats import is_path_list
-from bigpca.storage import Location, locate
-from bigpca.store.destination import Destination
-from bigpca.store.layout import ResultWriter
-from bigpca.store.result import Result
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.registry import is_path_list
+from bigpca.results.destination import Destination
+from bigpca.results.layout import ResultWriter
+from bigpca.results.result import Result
 from bigpca.version import __version__
 
 R = TypeVar("R")

@@ -12,13 +12,13 @@ from bigpca.jobs import folding, routes, summary
 from bigpca.jobs.changes import joined, without
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
-from bigpca.linalg.limits import Limits
 from bigpca.linalg.moments import Moments
+from bigpca.monitoring.limits import Limits
 from bigpca.options import Options, flag
-from bigpca.sources.features import column_order
-from bigpca.store.layout import ResultWriter
-from bigpca.store.record import Fitted, Ledger, Rows, Seen, Segment
-from bigpca.store.result import Result
+from bigpca.readers.features import column_order
+from bigpca.results.layout import ResultWriter
+from bigpca.results.record import Fitted, Ledger, Rows, Seen, Segment
+from bigpca.results.result import Result
 
 MUST_AGREE = (
     *("standardize", "no_center", "whiten", "ddof", "alpha", "missing"),
@@ -119,7 +119,7 @@ def merge(models: Sequence[Any], output: Any, options: Options) -> Summary:
 
 def _merged(job: Job, results: Sequence[Result]) -> Fitted:
     first = results[0].fitted()
-    width = len(first.model.space.mean)
+    width = len(first.model.standardization.mean)
     job.reserve(7 * 8 * width**2 * (first.solver == "scatter"))
     union, moments, tails, counts = _Union(), None, None, []
     for result in results:

@@ -16,13 +16,13 @@ from bigpca.jobs.folding import Read
 from bigpca.jobs.job import Job
 from bigpca.jobs.nightly_scores import ScoresOutput
 from bigpca.jobs.summary import Summary
-from bigpca.linalg import drift
 from bigpca.linalg.moments import Moments
 from bigpca.linalg.spectrum import Eigenpairs
-from bigpca.sources.dataset import Span
-from bigpca.store.destination import Destination
-from bigpca.store.layout import ResultWriter
-from bigpca.store.record import HISTORY_FIELDS, HISTORY_LENGTH, Fitted, Ledger, Rows, Segment
+from bigpca.monitoring import drift
+from bigpca.readers.dataset import Span
+from bigpca.results.destination import Destination
+from bigpca.results.layout import ResultWriter
+from bigpca.results.record import HISTORY_FIELDS, HISTORY_LENGTH, Fitted, Ledger, Rows, Segment
 
 
 def history_with(fitted: Fitted, *values: float | None) -> np.ndarray:
@@ -240,8 +240,8 @@ class Night:
         pairs = routes.solve(everything, covariance)
         if covariance.shortfall(pairs, everything.tolerance) is None:
             return pairs, moments
-        if moments.is_single:  # stored in float64 from now on, so that this happens once
-            self.segments, again = self._reread(self.segments, lambda stored: stored.is_single)
+        if moments.is_float32:  # stored in float64 from now on, so that this happens once
+            self.segments, again = self._reread(self.segments, lambda stored: stored.is_float32)
             reads += again
             moments = folding.total_moments(self.segments)
         return routes.to_tolerance(self._all_rows(), moments, old.scaling)

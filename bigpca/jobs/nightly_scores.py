@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from bigpca.errors import OutputExistsError
+from bigpca.filesystem import Location
 from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
-from bigpca.sources.dataset import Dataset
-from bigpca.storage import Location
-from bigpca.store.destination import Destination
-from bigpca.store.layout import ResultWriter
+from bigpca.readers.dataset import Dataset
+from bigpca.results.destination import Destination
+from bigpca.results.layout import ResultWriter
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from bigpca.jobs.job import Job
 from bigpca.jobs.small_fit import fit_if_small
 from bigpca.jobs.summary import Summary
 from bigpca.jobs.update import inherit
-from bigpca.linalg.limits import PendingLimits
+from bigpca.monitoring.limits import PendingLimits
 from bigpca.options import Options
-from bigpca.store.layout import ResultWriter
-from bigpca.store.record import Fitted, Ledger, Segment
+from bigpca.results.layout import ResultWriter
+from bigpca.results.record import Fitted, Ledger, Segment
 
 
 def fit(data: Any, options: Options, growing: bool = False) -> Fitted:

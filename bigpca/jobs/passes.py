@@ -12,8 +12,8 @@ from bigpca.engine.scanner import cell_error
 from bigpca.errors import InputError
 from bigpca.jobs import remarks
 from bigpca.jobs.job import Job
-from bigpca.sources.dataset import Dataset
-from bigpca.sources.features import Features
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.features import Features
 
 
 def check_absence(job: Job, dataset: Dataset) -> None:

@@ -15,8 +15,8 @@ from bigpca.jobs.summary import Summary
 from bigpca.linalg.arithmetic import float_type
 from bigpca.linalg.model import Reconstruction
 from bigpca.options import Options
-from bigpca.sources.dataset import Dataset
-from bigpca.sources.source import Recut
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.source import Recut
 
 TASK_VALUES = 1 << 22
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.options import Options
-from bigpca.sources.dataset import Dataset
-from bigpca.sources.features import some_of
-from bigpca.sources.schema import Schema
-from bigpca.sources.units import other_units
-from bigpca.store.record import Fitted, row_steps
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.features import some_of
+from bigpca.readers.schema import Schema
+from bigpca.readers.units import other_units
+from bigpca.results.record import Fitted, row_steps
 
 
 def _is_time(schema: Schema, dim: str) -> bool:
@@ -73,7 +73,7 @@ def on_reading(dataset: Dataset, fitted: Fitted) -> Iterator[str]:
 
 def on_fit(dataset: Dataset, fitted: Fitted, rising: Sequence[str]) -> Iterator[str]:
     model, label, standardized = fitted.model, fitted.features.label, fitted.settings["standardize"]
-    variances = (model.deviation / model.space.scale) ** 2
+    variances = (model.deviation / model.standardization.scale) ** 2
     largest = int(variances.argmax())
     share = variances[largest] / (variances.sum() or 1)
     if len(variances) > 2 and share > 0.6 and not standardized:

@@ -19,14 +19,14 @@ from bigpca.errors import BudgetError, InputError
 from bigpca.jobs.job import Job
 from bigpca.linalg.arithmetic import Arithmetic
 from bigpca.linalg.eigen import Covariance, Scaling, decompose
-from bigpca.linalg.krylov import Krylov, block_width
+from bigpca.linalg.krylov import KrylovState, block_width
 from bigpca.linalg.moments import Moments
 from bigpca.linalg.preparation import Preparation
-from bigpca.linalg.probe import probe_rows, single_is_promising
-from bigpca.linalg.projection import fits_single
-from bigpca.linalg.sample import Sample
-from bigpca.linalg.spectrum import EVERY_COMPONENT, Eigenpairs, Goal
-from bigpca.sources.dataset import Dataset
+from bigpca.linalg.probe import float32_is_promising, probe_rows
+from bigpca.linalg.projection import fits_float32
+from bigpca.linalg.spectrum import EVERY_COMPONENT, ComponentTarget, Eigenpairs
+from bigpca.monitoring.sample import RowSample
+from bigpca.readers.dataset import Dataset
 
 HUGE_CHUNK_BYTES = 100 << 20
 SINGLE_FROM = 3e8  # multiplications; a smaller job gains nothing by float32
@@ -36,7 +36,7 @@ SINGLE_FROM = 3e8  # multiplications; a smaller job gains nothing by float32
 class Solution:
     pairs: Eigenpairs
     moments: Moments  # with the whole scatter matrix only on the scatter route
-    sample: Sample | None
+    sample: RowSample | None
     tally: Tally
 
 
@@ -55,8 +55,8 @@ class Rows:
     name: str = "fitting"
     is_input: bool = True
 
-    def arithmetic(self, single: bool = False) -> Arithmetic:
-        return Arithmetic(single, self.job.options.device, scheduling.uses_numba(self.problem))
+    def arithmetic(self, float32: bool = False) -> Arithmetic:
+        return Arithmetic(float32, self.job.options.device, scheduling.uses_numba(self.problem))
 
     @property
     def wants_probe(self) -> bool:
@@ -68,11 +68,11 @@ class Rows:
     def probes_in_tasks(self) -> bool:
         """Where the first rows cost a huge chunk, they are not decoded for the probe alone."""
         problem = self.problem
-        suffices = problem.batch_rows >= probe_rows(Goal(self.n_components, 0))
+        suffices = problem.batch_rows >= probe_rows(ComponentTarget(self.n_components, 0))
         return self.wants_probe and suffices and problem.step * problem.row_bytes > HUGE_CHUNK_BYTES
 
-    def goal(self, moments: Moments) -> Goal:
-        return Goal(self.n_components, min(moments.count, len(moments.origin)))
+    def target(self, moments: Moments) -> ComponentTarget:
+        return ComponentTarget(self.n_components, min(moments.count, len(moments.origin)))
 
     def schedule(self, needs: Needs, row_seconds: float) -> Schedule:
         needs = planner.sample_needs(needs, self.problem, self.route.sample_rows)
@@ -93,7 +93,7 @@ class Rows:
         self.job.scanner.forget(f"{self.name}: {step}")
 
     def sample_fold(self) -> SampleFold:
-        return SampleFold(Sample.empty(self.route.sample_rows, self.dataset.n_rows))
+        return SampleFold(RowSample.empty(self.route.sample_rows, self.dataset.n_rows))
 
     def counted(self, tally: Tally) -> "Rows":
         if not tally.lengths:
@@ -129,9 +129,9 @@ def _checked(moments: Moments | None, rows: Rows, scaling: Scaling) -> Moments:
 
 
 def solve(rows: Rows, covariance: Covariance) -> Eigenpairs:
-    goal = rows.goal(covariance.moments)
+    target = rows.target(covariance.moments)
     return rows.job.solve(
-        lambda: covariance.solve(goal, rows.route.decompose), covariance.moments.scatter.size
+        lambda: covariance.solve(target, rows.route.decompose), covariance.moments.scatter.size
     )
 
 
@@ -141,7 +141,7 @@ def to_tolerance(rows: Rows, moments: Moments, scaling: Scaling) -> tuple[Eigenp
     pairs = solve(rows, covariance)
     if covariance.shortfall(pairs, rows.tolerance) is None:
         return pairs, moments
-    if covariance.double_would_do(pairs, rows.tolerance):
+    if covariance.float64_would_do(pairs, rows.tolerance):
         del covariance
         rows.forget("moments")
         moments = rows.scan("float64", rows.scatter_schedule(), MomentsFold(rows.arithmetic()))[1]
@@ -150,15 +150,15 @@ def to_tolerance(rows: Rows, moments: Moments, scaling: Scaling) -> tuple[Eigenp
         schedule = rows.scatter_schedule(rotated=True)
     except BudgetError:  # the Krylov route resolves small eigenvalues in little memory
         rows = replace(rows, route=replace(rows.route, basis=4 * block_width(len(pairs.vectors))))
-        return _iterate(rows, covariance, single=False), moments
+        return _iterate(rows, covariance, float32=False), moments
     job, size = rows.job, moments.scatter.size
     basis = job.scanner.once(
         f"{rows.name}: basis",
         lambda: job.solve(lambda: decompose(covariance.matrix())[1].copy(), size),
     )
-    fold = MomentsFold(rows.arithmetic(), rotation=(covariance.space, basis))
+    fold = MomentsFold(rows.arithmetic(), rotation=(covariance.standardization, basis))
     turned = rows.scan("refining", schedule, fold)[1]
-    return job.solve(lambda: covariance.refined(turned, basis, scaling, rows.goal(moments)), size)
+    return job.solve(lambda: covariance.refined(turned, basis, scaling, rows.target(moments)), size)
 
 
 def by_scatter(rows: Rows, scaling: Scaling, first_rows: np.ndarray | None) -> Solution:
@@ -175,9 +175,9 @@ def by_scatter(rows: Rows, scaling: Scaling, first_rows: np.ndarray | None) -> S
 
 def _probe(rows: Rows, scaling: Scaling) -> Callable[[Any], bool]:
     n, width = rows.problem.n_rows, rows.problem.width
-    goal = Goal(rows.n_components, min(n, width))
+    target = ComponentTarget(rows.n_components, min(n, width))
     return partial(
-        single_is_promising, scaling=scaling, goal=goal, n_rows=n, tolerance=rows.tolerance
+        float32_is_promising, scaling=scaling, target=target, n_rows=n, tolerance=rows.tolerance
     )
 
 
@@ -205,7 +205,7 @@ def by_gram(rows: Rows, scaling: Scaling) -> Solution:
     folder = None if rows.dataset.in_memory else job.scratch() / "panels"
     fold = PanelFold(folder, planner.panel_width(rows.problem))
     tally, covariance, sample, bands = _first_pass(rows, scaling, fold)
-    panels = Dataset.of([PanelSource(fold, bands.parts, covariance.space)])
+    panels = Dataset.of([PanelSource(fold, bands.parts, covariance.standardization)])
     problem = planner.panel_problem(replace(rows.problem, n_rows=covariance.moments.count))
     held = min(rows.route.sample_rows, tally.rows) * rows.problem.sample_row_bytes
     route = Route("scatter", "", -(-held // problem.sample_row_bytes))
@@ -218,12 +218,12 @@ def by_gram(rows: Rows, scaling: Scaling) -> Solution:
         is_input=False,
     )
     uncentred = Scaling(center=False, fixed_divisor=covariance.divisor)
-    count = probe_rows(rows.goal(covariance.moments))
+    count = probe_rows(rows.target(covariance.moments))
     first = job.scanner.first_rows(panels, AS_STORED, count) if turned.wants_probe else None
-    single = _choose_single(turned, uncentred, first.rows if first else None)
+    float32 = _choose_single(turned, uncentred, first.rows if first else None)
     del first
     gram = turned.scan(
-        "moments", turned.scatter_schedule(), MomentsFold(turned.arithmetic(single))
+        "moments", turned.scatter_schedule(), MomentsFold(turned.arithmetic(float32))
     )[1]
 
     left = job.scanner.once(
@@ -241,29 +241,31 @@ def by_gram(rows: Rows, scaling: Scaling) -> Solution:
 
 def by_krylov(rows: Rows, scaling: Scaling) -> Solution:
     tally, covariance, sample = _first_pass(rows, scaling)
-    variances = covariance.diagonal * covariance.space.scale**2
-    single = rows.allows_single and all(
-        map(fits_single, (variances.max(), covariance.diagonal.sum()))
+    variances = covariance.diagonal * covariance.standardization.scale**2
+    float32 = rows.allows_single and all(
+        map(fits_float32, (variances.max(), covariance.diagonal.sum()))
     )
-    single = single and fits_single(covariance.space.scale.min() ** 2)
-    pairs = _iterate(rows.counted(tally), covariance, single)
+    float32 = float32 and fits_float32(covariance.standardization.scale.min() ** 2)
+    pairs = _iterate(rows.counted(tally), covariance, float32)
     return Solution(pairs, covariance.moments, sample, tally)
 
 
-def _iterate(rows: Rows, covariance: Covariance, single: bool) -> Eigenpairs:
+def _iterate(rows: Rows, covariance: Covariance, float32: bool) -> Eigenpairs:
     job, problem, entries = rows.job, rows.problem, rows.job.scanner.journal.entries
     name, deviation = f"{rows.name}: Krylov", covariance.deviation()
     if name not in entries:
-        goal, total = rows.goal(covariance.moments), float(covariance.diagonal.sum())
-        state = Krylov.start(goal, problem.width, total, rows.tolerance, rows.route.basis)
-        entries[name] = replace(state, needs_double=not single)
+        target, total = rows.target(covariance.moments), float(covariance.diagonal.sum())
+        state = KrylovState.start(target, problem.width, total, rows.tolerance, rows.route.basis)
+        entries[name] = replace(state, needs_float64=not float32)
     while entries[name].result is None:
         state, width = entries[name], entries[name].block.shape[1]
         needs = memory.krylov_needs(problem, rows.route.basis, width)
         schedule = rows.schedule(needs, scheduling.product_seconds(problem, width))
-        arithmetic = rows.arithmetic(not state.needs_double)
+        arithmetic = rows.arithmetic(not state.needs_float64)
         image = rows.scan(
-            "product", schedule, ProductFold(covariance.space, deviation, state.block, arithmetic)
+            "product",
+            schedule,
+            ProductFold(covariance.standardization, deviation, state.block, arithmetic),
         )[1]
         state = job.solve(partial(state.advance, image / covariance.divisor), image.size)
         rows.forget("product")

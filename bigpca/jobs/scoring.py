@@ -9,16 +9,16 @@ from bigpca.engine.feed import Feed, Tally
 from bigpca.engine.row_folds import Scored, ScoreFold
 from bigpca.engine.scheduling import Schedule
 from bigpca.errors import InputError
+from bigpca.filesystem import Location
 from bigpca.jobs import passes
 from bigpca.jobs.fitting import output_row_bytes, projection_arithmetic
 from bigpca.jobs.job import Job
 from bigpca.linalg.arithmetic import float_type
-from bigpca.linalg.projection import Projector, fits_single
-from bigpca.sources.dataset import Dataset
-from bigpca.sources.features import Features
-from bigpca.storage import Location
-from bigpca.store.layout import ResultWriter
-from bigpca.store.record import Fitted
+from bigpca.linalg.projection import Projector, fits_float32
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.features import Features
+from bigpca.results.layout import ResultWriter
+from bigpca.results.record import Fitted
 
 
 def output_dtypes(
@@ -27,7 +27,7 @@ def output_dtypes(
     """Of the scores, and of the errors and T²."""
     usual = float_type(dataset.schema.dtype)
     # Errors are squares, which can lie beyond float32 although the input does not.
-    holds = fits_single(total_variance) or not total_variance
+    holds = fits_float32(total_variance) or not total_variance
     return np.dtype(job.options.dtype or usual), usual if holds else np.dtype(np.float64)
 
 

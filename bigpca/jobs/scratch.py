@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from bigpca.engine.scanner import Scanner
 from bigpca.errors import InputError
-from bigpca.storage import Location
+from bigpca.filesystem import Location
 
 
 @contextmanager

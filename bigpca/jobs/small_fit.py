@@ -9,15 +9,16 @@ from bigpca.engine import host, planner
 from bigpca.engine.feed import merge_all
 from bigpca.jobs import fitting
 from bigpca.jobs.routes import SINGLE_FROM
-from bigpca.linalg.arithmetic import Arithmetic, tiles
+from bigpca.linalg.arithmetic import Arithmetic
+from bigpca.linalg.matrices import tiles
 from bigpca.linalg.moments import Moments
-from bigpca.linalg.sample import Sample, row_keys
 from bigpca.linalg.scatter import DenseScatter
-from bigpca.linalg.spectrum import Goal
+from bigpca.linalg.spectrum import ComponentTarget
+from bigpca.monitoring.sample import RowSample, row_keys
 from bigpca.options import Options
-from bigpca.sources.features import Features
-from bigpca.sources.schema import Schema
-from bigpca.store.record import Fitted, Ledger, Segment, scaling
+from bigpca.readers.features import Features
+from bigpca.readers.schema import Schema
+from bigpca.results.record import Fitted, Ledger, Segment, scaling
 
 MOST_VALUES = 1 << 22
 MOST_FEATURES = 320
@@ -34,10 +35,10 @@ def _is_small(rows: Any, options: Options) -> bool:
     return is_valid and rows.size < MOST_VALUES and width <= MOST_FEATURES and not gains_by_single
 
 
-def _summed(rows: np.ndarray) -> tuple[Moments | None, Sample]:
-    (n, width), empty = rows.shape, Sample.empty(planner.SAMPLE_ROWS, len(rows))
+def _summed(rows: np.ndarray) -> tuple[Moments | None, RowSample]:
+    (n, width), empty = rows.shape, RowSample.empty(planner.SAMPLE_ROWS, len(rows))
 
-    def part(tile: tuple[slice, np.ndarray]) -> tuple[Moments | None, Sample]:
+    def part(tile: tuple[slice, np.ndarray]) -> tuple[Moments | None, RowSample]:
         place, values = tile
         sums, keys = DenseScatter(width, Arithmetic()), row_keys(place.start, len(values))
         sums.add(values)
@@ -59,7 +60,7 @@ def fit_if_small(rows: Any, options: Options) -> Fitted | None:
         return None
     covariance = scaling(settings, None).covariance(moments)
     with host.blas_threads(1) if width > 32 else nullcontext():  # as in `Job.solve`
-        pairs = covariance.solve(Goal(options.n_components, width))
+        pairs = covariance.solve(ComponentTarget(options.n_components, width))
     if covariance.shortfall(pairs, fitting.tolerance(rows.dtype)) is not None:
         return None
     model = fitting.build_model(pairs, covariance, options.ddof, rows.dtype, options.whiten)

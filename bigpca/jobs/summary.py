@@ -10,8 +10,8 @@ from bigpca.engine.row_folds import Scored
 from bigpca.jobs import remarks
 from bigpca.jobs.fitting import Fit
 from bigpca.jobs.job import Job
-from bigpca.sources.dataset import Dataset
-from bigpca.store.record import Fitted
+from bigpca.readers.dataset import Dataset
+from bigpca.results.record import Fitted
 
 Summary = dict[str, Any]
 LISTED = 100  # columns

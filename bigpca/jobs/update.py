@@ -16,12 +16,12 @@ from bigpca.jobs.night import Night, history_with
 from bigpca.jobs.nightly_scores import ScoresOutput
 from bigpca.jobs.summary import Summary
 from bigpca.options import FIXED, KEPT, Options, flag
-from bigpca.sources.dataset import Dataset
-from bigpca.sources.features import some_of
-from bigpca.store.destination import Destination
-from bigpca.store.layout import ResultWriter
-from bigpca.store.record import Fitted
-from bigpca.store.result import Result
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.features import some_of
+from bigpca.results.destination import Destination
+from bigpca.results.layout import ResultWriter
+from bigpca.results.record import Fitted
+from bigpca.results.result import Result
 
 
 def inherit(options: Options, old: Fitted) -> Options:

@@ -9,11 +9,11 @@ import numpy as np
 from bigpca.errors import InputError, NotFoundError
 from bigpca.jobs.job import Job
 from bigpca.options import Options
-from bigpca.sources import labelled_weights
-from bigpca.sources.dataset import Dataset
-from bigpca.sources.features import Features
-from bigpca.sources.source import Selection
-from bigpca.store.record import row_steps
+from bigpca.readers.cf import weights as labelled_weights
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.features import Features
+from bigpca.readers.source import Selection
+from bigpca.results.record import row_steps
 
 
 def is_name(weights: Any) -> bool:

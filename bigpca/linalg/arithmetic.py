@@ -14,13 +14,13 @@ GPU_TILE_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class Arithmetic:
-    single: bool = False  # multiply in float32; sums over tiles are always float64
+    float32: bool = False  # multiply in float32; sums over tiles are always float64
     device: str = "cpu"
     compiled: bool = False  # use the numba kernels on sparse tiles
 
     @property
     def dtype(self) -> type[np.floating]:
-        return np.float32 if self.single else np.float64
+        return np.float32 if self.float32 else np.float64
 
     @property
     def xp(self) -> ModuleType:
@@ -34,7 +34,7 @@ class Arithmetic:
     def tile_rows(self, width: int, cache_bytes: int, least: int) -> int:
         """Rows that fill a cache of this size, or the fewest on which BLAS runs at full speed."""
         size = cache_bytes if self.device == "cpu" else GPU_TILE_BYTES
-        return max(least, size // (width * (4 if self.single else 8)))
+        return max(least, size // (width * (4 if self.float32 else 8)))
 
 
 def check_device(device: str) -> None:
@@ -49,36 +49,6 @@ def to_host(array: Any) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.get()
 
 
-def is_sparse(values: Any) -> bool:
-    return hasattr(values, "indptr")
-
-
-def densified(values: Any) -> np.ndarray:
-    return values.toarray() if is_sparse(values) else values
-
-
 def float_type(dtype: Any) -> np.dtype:
     """float32 for inputs that it holds exactly, else float64."""
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
-
-
-def row_slice(values: Any, start: int, stop: int) -> Any:
-    """Rows as a view; scipy's own slicing would copy them."""
-    if not is_sparse(values):
-        return values[start:stop]
-    if start == 0 and stop >= values.shape[0]:
-        return values
-    pointers = values.indptr[start : stop + 1]
-    stored = slice(pointers[0], pointers[-1])
-    rows = type(values)((len(pointers) - 1, values.shape[1]), dtype=values.dtype)
-    rows.data, rows.indices = values.data[stored], values.indices[stored]
-    rows.indptr = pointers - pointers[0]
-    return rows
-
-
-def tiles(values: Any, height: int) -> Any:
-    """Each tile's slice and rows, in tiles of even height."""
-    count = -(-values.shape[0] // height)
-    height = -(-values.shape[0] // count) if count else 1
-    for start in range(0, values.shape[0], height):
-        yield slice(start, start + height), row_slice(values, start, start + height)

@@ -13,7 +13,7 @@ EXACT_INTEGERS = 2.0**52
 
 
 @dataclass(frozen=True)
-class Space:
+class Standardization:
     """An analysed row is (x - mean - residue) / scale. `residue` is what float64 rounds off."""
 
     mean: np.ndarray
@@ -21,15 +21,15 @@ class Space:
     scale: np.ndarray
 
     @classmethod
-    def unit(cls, width: int) -> "Space":
+    def unit(cls, width: int) -> "Standardization":
         return cls(np.zeros(width), np.zeros(width), np.ones(width))
 
     @cached_property
     def is_scaled(self) -> bool:
         return bool((self.scale != 1).any())
 
-    def __getitem__(self, columns: slice) -> "Space":
-        return Space(self.mean[columns], self.residue[columns], self.scale[columns])
+    def __getitem__(self, columns: slice) -> "Standardization":
+        return Standardization(self.mean[columns], self.residue[columns], self.scale[columns])
 
     @cached_property
     def _shift(self) -> "Shift":

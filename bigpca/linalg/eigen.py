@@ -7,15 +7,15 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.linalg.arithmetic import EPSILON
-from bigpca.linalg.centring import Space
-from bigpca.linalg.krylov import Krylov, block_width
+from bigpca.linalg.centring import Standardization
+from bigpca.linalg.krylov import KrylovState, block_width
 from bigpca.linalg.moments import Moments, add_outer
 from bigpca.linalg.spectrum import (
     NEGLIGIBLE,
     PROMISED,
     SMALLEST_ROW_ERROR,
+    ComponentTarget,
     Eigenpairs,
-    Goal,
     row_tolerance,
 )
 
@@ -39,9 +39,9 @@ class Scaling:
         return self.fixed_divisor or max(moments.weight - self.ddof, 0) or 1.0
 
     def covariance(self, moments: Moments) -> "Covariance":
-        return Covariance(moments, self.space(moments), self.divisor(moments))
+        return Covariance(moments, self.standardization(moments), self.divisor(moments))
 
-    def space(self, moments: Moments) -> Space:
+    def standardization(self, moments: Moments) -> Standardization:
         if not np.isfinite(moments.diagonal.sum()):
             raise InputError("the values are too large: their squares overflow. Scale them down.")
         mean = moments.mean
@@ -53,8 +53,8 @@ class Scaling:
         if self.feature_weights is not None:
             scale /= np.sqrt(self.feature_weights)
         if not self.center:
-            return Space(np.zeros(len(mean)), np.zeros(len(mean)), scale)
-        return Space(mean, (moments.origin - mean) + moments.offset, scale)
+            return Standardization(np.zeros(len(mean)), np.zeros(len(mean)), scale)
+        return Standardization(mean, (moments.origin - mean) + moments.offset, scale)
 
 
 @dataclass(frozen=True)
@@ -62,31 +62,31 @@ class Covariance:
     """The second moment of the analysed rows: their covariance if they are centred."""
 
     moments: Moments
-    space: Space
+    standardization: Standardization
     divisor: float
 
     @cached_property
     def _gap(self) -> np.ndarray:
-        moments, space = self.moments, self.space
-        return (moments.origin - space.mean) + moments.offset - space.residue
+        moments, standardization = self.moments, self.standardization
+        return (moments.origin - standardization.mean) + moments.offset - standardization.residue
 
     @cached_property
     def diagonal(self) -> np.ndarray:
         squares = self.moments.diagonal + self.moments.weight * self._gap**2
-        return squares / self.space.scale**2 / self.divisor
+        return squares / self.standardization.scale**2 / self.divisor
 
     def deviation(self) -> np.ndarray:
         """The root of the diagonal, in the input's units."""
-        return np.sqrt(self.diagonal) * self.space.scale
+        return np.sqrt(self.diagonal) * self.standardization.scale
 
     def matrix(self) -> np.ndarray:
         matrix = self.moments.scatter / self.divisor
         gap = self._gap
         if gap.any():
             add_outer(matrix, gap, self.moments.weight / self.divisor)
-        if self.space.is_scaled:
-            matrix /= self.space.scale
-            matrix /= self.space.scale[:, None]
+        if self.standardization.is_scaled:
+            matrix /= self.standardization.scale
+            matrix /= self.standardization.scale[:, None]
         return matrix
 
     def errors(self, pairs: Eigenpairs) -> np.ndarray:
@@ -97,7 +97,7 @@ class Covariance:
         """
         moments, values = self.moments, pairs.values[: len(pairs.vectors)]
         rounding = 1.5 * np.abs(moments.bias) + SAFETY * moments.noise
-        rounding /= self.space.scale**2 * self.divisor
+        rounding /= self.standardization.scale**2 * self.divisor
         squares = pairs.vectors**2
         shared = squares @ np.minimum(rounding / self.diagonal.clip(1e-300), 1)
         return squares @ rounding + shared * values + EPSILON * pairs.values[0]
@@ -120,39 +120,41 @@ class Covariance:
         leans = errors / np.maximum(values - beyond[0], values / 100 + 1e-300)
         return bool(4 * (leans * np.sqrt(values * beyond[0])).max() > tolerance * discarded)
 
-    def double_would_do(self, pairs: Eigenpairs, tolerance: float) -> bool:
+    def float64_would_do(self, pairs: Eigenpairs, tolerance: float) -> bool:
         """Whether these moments are from float32, and float64 is sure to meet the tolerance."""
-        if not self.moments.is_single:
+        if not self.moments.is_float32:
             return False
         values = pairs.values[: len(pairs.vectors)]
         least = (values - 10 * self.errors(pairs)).min()
         return bool(least * tolerance > 16 * EPSILON * pairs.values[0])
 
-    def solve(self, goal: Goal, may_decompose: bool = True) -> Eigenpairs:
+    def solve(self, target: ComponentTarget, may_decompose: bool = True) -> Eigenpairs:
         """The leading eigenpairs. A full decomposition takes four more d×d matrices."""
         matrix = self.matrix()
         total, width = float(self.diagonal.sum()), len(matrix)
-        block = block_width(int(goal.n_components))
+        block = block_width(int(target.n_components))
         if width >= max(ITERATIVE_FROM, 12 * block) or not may_decompose:
             # Iterating pays while it has multiplied fewer vectors than this.
             budget = width * 3 // 4 if may_decompose else 1000 * width
-            krylov = Krylov.start(goal, width, total, ITERATIVE_TOLERANCE, None, in_memory=True)
+            krylov = KrylovState.start(
+                target, width, total, ITERATIVE_TOLERANCE, None, in_memory=True
+            )
             while krylov.result is None and 5 * krylov.block.shape[1] <= budget:
                 budget -= krylov.block.shape[1]
                 krylov = krylov.advance(matrix @ krylov.block)
             if krylov.result is not None:
                 return krylov.result
-        return Eigenpairs.leading(*decompose(matrix), total, goal)
+        return Eigenpairs.leading(*decompose(matrix), total, target)
 
     def refined(
-        self, turned: Moments, basis: np.ndarray, scaling: Scaling, goal: Goal
+        self, turned: Moments, basis: np.ndarray, scaling: Scaling, target: ComponentTarget
     ) -> tuple[Eigenpairs, Moments]:
         """As `solve`, given the moments of the analysed rows turned onto rough eigenvectors.
 
         Their covariance is nearly diagonal, with each entry right to its own size. The singular
         values of a factor keep that accuracy, which the eigenvalues of the matrix would not.
         """
-        moments = self._turned_back(turned, basis) if self.moments.is_single else self.moments
+        moments = self._turned_back(turned, basis) if self.moments.is_float32 else self.moments
         matrix = (
             replace(scaling, standardize=False, feature_weights=None).covariance(turned).matrix()
         )
@@ -162,20 +164,28 @@ class Covariance:
         values, factor = decompose(matrix)
         del matrix
         factor = factor * np.sqrt(values.clip(0))[:, None] * sizes
-        if self.moments.is_single and scaling.standardize:  # the scales have been refined too
-            factor = factor @ basis * (self.space.scale / scaling.space(moments).scale)
+        if self.moments.is_float32 and scaling.standardize:  # the scales have been refined too
+            factor = (
+                factor
+                @ basis
+                * (self.standardization.scale / scaling.standardization(moments).scale)
+            )
             basis = np.eye(len(basis))
         singular, turn = np.linalg.svd(factor)[1:]
-        pairs = Eigenpairs.leading(singular**2, turn, float(singular @ singular), goal)
+        pairs = Eigenpairs.leading(singular**2, turn, float(singular @ singular), target)
         return replace(pairs, vectors=pairs.vectors @ basis), moments
 
     def _turned_back(self, turned: Moments, basis: np.ndarray) -> Moments:
         """Float64 moments in place of float32 ones. Constant columns stay exactly so."""
-        old, back = self.moments, basis * self.space.scale * (self.moments.diagonal > 0)
+        old, back = self.moments, basis * self.standardization.scale * (self.moments.diagonal > 0)
         scatter = back.T @ turned.scatter @ back
         scatter += scatter.T
         scatter /= 2
-        offset = (self.space.mean - old.origin) + self.space.residue + turned.mean @ back
+        offset = (
+            (self.standardization.mean - old.origin)
+            + self.standardization.residue
+            + turned.mean @ back
+        )
         offset = np.where(old.diagonal > 0, offset, old.offset)
         noise = EPSILON * (np.abs(back).T @ np.sqrt(turned.diagonal)) ** 2
         return replace(old, offset=offset, scatter=scatter, bias=np.zeros(len(noise)), noise=noise)

@@ -15,8 +15,8 @@ from bigpca.linalg.spectrum import (
     NEGLIGIBLE,
     PROMISED,
     SMALLEST_ROW_ERROR,
+    ComponentTarget,
     Eigenpairs,
-    Goal,
     leaves_tiny_errors,
     row_tolerance,
 )
@@ -45,8 +45,8 @@ def orthonormal(block: np.ndarray, *others: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Krylov:
-    goal: Goal
+class KrylovState:
+    target: ComponentTarget
     total: float
     tolerance: float
     capacity: int  # the most basis vectors that memory allows
@@ -59,30 +59,32 @@ class Krylov:
     locked_values: np.ndarray
     searched: int  # the widest block so far
     history: tuple[float, ...] = ()  # the worst residual over its target, at each step
-    needs_double: bool = False  # float32 products will not do
+    needs_float64: bool = False  # float32 products will not do
     result: Eigenpairs | None = None
 
     @classmethod
     def start(
         cls,
-        goal: Goal,
+        target: ComponentTarget,
         width: int,
         total: float,
         tolerance: float,
         capacity: int | None,
         in_memory: bool = False,
-    ) -> "Krylov":
-        size = min(width, block_width(FIRST_GUESS if goal.is_fraction else int(goal.n_components)))
+    ) -> "KrylovState":
+        size = min(
+            width, block_width(FIRST_GUESS if target.is_fraction else int(target.n_components))
+        )
         block = orthonormal(np.random.default_rng(0).standard_normal((width, size)))
-        settings = (goal, total, tolerance, capacity or width, in_memory)
+        settings = (target, total, tolerance, capacity or width, in_memory)
         nothing = np.empty((width, 0))
         state = cls(*settings, block, (), (), np.empty((0, 0)), nothing, np.empty(0), size)
-        return replace(state, needs_double=in_memory)
+        return replace(state, needs_float64=in_memory)
 
-    def advance(self, image: np.ndarray) -> "Krylov":
+    def advance(self, image: np.ndarray) -> "KrylovState":
         """The next state, given the matrix times `block`."""
         if not np.isfinite(image).all():
-            return self._in_double(self.block)
+            return self._in_float64(self.block)
         if self.locked.size:
             image = image - self.locked @ (self.locked.T @ image)
         basis, images = (*self.basis, self.block), (*self.images, image)
@@ -100,12 +102,12 @@ class Krylov:
         )
         return replace(self, basis=basis, images=images, projected=projected)._next()
 
-    def _next(self) -> "Krylov":
+    def _next(self) -> "KrylovState":
         values, turn = np.linalg.eigh((self.projected + self.projected.T) / 2)
         values, turn = values[::-1], turn[:, ::-1]
         width, done = self.locked.shape
         known = np.concatenate([self.locked_values, values.clip(0)])
-        wanted = max(1, self.goal.count(known, self.total) - done)
+        wanted = max(1, self.target.count(known, self.total) - done)
         size = min(block_width(min(wanted, 2 * self.searched)), width - done)
         if 2 * size > self.capacity and self.capacity < width:
             raise AccuracyError(
@@ -123,19 +125,19 @@ class Krylov:
         if values[0] < NEGLIGIBLE * top or self.in_memory:
             level = count
         excess = norms[:level] / self._targets(values, norms, level, level < count, top)
-        if not self.needs_double and (
+        if not self.needs_float64 and (
             leaves_tiny_errors(values, wanted, self.total, width)
             or self._is_noisy(lead, values[:level], level < count)
             or self._stalled(3, excess.max())
         ):
-            return self._in_double(vectors)
+            return self._in_float64(vectors)
         exhausted = len(values) + done >= width
         if exhausted or (excess.max() <= 1 and (level < count or wanted <= self.searched)):
             if level < count:
                 return self._deflated(vectors, values, level)
             found = np.hstack([self.locked, _combine(self.basis, turn[:, :wanted])])
             trusted = done + max(wanted, int(np.append(norms > 1e-3 * values[:size], 1).argmax()))
-            pairs = Eigenpairs.leading(known[:trusted], found.T, self.total, self.goal)
+            pairs = Eigenpairs.leading(known[:trusted], found.T, self.total, self.target)
             return replace(self, result=pairs)
         if self._stalled(PATIENCE, excess.max()):
             raise AccuracyError(
@@ -188,7 +190,7 @@ class Krylov:
             excess > 1 and bool(earlier) and min(*self.history[-steps:], excess) > earlier[-1] / 2
         )
 
-    def _extended(self, residuals: np.ndarray, turn: np.ndarray, size: int) -> "Krylov":
+    def _extended(self, residuals: np.ndarray, turn: np.ndarray, size: int) -> "KrylovState":
         state, width = self, len(residuals)
         room = min(self.capacity, DEEPEST_BASIS * size)
         if len(turn) + size > room and room + self.locked.shape[1] < width:
@@ -204,18 +206,18 @@ class Krylov:
             state = replace(state, searched=max(size, self.searched), history=self.history[-1:])
         return replace(state, block=block)
 
-    def _restarted(self, block: np.ndarray) -> "Krylov":
+    def _restarted(self, block: np.ndarray) -> "KrylovState":
         block = orthonormal(block, self.locked)
         return replace(
             self, block=block, basis=(), images=(), projected=np.empty((0, 0)), history=()
         )
 
-    def _in_double(self, block: np.ndarray) -> "Krylov":
-        if self.needs_double:
+    def _in_float64(self, block: np.ndarray) -> "KrylovState":
+        if self.needs_float64:
             raise AccuracyError("the products overflow. Scale the values down.")
-        return replace(self._restarted(block), needs_double=True)
+        return replace(self._restarted(block), needs_float64=True)
 
-    def _deflated(self, vectors: np.ndarray, values: np.ndarray, count: int) -> "Krylov":
+    def _deflated(self, vectors: np.ndarray, values: np.ndarray, count: int) -> "KrylovState":
         locked = np.hstack([self.locked, vectors[:, :count]])
         locked_values = np.concatenate([self.locked_values, values[:count]])
         state = replace(self, locked=locked, locked_values=locked_values)

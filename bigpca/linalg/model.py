@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from bigpca.linalg.arithmetic import densified
-from bigpca.linalg.centring import Space
+from bigpca.linalg.centring import Standardization
+from bigpca.linalg.matrices import densified
 from bigpca.linalg.spectrum import NEGLIGIBLE
 
 
 @dataclass(frozen=True)
 class Model:
-    space: Space
+    standardization: Standardization
     components: np.ndarray  # k×d
     spectrum: np.ndarray  # at least k eigenvalues
     total_variance: float
@@ -56,7 +56,7 @@ class Model:
     @cached_property
     def rounding(self) -> np.ndarray:
         """The most variance that rounding to the input's dtype gives each analysed feature."""
-        size = np.hypot(self.space.mean, self.deviation) / self.space.scale
+        size = np.hypot(self.standardization.mean, self.deviation) / self.standardization.scale
         return (self.input_epsilon * size) ** 2 / 3
 
     @cached_property
@@ -85,23 +85,27 @@ class Model:
 
     def contributions(self, row: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each feature's share of one row's error and of its T², and the row as reconstructed."""
-        analysed = self.space.analysed(row[None])[0]
+        analysed = self.standardization.analysed(row[None])[0]
         scores = self.components @ analysed
         explained = scores @ self.components
         t2 = ((scores * np.sqrt(self.inverse_variance)) @ self.components) ** 2
-        return (analysed - explained) ** 2, t2, explained * self.space.scale + self.space.mean
+        return (
+            (analysed - explained) ** 2,
+            t2,
+            explained * self.standardization.scale + self.standardization.mean,
+        )
 
 
 class Reconstruction:
     """Turns scores into rows in the input's units, with NaN for features that are not `active`."""
 
     def __init__(self, model: Model, active: np.ndarray, dtype: Any) -> None:
-        loadings = model.components * model.space.scale
+        loadings = model.components * model.standardization.scale
         if model.whiten:
             loadings *= np.sqrt(model.variance)[:, None]
         # The mean is one more loading, whose score is 1, so that one product writes whole rows.
         self._loadings = np.full((len(loadings) + 1, len(active)), np.nan, dtype)
-        self._loadings[:, active] = np.vstack([loadings, model.space.mean])
+        self._loadings[:, active] = np.vstack([loadings, model.standardization.mean])
 
     def __call__(self, scores: Any, out: np.ndarray | None = None) -> np.ndarray:
         padded = np.ones((scores.shape[0], len(self._loadings)), self._loadings.dtype)

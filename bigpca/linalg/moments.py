@@ -33,7 +33,7 @@ class Moments:
         return np.maximum(self.scatter.diagonal() if self.scatter.ndim == 2 else self.scatter, 0)
 
     @property
-    def is_single(self) -> bool:
+    def is_float32(self) -> bool:
         """Whether any of the products were rounded to float32."""
         return bool((self.noise > 1e-13 * self.diagonal).any() and self.bias.any())
 
@@ -67,10 +67,10 @@ class Moments:
 def add_outer(matrix: np.ndarray, vector: np.ndarray, factor: float) -> None:
     """matrix += factor · vector vectorᵀ, with no second matrix. A 1-d matrix is a diagonal."""
     root = vector * np.sqrt(abs(factor))  # equal factors keep the result exactly symmetric
-    signed = root if factor >= 0 else -root
+    with_sign_convention = root if factor >= 0 else -root
     if matrix.ndim == 1:
-        matrix += signed * root
+        matrix += with_sign_convention * root
         return
     height = max(1, BAND_BYTES // vector.nbytes)
     for top in range(0, len(vector), height):
-        matrix[top : top + height] += signed[top : top + height, None] * root
+        matrix[top : top + height] += with_sign_convention[top : top + height, None] * root

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bigpca.linalg.arithmetic import densified, is_sparse
+from bigpca.linalg.matrices import as_float64, densified, is_sparse, row_sums
 
 
 class BadValue(Exception):
@@ -47,23 +47,13 @@ class RowSteps:
 
     def normalized(self, rows: Any) -> Any:
         """A float64 copy. Gaps stay gaps, and a zero row stays zero."""
-        rows, values = in_double(rows)
+        rows, values = as_float64(rows)
         with np.errstate(all="ignore"):
             if self.normalize_total:
                 _divide_rows(rows, row_sums(rows, _finite(values)) / self.normalize_total)
             if self.normalize_l2:
                 _divide_rows(rows, np.sqrt(row_sums(rows, _finite(values) ** 2)))
         return rows
-
-
-def in_double(rows: Any, copy: bool = True) -> tuple[Any, np.ndarray]:
-    """The rows in float64, and their stored values."""
-    if not is_sparse(rows):
-        rows = rows.astype(np.float64, copy=copy)
-        return rows, rows
-    values = rows.data.astype(np.float64, copy=copy)
-    rows = type(rows)((values, rows.indices, rows.indptr), shape=rows.shape)
-    return rows, rows.data
 
 
 def _places(rows: Any, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -76,15 +66,6 @@ def _places(rows: Any, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
 
 def _finite(values: np.ndarray) -> np.ndarray:
     return values if _all_finite(values) else np.where(np.isfinite(values), values, 0)
-
-
-def row_sums(like: Any, values: np.ndarray) -> np.ndarray:
-    """Sums by row of values that are laid out as those of `like`."""
-    if not is_sparse(like):
-        return values.sum(axis=1)
-    sums, stored = np.zeros(like.shape[0]), np.diff(like.indptr) > 0
-    sums[stored] = np.add.reduceat(values, like.indptr[:-1][stored])
-    return sums
 
 
 def _divide_rows(rows: Any, divisors: np.ndarray) -> None:
@@ -133,7 +114,7 @@ class Preparation:
         if self.columns is not None:
             rows = _columns(rows, self.columns)
         if self.steps.log1p:
-            rows, values = in_double(rows, copy=not self.steps.uses_whole_row)
+            rows, values = as_float64(rows, copy=not self.steps.uses_whole_row)
             if values.size and not values.min() > -1:
                 self._refuse(rows, values, np.isfinite(values) & (values <= -1))
             with np.errstate(all="ignore"):

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from bigpca.linalg.arithmetic import Arithmetic, is_sparse, tiles, to_host
-from bigpca.linalg.centring import Shift, Space, sparse_shift
+from bigpca.linalg.arithmetic import Arithmetic, to_host
+from bigpca.linalg.centring import Shift, Standardization, sparse_shift
+from bigpca.linalg.matrices import is_sparse, tiles
 
 SPARSE_TILE_ROWS = 4096
 
@@ -31,9 +32,9 @@ def add_sparse_transposed_times(
     kernels.add_transposed_times(*kernels.arrays(tile, matrix.dtype), matrix, out)
 
 
-def offset_part(space: Space, deviation: np.ndarray) -> np.ndarray:
+def offset_part(standardization: Standardization, deviation: np.ndarray) -> np.ndarray:
     """The mean where it dwarfs the spread, else 0. Sparse rows have to subtract that much."""
-    return np.where(np.abs(space.mean) > 4 * deviation, space.mean, 0)
+    return np.where(np.abs(standardization.mean) > 4 * deviation, standardization.mean, 0)
 
 
 def product_rows(width: int, arithmetic: Arithmetic) -> int:
@@ -44,23 +45,33 @@ class ScatterProduct:
     """Accumulates S·V, where S is the scatter of the analysed rows and V is d×b."""
 
     def __init__(
-        self, space: Space, deviation: np.ndarray, vectors: np.ndarray, arithmetic: Arithmetic
+        self,
+        standardization: Standardization,
+        deviation: np.ndarray,
+        vectors: np.ndarray,
+        arithmetic: Arithmetic,
     ) -> None:
-        self._space, self._deviation, self._arithmetic = space, deviation, arithmetic
-        self._exact_vectors = vectors / space.scale[:, None] if space.is_scaled else vectors
+        self._standardization, self._deviation, self._arithmetic = (
+            standardization,
+            deviation,
+            arithmetic,
+        )
+        self._exact_vectors = (
+            vectors / standardization.scale[:, None] if standardization.is_scaled else vectors
+        )
         self._vectors: Any = None
 
     def _begin(self, sparse: bool) -> None:
-        space, arithmetic = self._space, self._arithmetic
+        standardization, arithmetic = self._standardization, self._arithmetic
         xp = self._xp = np if sparse else arithmetic.xp
         if sparse:
-            self._origin = offset_part(space, self._deviation)
+            self._origin = offset_part(standardization, self._deviation)
         else:
-            self._shift = Shift(space.mean, arithmetic)
-            self._origin, width = self._shift.origin, len(space.mean)
+            self._shift = Shift(standardization.mean, arithmetic)
+            self._origin, width = self._shift.origin, len(standardization.mean)
             self._tile = xp.empty((product_rows(width, arithmetic), width), arithmetic.dtype)
         # What is left of the mean after the shift is taken off the small factors instead.
-        self._rest = (space.mean - self._origin) + space.residue
+        self._rest = (standardization.mean - self._origin) + standardization.residue
         self._rest_scores = xp.asarray(self._rest @ self._exact_vectors, arithmetic.dtype)
         self._vectors = xp.ascontiguousarray(xp.asarray(self._exact_vectors, arithmetic.dtype))
         self._total = xp.zeros(self._vectors.shape)
@@ -107,5 +118,5 @@ class ScatterProduct:
             self._flush()
         total = to_host(self._total)
         total -= np.outer(self._rest, to_host(self._score_sums))
-        total /= self._space.scale[:, None]
+        total /= self._standardization.scale[:, None]
         return total

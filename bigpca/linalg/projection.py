@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bigpca.linalg.arithmetic import Arithmetic, is_sparse, tiles, to_host
+from bigpca.linalg.arithmetic import Arithmetic, to_host
 from bigpca.linalg.centring import RowVector, Shift
+from bigpca.linalg.matrices import as_float64, is_sparse, row_sums, tiles
 from bigpca.linalg.model import Model
-from bigpca.linalg.preparation import in_double, row_sums
 from bigpca.linalg.products import SPARSE_TILE_ROWS, sparse_times
 
 # The smallest error, as a share of ‖x‖², that each method resolves.
@@ -29,17 +29,19 @@ class Projection(NamedTuple):
     t2: np.ndarray
 
 
-def fits_single(variance: float) -> bool:
+def fits_float32(variance: float) -> bool:
     return SINGLE_RANGE[0] < variance < SINGLE_RANGE[1]
 
 
-def single_suffices(model: Model) -> bool:
+def float32_suffices(model: Model) -> bool:
     """Whether float32 resolves the model's smallest score and its usual error."""
     total, k = model.total_variance, model.n_components
     complete = k == model.components.shape[1]
     errors = complete or model.discarded[k] > 10 * SINGLE_RESIDUAL * total
-    scales = fits_single(model.space.scale.min() ** 2) and fits_single(model.space.scale.max() ** 2)
-    return fits_single(total) and scales and errors and model.variance[-1] > 1e-6 * total
+    scales = fits_float32(model.standardization.scale.min() ** 2) and fits_float32(
+        model.standardization.scale.max() ** 2
+    )
+    return fits_float32(total) and scales and errors and model.variance[-1] > 1e-6 * total
 
 
 def projection_rows(width: int, arithmetic: Arithmetic) -> int:
@@ -51,31 +53,33 @@ class Projector:
 
     def __init__(self, model: Model, arithmetic: Arithmetic) -> None:
         self.model, self.arithmetic = model, arithmetic
-        xp, dtype, space = arithmetic.xp, arithmetic.dtype, model.space
-        self._complete = model.n_components == len(space.mean)
+        xp, dtype, standardization = arithmetic.xp, arithmetic.dtype, model.standardization
+        self._complete = model.n_components == len(standardization.mean)
         self._components = xp.asarray(model.components, dtype)
         self._inverse_variance = xp.asarray(model.inverse_variance, dtype)
-        self._shift = Shift(space.mean, arithmetic)
-        self._scale = RowVector(1 / space.scale, arithmetic) if space.is_scaled else None
+        self._shift = Shift(standardization.mean, arithmetic)
+        self._scale = (
+            RowVector(1 / standardization.scale, arithmetic) if standardization.is_scaled else None
+        )
         # What the shift leaves of the mean takes a second subtraction, unless it is too small
         # to matter to a usual row. Rows with a smaller error are then done again.
-        rest = (space.mean - self._shift.origin) + space.residue
-        self._floor = float(((rest / space.scale) ** 2).sum()) * (
-            4e8 if arithmetic.single else 1e20
+        rest = (standardization.mean - self._shift.origin) + standardization.residue
+        self._floor = float(((rest / standardization.scale) ** 2).sum()) * (
+            4e8 if arithmetic.float32 else 1e20
         )
         usual = model.variance[-1] if self._complete else model.discarded[model.n_components]
         self._rest = None
         if self._floor > usual / 100:
             self._rest, self._floor = RowVector(rest, arithmetic), 0.0
-        self._floor += SINGLE_RANGE[0] * 1e-8 * arithmetic.single
+        self._floor += SINGLE_RANGE[0] * 1e-8 * arithmetic.float32
         # Subtract just so many components from the rows that the rest can go by difference.
-        cancels = SINGLE_DIFFERENCE if arithmetic.single else DOUBLE_DIFFERENCE
+        cancels = SINGLE_DIFFERENCE if arithmetic.float32 else DOUBLE_DIFFERENCE
         k = model.n_components
         self._removed = int(np.append(usual > 4 * cancels * model.discarded[:k], True).argmax())
         self._removed += self._removed == 1 < k  # numpy is slow on an outer product
         by_difference = np.arange(k) >= self._removed
         self._by_difference = xp.asarray(by_difference, dtype)
-        resolution = np.where(by_difference, cancels, 2 * SINGLE_RESIDUAL * arithmetic.single)
+        resolution = np.where(by_difference, cancels, 2 * SINGLE_RESIDUAL * arithmetic.float32)
         self._resolution = xp.asarray(resolution, dtype)
         to_host(self._resolution)  # other threads' GPU streams must find all of these complete
 
@@ -141,7 +145,9 @@ class Projector:
         """The plain formulas, in float64."""
         model, height = self.model, projection_rows(rows.shape[1], Arithmetic())
         for _, part in tiles(chosen, height):
-            tile = model.space.analysed(rows[part].toarray() if is_sparse(rows) else rows[part])
+            tile = model.standardization.analysed(
+                rows[part].toarray() if is_sparse(rows) else rows[part]
+            )
             scores = out.scores[part] = tile @ model.components.T
             out.errors[part] = _squared_norms(
                 tile - scores @ model.components, np, np.empty(len(tile))
@@ -151,20 +157,20 @@ class Projector:
     @cached_property
     def _sparse_terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The loadings with the mean beside them, the mean's products with those, and weights."""
-        space, k = self.model.space, self.model.n_components
-        weights = space.scale**-2.0
+        standardization, k = self.model.standardization, self.model.n_components
+        weights = standardization.scale**-2.0
         loadings = np.zeros((len(weights), -(-(k + 1) // 4) * 4))  # whole SIMD registers
-        loadings[:, :k] = (self.model.components / space.scale).T
-        loadings[:, k] = space.mean * weights
-        return loadings, space.mean @ loadings, weights
+        loadings[:, :k] = (self.model.components / standardization.scale).T
+        loadings[:, k] = standardization.mean * weights
+        return loadings, standardization.mean @ loadings, weights
 
     def _project_sparse(self, tile: Any, out: Projection) -> None:
         (loadings, of_mean, weights), k = self._sparse_terms, self.model.n_components
-        doubled, values = in_double(tile)
+        doubled, values = as_float64(tile)
         products, mean_size = sparse_times(doubled, loadings, self.arithmetic), of_mean[k]
         np.subtract(products[:, :k], of_mean[:k], out=out.scores)
         np.square(values, out=values)
-        if self.model.space.is_scaled:
+        if self.model.standardization.is_scaled:
             values *= weights.take(tile.indices)
         size, squares = row_sums(tile, values) - 2 * products[:, k] + mean_size, out.scores**2
         out.errors[:], out.t2[:] = size - squares.sum(axis=1), squares @ self.model.inverse_variance

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bigpca.linalg.arithmetic import Arithmetic, densified, is_sparse, row_slice, tiles, to_host
+from bigpca.linalg.arithmetic import Arithmetic, to_host
 from bigpca.linalg.centring import Shift, rough_mean, sparse_shift
+from bigpca.linalg.matrices import densified, is_sparse, row_slice, tiles
 from bigpca.linalg.moments import Moments, add_outer
 
 # Typical relative rounding error of one tile's sum of squares.
@@ -143,7 +144,7 @@ class DenseScatter(Accumulator):
                 strip = slice(top, min(top + 32, above.stop))
                 products[right, strip] = products[strip, right].copy().T
         bias = noise = np.zeros(self.width)
-        if self.arithmetic.single:
+        if self.arithmetic.float32:
             share = to_host(self._audited_error / self._audited_squares.clip(1e-300, None))
             bias, noise = share * products.diagonal(), SINGLE_NOISE * np.sqrt(to_host(self._noise))
         return to_host(self._sums), products, bias, noise
@@ -228,7 +229,7 @@ def some_rows(rows: Any) -> np.ndarray:
     return densified(rows[:: max(1, rows.shape[0] // wanted)])
 
 
-def accumulator(rows: Any, arithmetic: Arithmetic, diagonal: bool = False) -> Accumulator:
+def new_accumulator(rows: Any, arithmetic: Arithmetic, diagonal: bool = False) -> Accumulator:
     """An empty accumulator that suits rows like these."""
     compiled = arithmetic.compiled and is_sparse(rows)
     kind = Variances if diagonal else SparseScatter if compiled else DenseScatter

@@ -22,7 +22,7 @@ def leaves_tiny_errors(values: np.ndarray, k: int, total: float, width: int) -> 
 
 
 @dataclass(frozen=True)
-class Goal:
+class ComponentTarget:
     """A count of components, or a fraction of the variance, and the most that there can be."""
 
     n_components: float
@@ -50,13 +50,13 @@ class Eigenpairs:
 
     @classmethod
     def leading(
-        cls, values: np.ndarray, vectors: np.ndarray, total: float, goal: Goal
+        cls, values: np.ndarray, vectors: np.ndarray, total: float, target: ComponentTarget
     ) -> "Eigenpairs":
-        values = np.where(values > NEGLIGIBLE * values[0], values, 0)[: goal.rank]
-        return cls(values, np.ascontiguousarray(vectors[: goal.count(values, total)]), total)
+        values = np.where(values > NEGLIGIBLE * values[0], values, 0)[: target.rank]
+        return cls(values, np.ascontiguousarray(vectors[: target.count(values, total)]), total)
 
 
-def signed(vectors: np.ndarray, previous: np.ndarray | None = None) -> np.ndarray:
+def with_sign_convention(vectors: np.ndarray, previous: np.ndarray | None = None) -> np.ndarray:
     """Rows flipped so that the largest loading is positive, or to agree with `previous`."""
     sizes = np.abs(vectors)
     lead = (sizes >= (1 - SIGN_TIE) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)

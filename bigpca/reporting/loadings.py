@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from bigpca.errors import InputError
+from bigpca.readers.schema import Field, Schema
 from bigpca.reporting import canvas
 from bigpca.reporting.bins import peaks
 from bigpca.reporting.canvas import BLUE, GREY, Chart, plain
-from bigpca.sources.schema import Field, Schema
-from bigpca.store.record import Fitted
+from bigpca.results.record import Fitted
 
 COMPONENTS, VARIABLES, BARS = 6, 3, 15
 LINE_POINTS, MAP_CELLS = 1000, 240

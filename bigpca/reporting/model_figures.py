@@ -5,7 +5,7 @@ import numpy as np
 from bigpca.errors import InputError
 from bigpca.reporting import canvas
 from bigpca.reporting.canvas import BLUE, GREY, RED, Chart
-from bigpca.store.record import HISTORY_FIELDS, Fitted
+from bigpca.results.record import HISTORY_FIELDS, Fitted
 
 MARKED = 60  # with more points than this, markers would merge
 

@@ -9,17 +9,17 @@ from bigpca.jobs.job import Job
 from bigpca.jobs.summary import Summary
 from bigpca.options import DEFAULTS, Options, flag
 from bigpca.reporting import model_figures, row_figures
+from bigpca.reporting.data import ReportData
 from bigpca.reporting.loadings import loadings
-from bigpca.reporting.subject import Subject
 from bigpca.reporting.worst import worst_rows
-from bigpca.store.files import staged_file
+from bigpca.results.files import staged_file
 
 MARK = '<meta name="generator" content="bigpca report">'
 
 
 def report(source: Any, output: Any, options: Options) -> Summary:
     with Job("report", options) as job:
-        subject, location = Subject(job, source), job.locate(output)
+        subject, location = ReportData(job, source), job.locate(output)
         job.keep_apart(location, subject.result.location, options.data)
         with staged_file(location, options.overwrite, MARK.encode()) as path:
             size = path.write_bytes(_page(subject).encode(errors="replace"))
@@ -29,7 +29,7 @@ def report(source: Any, output: Any, options: Options) -> Summary:
     return {**job.finished(facts), **read}
 
 
-def _about_rows(subject: Subject) -> dict[str, Any]:
+def _about_rows(subject: ReportData) -> dict[str, Any]:
     rows, lacking = worst_rows(subject)
     subject.job.remarks += filter(None, [lacking])
     return {
@@ -42,7 +42,7 @@ def _about_rows(subject: Subject) -> dict[str, Any]:
     }
 
 
-def _page(subject: Subject) -> str:
+def _page(subject: ReportData) -> str:
     jinja2, result, fitted = require("jinja2", "report"), subject.result, subject.fitted
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

@@ -7,7 +7,7 @@ import numpy as np
 from bigpca.reporting import canvas
 from bigpca.reporting.bins import CELLS, Density
 from bigpca.reporting.canvas import BLUE, PALE, RED, Chart
-from bigpca.reporting.subject import FIRST_SCORE, Subject
+from bigpca.reporting.data import FIRST_SCORE, ReportData
 from bigpca.reporting.worst import BadRow
 
 NAMES = ("reconstruction error", "T²")
@@ -53,7 +53,7 @@ def _square_panels(count: int) -> tuple[Chart, list[Any]]:
 
 
 @canvas.styled()
-def scores(subject: Subject) -> Chart:
+def scores(subject: ReportData) -> Chart:
     densities, ratios = subject.densities[1:], subject.fitted.model.variance_ratio
     figure, axes = _square_panels(len(densities))
     for panel, density in zip(axes, densities, strict=True):
@@ -66,7 +66,7 @@ def scores(subject: Subject) -> Chart:
 
 
 @canvas.styled()
-def error_against_t2(subject: Subject) -> Chart:
+def error_against_t2(subject: ReportData) -> Chart:
     figure, [axes] = _square_panels(1)
     _density(figure, axes, subject.densities[0], [*reversed(NAMES)])
     axes.axhline(subject.fitted.limits.q, **LIMIT)
@@ -74,7 +74,7 @@ def error_against_t2(subject: Subject) -> Chart:
     return figure
 
 
-def _row_axis(subject: Subject) -> tuple[int, str]:
+def _row_axis(subject: ReportData) -> tuple[int, str]:
     """The first row's number and the axis' name. An update's rows need not be consecutive."""
     last = subject.result.n_rows - 1
     first = subject.row_number(0) if last >= 0 else 0
@@ -84,7 +84,7 @@ def _row_axis(subject: Subject) -> tuple[int, str]:
 
 
 @canvas.styled()
-def error_along_rows(subject: Subject) -> Chart:
+def error_along_rows(subject: ReportData) -> Chart:
     survey, limits = subject.survey, (subject.fitted.limits.q, subject.fitted.limits.t2)
     first, label = _row_axis(subject)
     worst = np.reshape(survey.worst.rows, (-1, 3))

@@ -9,11 +9,11 @@ import numpy as np
 from bigpca.errors import BigpcaError, InputError, MissingExtraError
 from bigpca.jobs.explain import explain_row, open_rows
 from bigpca.jobs.summary import Summary
-from bigpca.reporting.subject import Subject
-from bigpca.sources.coordinates import with_dates
-from bigpca.sources.schema import Coordinate
-from bigpca.store.layout import stored_name
-from bigpca.store.rows import TIME_ATTRS
+from bigpca.readers.cf.coordinates import with_dates
+from bigpca.readers.schema import Coordinate
+from bigpca.reporting.data import ReportData
+from bigpca.results.layout import stored_name
+from bigpca.results.rows import TIME_ATTRS
 
 FEATURES = 8
 AGREEMENT = 1e-3  # well above the rounding of stored outputs
@@ -41,7 +41,7 @@ def _text(coordinate: Coordinate) -> str:
     return f"{values[0]:.7g}" if values.dtype.kind == "f" else str(values[0])
 
 
-def _label(subject: Subject, position: int) -> str:
+def _label(subject: ReportData, position: int) -> str:
     result, samples = subject.result, subject.result.attrs["samples"]
     arrays = {name: stored_name(name) for name, dims in samples["coords"].items() if dims}
     if samples["label_name"] is not None:
@@ -53,7 +53,7 @@ def _label(subject: Subject, position: int) -> str:
     return ", ".join(f"{name}={value}" for name, value in parts.items())
 
 
-def _explained(subject: Subject, data: Any, rows: list[BadRow]) -> list[BadRow]:
+def _explained(subject: ReportData, data: Any, rows: list[BadRow]) -> list[BadRow]:
     job, fitted = subject.job, subject.fitted
     runner = job.scanner.runner
     try:
@@ -77,7 +77,7 @@ def _explained(subject: Subject, data: Any, rows: list[BadRow]) -> list[BadRow]:
     return explained
 
 
-def worst_rows(subject: Subject) -> tuple[list[BadRow], str | None]:
+def worst_rows(subject: ReportData) -> tuple[list[BadRow], str | None]:
     """The rows, worst first, and why they lack their features if they do."""
     limits = subject.fitted.limits
     rows = [

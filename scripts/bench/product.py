@@ -17,8 +17,8 @@ import zarr
 import bigpca
 from bigpca.engine.feed import Feed
 from bigpca.engine.scanner import AS_STORED, work_of
-from bigpca.sources.dataset import Dataset
-from bigpca.sources.source import Selection
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.source import Selection
 
 from .workloads import Job, Outcome
 

@@ -1,0 +1,1 @@
+"""Control limits, the sample of rows that sets them, and drift."""

@@ -1,0 +1,1 @@
+"""AnnData files and objects."""

@@ -1,0 +1,1 @@
+"""Dense and sparse arrays as rows, whatever holds them."""

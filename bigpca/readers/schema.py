@@ -1,0 +1,121 @@
+"""What a data set's rows and features are, apart from their values."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from bigpca.errors import InputError
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """Labels along some axes, still encoded as on disk: times are numbers with `units`."""
+
+    dims: tuple[str, ...]
+    values: np.ndarray
+    attrs: Mapping[str, Any] = field(default_factory=dict)  # JSON values only
+
+    @property
+    def is_time(self) -> bool:
+        return " since " in str(self.attrs.get("units"))
+
+
+@dataclass(frozen=True)
+class Field:
+    """One variable's share of the features: its axes other than the sample axes."""
+
+    name: str
+    dims: tuple[str, ...]
+    shape: tuple[int, ...]
+    attrs: Mapping[str, Any] = field(default_factory=dict)  # units and the like; JSON values only
+    stored_dims: tuple[str, ...] = ()  # all its axes in the input's order; () if samples lead
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Rows are the sample axes flattened in C order; features are the fields, likewise, in turn."""
+
+    dtype: np.dtype
+    fields: tuple[Field, ...]
+    sample_dims: tuple[str, ...] = ("sample",)
+    sample_shape: tuple[int, ...] = ()  # of the sample axes after the first
+    names: tuple[str, ...] | None = None  # one for each feature
+    coords: Mapping[str, Coordinate] = field(default_factory=dict)
+    density: float | None = None  # share of stored values if blocks are sparse
+    label_dtype: np.dtype | None = None  # of `Block.labels`, if there are any; object means str
+    label_name: str = "sample"
+    label_columns: tuple[str, ...] = ()  # a table's columns that are not features
+    table_columns: tuple[str, ...] = ()  # all of a table's named columns, whatever their use
+    unapplied_columns: tuple[str, ...] = ()  # a table's --columns, where row steps come first
+    is_logged: bool = False  # by the input's own account
+    # Per-feature values that --columns and --feature-weights may name, such as "coslat".
+    feature_columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def plain(cls, dtype: Any, n_features: int, **details: Any) -> "Schema":
+        """The schema of a matrix."""
+        return cls(np.dtype(dtype), (Field("", ("feature",), (n_features,)),), **details)
+
+    @property
+    def n_features(self) -> int:
+        return sum(field.size for field in self.fields)
+
+    def field_slices(self) -> list[tuple[Field, slice]]:
+        """Each field, and its features."""
+        edges = pairwise(accumulate((field.size for field in self.fields), initial=0))
+        return [(field, slice(*edge)) for field, edge in zip(self.fields, edges, strict=True)]
+
+    @property
+    def slab_rows(self) -> int:
+        """Rows for each index of the first sample axis."""
+        return math.prod(self.sample_shape)
+
+    @property
+    def row_bytes(self) -> int:
+        if self.density is None:
+            return self.n_features * self.dtype.itemsize
+        return math.ceil(self.density * self.n_features * (self.dtype.itemsize + 4)) + 8
+
+    @property
+    def feature_axes(self) -> dict[str, int]:
+        """The axes that per-feature outputs have."""
+        first = self.fields[0]
+        axes = dict(zip(first.dims, first.shape, strict=True))
+        if len(self.fields) == 1:
+            return axes or {"feature": 1}
+        if all((f.dims, f.shape) == (first.dims, first.shape) for f in self.fields):
+            return {"variable": len(self.fields), **axes}
+        return {"feature": self.n_features}
+
+    def feature_label(self, index: int) -> str | None:
+        """A feature's name, or its place on the grid; None in an unlabelled matrix."""
+        if self.names is not None:
+            return self.names[index]
+        for part in self.fields:
+            if index < part.size:
+                break
+            index -= part.size
+        place = [part.name] if len(self.fields) > 1 else []
+        for dim, position in zip(part.dims, np.unravel_index(index, part.shape), strict=True):
+            if dim in self.coords:
+                place.append(f"{dim}={self.coords[dim].values[position]}")
+            elif len(part.dims) > 1:
+                place.append(f"{dim}={position}")
+        return ", ".join(place) or None
+
+
+def check_numeric(dtype: Any, name: object) -> np.dtype:
+    """The dtype in native byte order, if PCA can use it."""
+    if np.dtype(dtype).kind not in "biuf":
+        what = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records"}
+        held = what.get(np.dtype(dtype).kind, "text")
+        raise InputError(f"{name} holds {held} (dtype {dtype}). PCA needs real numbers or bools.")
+    return np.dtype(dtype).newbyteorder("=")

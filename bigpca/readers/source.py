@@ -1,0 +1,123 @@
+"""The one protocol that every input format implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bigpca.filesystem import Location
+from bigpca.readers.schema import Schema
+
+BLOCK_BYTES = 8 << 20  # a good size for one read, where the format leaves the choice
+
+Stamp = Mapping[str, Any]  # JSON
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which part of an input to read."""
+
+    variable: tuple[str, ...] = ()
+    sample_dims: tuple[str | int, ...] = ()
+    index: str | None = None  # the column that labels rows
+    sample_weights: str | None = None  # the column or variable, in this input, that weighs rows
+    feature_weights: str | None = None  # a name wanted in `Schema.feature_columns`
+    # A table need read only these columns (all if empty), less `exclude`. Others ignore both.
+    columns: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    storage_options: Mapping[str, str] = field(default_factory=dict, repr=False)
+    whole_rows: bool = False  # rows are normalized before `columns` are chosen from them
+    for_model: bool = False  # its files may then be empty, or lack what `exclude` names
+
+
+class Block(NamedTuple):
+    """Consecutive rows. Not to be written to, and valid only until the next block is read."""
+
+    values: Any  # 2-d ndarray with any strides, or canonical scipy csr_array; missing is NaN
+    weights: np.ndarray | None = None
+    labels: np.ndarray | None = None
+
+
+class Absence(NamedTuple):
+    """What a chunked store lacks."""
+
+    rows: Sequence[tuple[int, int]] = ()  # (start, stop) of rows with no stored chunk at all
+    chunks: int = 0
+
+
+class Relayout(NamedTuple):
+    """Picklable, idempotent steps that copy a source to scratch space, and the copy."""
+
+    steps: Sequence[Callable[[], None]]
+    source: "Source"
+
+
+class Source(ABC):
+    """The rows of one array, file or store.
+
+    Sources are pickled to workers and read by many threads at once, so they hold no open file.
+    Opening one reads metadata only.
+    """
+
+    schema: Schema
+    n_rows: int | None  # None if only reading tells
+    step: int  # cuts at multiples of this many rows waste no decoding
+    read_bytes: int  # the most memory that one reader holds, its current block included
+    location: Location | None = None  # None for a Python object
+    selects_columns = False  # it has applied `Selection.columns` and `exclude` itself
+    small_reads = False  # so many that threads mostly wait for the GIL
+    is_threaded = False  # one reader uses every core
+    in_memory = False  # its blocks stay valid, and cost nothing to read
+    # Where reading by rows fights the stored layout: the memory that a `relayout` step needs.
+    relayout_bytes: int | None = None
+    # A dask Delayed that has to be computed and given to `bind` before any reading.
+    deferred: Any = None
+
+    @abstractmethod
+    def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
+        """Rows from `start` to `stop` (None: the end), with their labels if asked and held."""
+
+    def count_rows(self) -> int:
+        """For a source whose `n_rows` is None."""
+        return sum(block.values.shape[0] for block in self.blocks(0, None))
+
+    def cuts(self) -> Sequence[int]:
+        """Ascending rows, from 0 and below `n_rows`, at which a reader may cheaply begin."""
+        return range(0, self.n_rows or 1, self.step)
+
+    def stamp(self, n_rows: int | None) -> Stamp | None:
+        """A cheap record of the state of the first `n_rows` rows; None if there can be none."""
+        entry = self.location.stat() if self.location else None
+        return entry._asdict() if entry else None
+
+    def unchanged(self, stamp: Stamp | None, n_rows: int) -> bool:
+        """Whether the first `n_rows` rows are surely what they were when they were stamped."""
+        return stamp is not None and stamp == self.stamp(n_rows)
+
+    def absence(self) -> Absence:
+        """What is absent now. If nothing is, a chunk that goes missing later is an error."""
+        return Absence()
+
+    def relayout(self, scratch: Location) -> Relayout:
+        """A copy whose `read_bytes` is at most `relayout_bytes`. Writes metadata at most."""
+        raise NotImplementedError
+
+    def bind(self, value: Any) -> "Source":
+        """The readable source, given the value of `deferred`."""
+        raise NotImplementedError
+
+
+class Recut(Source):
+    """Another source's rows, to be cut at a finer step although that wastes some decoding."""
+
+    def __init__(self, source: Source, step: int) -> None:
+        self.source, self.step, self.location = source, step, source.location
+        self.schema, self.n_rows, self.read_bytes = source.schema, source.n_rows, source.read_bytes
+
+    def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
+        return self.source.blocks(start, stop, labels)
+
+    def absence(self) -> Absence:
+        return self.source.absence()

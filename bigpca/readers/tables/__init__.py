@@ -1,0 +1,1 @@
+"""Parquet, CSV and data frames."""

@@ -1,0 +1,1 @@
+"""zarr stores and arrays."""
