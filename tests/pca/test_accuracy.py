@@ -175,9 +175,9 @@ def test_ordinary_data_is_fitted_in_one_float32_pass(store, out):
     rows = large("plain")
     summary = bigpca.fit(store(rows), out, k=4)
     assert (summary["passes"], summary["rows_read"]) == (1, len(rows))
-    assert bigpca.load(out)._fitted.ledger.segments[0].moments.is_single
+    assert bigpca.load(out)._fitted.ledger.segments[0].moments.is_float32
     bigpca.fit(store(rows), out, k=4, precision="float64", overwrite=True)
-    assert not bigpca.load(out)._fitted.ledger.segments[0].moments.is_single
+    assert not bigpca.load(out)._fitted.ledger.segments[0].moments.is_float32
 
 
 def test_many_features_go_by_panels_and_an_iterative_eigensolve():

@@ -172,6 +172,7 @@ class ParquetSource(Source):
 
 
 def open_parquet(location: Location, selection: Selection) -> Sequence[Source]:
+    require("pyarrow", "tables")
     """The file's source; none if it has no rows, since only rows show how long its lists are."""
     with _opened(location) as file:
         return [ParquetSource(location, file, selection)] if file.metadata.num_rows else []
