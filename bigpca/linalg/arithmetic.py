@@ -1,21 +1,32 @@
-"""How tiles are multiplied: in which precision, on which device, in what sizes."""
+"""How tiles are multiplied: in which precision, on which device, in what sizes.
+
+A tile is a run of rows that is small enough to stay in cache. On a GPU the working arrays are
+CuPy's. They have numpy's interface, so this package types them as `np.ndarray`.
+"""
 
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from bigpca.errors import InputError, require
 
-EPSILON = float(np.finfo(np.float64).eps)
+EPSILON = float(np.finfo(np.float64).eps)  # 2.2e-16, twice float64's unit roundoff
+# Stands in for 0 in a divisor. Any value would do that is negligible but still a normal float64,
+# of which the smallest is 2.2e-308.
+TINY = 1e-300
+
+TILE_BYTES = 1 << 20  # stays in a core's cache, yet needs few handovers of the GIL
 GPU_TILE_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
 class Arithmetic:
+    """The working precision, and where the products are computed."""
+
     float32: bool = False  # multiply in float32; sums over tiles are always float64
-    device: str = "cpu"
+    device: str = "cpu"  # or "cuda"
     compiled: bool = False  # use the numba kernels on sparse tiles
 
     @property
@@ -31,13 +42,15 @@ class Arithmetic:
         cupy.cuda.Stream.ptds.use()  # so that one thread's copies overlap another's products
         return cupy
 
-    def tile_rows(self, width: int, cache_bytes: int, least: int) -> int:
-        """Rows that fill a cache of this size, or the fewest on which BLAS runs at full speed."""
-        size = cache_bytes if self.device == "cpu" else GPU_TILE_BYTES
-        return max(least, size // (width * (4 if self.float32 else 8)))
+    def tile_rows(self, width: int, *, at_least: int, cache_bytes: int = TILE_BYTES) -> int:
+        """How many rows of this width fill the cache, or `at_least` if that is more."""
+        tile_bytes = cache_bytes if self.device == "cpu" else GPU_TILE_BYTES
+        row_bytes = width * (4 if self.float32 else 8)
+        return max(at_least, tile_bytes // row_bytes)
 
 
 def check_device(device: str) -> None:
+    """Raise if the device cannot be used."""
     if device == "cuda":
         try:
             require("cupy", "cuda").zeros(1)
@@ -45,10 +58,16 @@ def check_device(device: str) -> None:
             raise InputError(f"--device cuda found no usable GPU: {error}") from None
 
 
-def to_host(array: Any) -> np.ndarray:
+def to_host(array: np.ndarray) -> np.ndarray:
+    """The array in main memory. For a CuPy array this waits until the GPU has computed it."""
     return array if isinstance(array, np.ndarray) else array.get()
 
 
-def float_type(dtype: Any) -> np.dtype:
+def float_type(dtype: DTypeLike) -> np.dtype:
     """float32 for inputs that it holds exactly, else float64."""
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
+def no_float_warnings() -> np.errstate:
+    """For kernels whose results are checked afterwards for overflow, underflow and NaN."""
+    return np.errstate(over="ignore", invalid="ignore", under="ignore")

@@ -38,7 +38,7 @@ def offset_part(standardization: Standardization, deviation: np.ndarray) -> np.n
 
 
 def product_rows(width: int, arithmetic: Arithmetic) -> int:
-    return arithmetic.tile_rows(width, 1 << 20, min(256, max(16, (1 << 23) // width)))
+    return arithmetic.tile_rows(width, at_least=min(256, max(16, (1 << 23) // width)))
 
 
 class ScatterProduct:

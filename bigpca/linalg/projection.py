@@ -45,7 +45,7 @@ def float32_suffices(model: Model) -> bool:
 
 
 def projection_rows(width: int, arithmetic: Arithmetic) -> int:
-    return arithmetic.tile_rows(width, 1 << 20, min(256, max(16, (1 << 21) // width)))
+    return arithmetic.tile_rows(width, at_least=min(256, max(16, (1 << 21) // width)))
 
 
 class Projector:

@@ -21,7 +21,7 @@ SMALLEST_SINGLE = 1e-28  # sums of squares near this have lost terms to underflo
 
 def scatter_rows(width: int, arithmetic: Arithmetic) -> int:
     """Rows in one product: enough that adding the d×d result costs little beside it."""
-    return arithmetic.tile_rows(width, 1 << 20, min(2048, 8 * width))
+    return arithmetic.tile_rows(width, at_least=min(2048, 8 * width))
 
 
 class Accumulator(ABC):
@@ -170,7 +170,7 @@ class Variances(Accumulator):
             self._sums += np.bincount(rows.indices, weighted, self.width)
             self._squares += np.bincount(rows.indices, weighted * values, self.width)
             return
-        height = Arithmetic().tile_rows(self.width, 1 << 19, 8)
+        height = Arithmetic().tile_rows(self.width, at_least=8, cache_bytes=1 << 19)
         buffer = np.empty((min(height, len(rows)), self.width))
         for place, tile in tiles(rows, height):
             tile = self._shift.subtract(tile, buffer[: len(tile)])
