@@ -1,54 +1,77 @@
-"""What dense and sparse rows have in common."""
+"""What dense and sparse (CSR) rows have in common. scipy is not imported: it is slow to load."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal, TypeGuard
 
 import numpy as np
 
+from bigpca.linalg.counting import ceil_div
+from bigpca.types import Matrix
 
-def is_sparse(values: Any) -> bool:
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+def is_sparse(values: object) -> TypeGuard["csr_array"]:
     return hasattr(values, "indptr")
 
 
-def densified(values: Any) -> np.ndarray:
+def densified(values: Matrix) -> np.ndarray:
     return values.toarray() if is_sparse(values) else values
 
 
-def row_slice(values: Any, start: int, stop: int) -> Any:
-    """Rows as a view; scipy's own slicing would copy them."""
-    if not is_sparse(values):
-        return values[start:stop]
+def memory_order(rows: Matrix) -> Literal["C", "F"]:
+    """The order of a dense buffer into which these rows are copied fastest."""
+    if not is_sparse(rows) and rows.strides[0] < rows.strides[1]:
+        return "F"
+    return "C"
+
+
+def row_slice(values: Matrix, start: int, stop: int) -> Matrix:
+    """`values[start:stop]` as a view; scipy's own slicing would copy."""
+    if is_sparse(values):
+        return _sparse_row_slice(values, start, stop)
+    return values[start:stop]
+
+
+def _sparse_row_slice(values: "csr_array", start: int, stop: int) -> "csr_array":
     if start == 0 and stop >= values.shape[0]:
         return values
     pointers = values.indptr[start : stop + 1]
     stored = slice(pointers[0], pointers[-1])
     rows = type(values)((len(pointers) - 1, values.shape[1]), dtype=values.dtype)
-    rows.data, rows.indices = values.data[stored], values.indices[stored]
+    rows.data = values.data[stored]
+    rows.indices = values.indices[stored]
     rows.indptr = pointers - pointers[0]
     return rows
 
 
-def tiles(values: Any, height: int) -> Any:
-    """Each tile's slice and rows, in tiles of even height."""
-    count = -(-values.shape[0] // height)
-    height = -(-values.shape[0] // count) if count else 1
-    for start in range(0, values.shape[0], height):
+def tiles(values: Matrix, height: int) -> Iterator[tuple[slice, Matrix]]:
+    """Each tile's slice and rows. The tiles are of even height, and at most `height` rows."""
+    n_rows = values.shape[0]
+    if not n_rows:
+        return
+    n_tiles = ceil_div(n_rows, height)
+    height = ceil_div(n_rows, n_tiles)
+    for start in range(0, n_rows, height):
         yield slice(start, start + height), row_slice(values, start, start + height)
 
 
-def as_float64(rows: Any, copy: bool = True) -> tuple[Any, np.ndarray]:
-    """The rows in float64, and their stored values."""
-    if not is_sparse(rows):
-        rows = rows.astype(np.float64, copy=copy)
-        return rows, rows
-    values = rows.data.astype(np.float64, copy=copy)
-    rows = type(rows)((values, rows.indices, rows.indptr), shape=rows.shape)
-    return rows, rows.data
+def as_float64(rows: Matrix, copy: bool = True) -> tuple[Matrix, np.ndarray]:
+    """Rows (n, d) in float64, and a view of their stored values: (n, d), or (nnz,) if sparse."""
+    if is_sparse(rows):
+        values = rows.data.astype(np.float64, copy=copy)
+        sparse = type(rows)((values, rows.indices, rows.indptr), shape=rows.shape)
+        return sparse, sparse.data
+    dense = rows.astype(np.float64, copy=copy)
+    return dense, dense
 
 
-def row_sums(like: Any, values: np.ndarray) -> np.ndarray:
-    """Sums by row of values that are laid out as those of `like`."""
-    if not is_sparse(like):
-        return values.sum(axis=1)
-    sums, stored = np.zeros(like.shape[0]), np.diff(like.indptr) > 0
-    sums[stored] = np.add.reduceat(values, like.indptr[:-1][stored])
-    return sums
+def row_sums(like: Matrix, values: np.ndarray) -> np.ndarray:
+    """Sums by row (n,) of values that are laid out as the stored values of `like` (n, d)."""
+    if is_sparse(like):
+        sums = np.zeros(like.shape[0])
+        has_values = np.diff(like.indptr) > 0
+        sums[has_values] = np.add.reduceat(values, like.indptr[:-1][has_values])
+        return sums
+    return values.sum(axis=1)

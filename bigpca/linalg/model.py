@@ -2,22 +2,34 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from bigpca.linalg.centring import Standardization
 from bigpca.linalg.matrices import densified
 from bigpca.linalg.spectrum import NEGLIGIBLE
+from bigpca.types import Matrix
+
+
+class Contributions(NamedTuple):
+    """One row, feature by feature."""
+
+    error: np.ndarray  # (d,) sums to the row's reconstruction error
+    t2: np.ndarray  # (d,) sums to its T²
+    reconstructed: np.ndarray  # (d,) in the input's units
 
 
 @dataclass(frozen=True)
 class Model:
+    """k components of d features, and what is known of the variance beyond them."""
+
     standardization: Standardization
-    components: np.ndarray  # k×d
-    spectrum: np.ndarray  # at least k eigenvalues
+    components: np.ndarray  # (k, d)
+    spectrum: np.ndarray  # (m,) the eigenvalues that are known, descending; m ≥ k
     total_variance: float
-    deviation: np.ndarray  # of each feature about `space.mean`, in the input's units
+    deviation: np.ndarray  # (d,) of each feature about `standardization.mean`, in the input's units
     count: int  # rows fitted
     weight: float  # their weights' sum
     ddof: float
@@ -29,77 +41,99 @@ class Model:
         return len(self.components)
 
     @property
+    def width(self) -> int:
+        """d, the number of analysed features."""
+        return self.components.shape[1]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether k = d, so that every row's reconstruction error is 0."""
+        return self.n_components == self.width
+
+    @property
     def variance(self) -> np.ndarray:
+        """The kept eigenvalues (k,)."""
         return self.spectrum[: self.n_components]
 
     @property
     def variance_ratio(self) -> np.ndarray:
+        """Their shares (k,) of the total variance; 0 if there is none."""
         return self.variance / (self.total_variance or 1)
 
     @property
     def rank(self) -> int:
-        return min(self.count, self.components.shape[1])
+        """The most components that the fitted rows can have."""
+        return min(self.count, self.width)
 
     @cached_property
     def discarded(self) -> np.ndarray:
-        """The variance left by the first 0, 1, 2, ... components, as far as the spectrum goes."""
+        """The variance (m + 1,) that is left by the first 0, 1, ..., m components."""
         unknown = self.total_variance - self.spectrum.sum()
         if len(self.spectrum) >= self.rank or unknown < NEGLIGIBLE * self.total_variance:
             unknown = 0.0
-        return np.append(np.cumsum(self.spectrum[::-1])[::-1], 0) + unknown
+        return tail_sums(self.spectrum) + unknown
 
     @property
     def mean_errors(self) -> np.ndarray:
-        """The training rows' mean reconstruction error, for each of those numbers of components."""
+        """The training rows' mean reconstruction error (m + 1,) with 0, 1, ..., m components."""
         return self.discarded * ((self.weight - self.ddof) / self.weight)
 
     @cached_property
     def rounding(self) -> np.ndarray:
-        """The most variance that rounding to the input's dtype gives each analysed feature."""
+        """The most variance (d,) that rounding to the input's dtype gives each analysed feature."""
         size = np.hypot(self.standardization.mean, self.deviation) / self.standardization.scale
-        return (self.input_epsilon * size) ** 2 / 3
+        return (self.input_epsilon * size) ** 2 / 3  # an error uniform within ±e has variance e²/3
 
     @cached_property
     def inverse_variance(self) -> np.ndarray:
-        """1/λ, or 0 for a component that is only rounding."""
-        real = self.variance > self.components**2 @ self.rounding
-        return np.divide(1, self.variance, out=np.zeros(self.n_components), where=real)
+        """1/λ (k,), or 0 for a component that is only rounding."""
+        is_real = self.variance > self.components**2 @ self.rounding
+        return np.divide(1, self.variance, out=np.zeros(self.n_components), where=is_real)
 
     @property
     def noise_variance(self) -> float:
         """Probabilistic PCA's σ²: the mean discarded eigenvalue."""
-        left = self.rank - self.n_components
-        return float(self.discarded[self.n_components] / left) if left > 0 else 0.0
+        n_discarded = self.rank - self.n_components
+        if n_discarded <= 0:
+            return 0.0
+        return float(self.discarded[self.n_components] / n_discarded)
 
     def truncated(self, n_components: int) -> "Model":
         return replace(self, components=self.components[:n_components])
 
     def log_likelihood(self, errors: np.ndarray, t2: np.ndarray) -> np.ndarray:
-        """The density of analysed rows under probabilistic PCA, on the span that has variance."""
+        """Probabilistic PCA's log-density (n,) of analysed rows, on the span that has variance."""
         variances = self.variance[self.inverse_variance > 0]
-        left = self.components.shape[1] - self.n_components
-        noise = self.noise_variance
-        distance = t2.astype(float) + (errors.astype(float) / noise if noise else 0)
-        volume = np.log(2 * np.pi * variances).sum()
-        return -(distance + volume + (left * np.log(2 * np.pi * noise) if noise else 0)) / 2
+        # Twice the negative log-density: a squared Mahalanobis distance plus log det(2πC).
+        distance = t2.astype(float)
+        kept_log_det = np.log(2 * np.pi * variances).sum()
+        discarded_log_det = 0.0
+        if noise := self.noise_variance:
+            distance += errors.astype(float) / noise
+            discarded_log_det = (self.width - self.n_components) * np.log(2 * np.pi * noise)
+        return -(distance + kept_log_det + discarded_log_det) / 2
 
-    def contributions(self, row: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each feature's share of one row's error and of its T², and the row as reconstructed."""
+    def contributions(self, row: np.ndarray) -> Contributions:
+        """Each feature's share of a row's (d,) error and of its T², and the row reconstructed."""
         analysed = self.standardization.analysed(row[None])[0]
         scores = self.components @ analysed
         explained = scores @ self.components
-        t2 = ((scores * np.sqrt(self.inverse_variance)) @ self.components) ** 2
-        return (
-            (analysed - explained) ** 2,
-            t2,
-            explained * self.standardization.scale + self.standardization.mean,
+        return Contributions(
+            error=(analysed - explained) ** 2,
+            t2=((scores * np.sqrt(self.inverse_variance)) @ self.components) ** 2,
+            reconstructed=explained * self.standardization.scale + self.standardization.mean,
         )
+
+
+def tail_sums(values: np.ndarray) -> np.ndarray:
+    """`values[i:].sum()` for i from 0 to m, of values (m,). Adding from the end cancels nothing."""
+    return np.append(np.cumsum(values[::-1])[::-1], 0)
 
 
 class Reconstruction:
     """Turns scores into rows in the input's units, with NaN for features that are not `active`."""
 
-    def __init__(self, model: Model, active: np.ndarray, dtype: Any) -> None:
+    def __init__(self, model: Model, active: np.ndarray, dtype: DTypeLike) -> None:
         loadings = model.components * model.standardization.scale
         if model.whiten:
             loadings *= np.sqrt(model.variance)[:, None]
@@ -107,7 +141,8 @@ class Reconstruction:
         self._loadings = np.full((len(loadings) + 1, len(active)), np.nan, dtype)
         self._loadings[:, active] = np.vstack([loadings, model.standardization.mean])
 
-    def __call__(self, scores: Any, out: np.ndarray | None = None) -> np.ndarray:
+    def __call__(self, scores: Matrix, out: np.ndarray | None = None) -> np.ndarray:
+        """Rows (n, len(active)) from scores (n, k)."""
         padded = np.ones((scores.shape[0], len(self._loadings)), self._loadings.dtype)
         padded[:, :-1] = densified(scores)
         return np.matmul(padded, self._loadings, out=out)

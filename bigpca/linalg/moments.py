@@ -1,28 +1,30 @@
 """The sufficient statistics of PCA, and their one merge."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-BAND_BYTES = 1 << 19
+BAND_BYTES = 1 << 19  # of an outer product, computed at a time
+# Noise above this share of the diagonal is not float64's. It lies well between the two precisions'
+# noise: 3e-16, and 6e-8 over the root of the number of tiles.
+MOST_FLOAT64_NOISE = 1e-13
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Weight, mean and scatter of some rows.
+    """Weight, mean and scatter Σ w (x - mean)(x - mean)ᵀ of some rows.
 
-    The mean is `origin + offset`, kept apart because their sum would round. `scatter` is the
-    d×d matrix about the mean, or only its diagonal. The rounding error of that diagonal is
-    `bias`, which was measured and has a sign, give or take `noise`.
+    The mean is `origin + offset`, kept apart because their sum would round. The rounding error of
+    the scatter's diagonal is `bias`, give or take `noise`.
     """
 
-    count: int
-    weight: float
-    origin: np.ndarray
-    offset: np.ndarray
-    scatter: np.ndarray
-    bias: np.ndarray
-    noise: np.ndarray
+    count: int  # of rows
+    weight: float  # the sum of their weights
+    origin: np.ndarray  # (d,) a point near the mean
+    offset: np.ndarray  # (d,) from the origin to the mean
+    scatter: np.ndarray  # (d, d), or only its diagonal (d,)
+    bias: np.ndarray  # (d,) measured, with its sign
+    noise: np.ndarray  # (d,) an estimated standard deviation
 
     @property
     def mean(self) -> np.ndarray:
@@ -30,47 +32,64 @@ class Moments:
 
     @property
     def diagonal(self) -> np.ndarray:
-        return np.maximum(self.scatter.diagonal() if self.scatter.ndim == 2 else self.scatter, 0)
+        """Each feature's sum of squares about its mean (d,), never negative."""
+        return np.maximum(diagonal_of(self.scatter), 0)
 
     @property
     def is_float32(self) -> bool:
         """Whether any of the products were rounded to float32."""
-        return bool((self.noise > 1e-13 * self.diagonal).any() and self.bias.any())
+        return bool((self.noise > MOST_FLOAT64_NOISE * self.diagonal).any() and self.bias.any())
 
     def reordered(self, order: np.ndarray) -> "Moments":
+        """The moments of `rows[:, order]`, for a permutation (d,)."""
         if (order == np.arange(len(order))).all():
             return self
-        vectors = (self.origin[order], self.offset[order])
-        rounding = (self.bias[order], self.noise[order])
-        return Moments(
-            self.count, self.weight, *vectors, self.scatter[np.ix_(order, order)], *rounding
+        return replace(
+            self,
+            origin=self.origin[order],
+            offset=self.offset[order],
+            scatter=self.scatter[np.ix_(order, order)],
+            bias=self.bias[order],
+            noise=self.noise[order],
         )
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows (Chan, Golub and LeVeque's update)."""
         weight = self.weight + other.weight
-        gap = (other.origin - self.origin) + (other.offset - self.offset)
+        mean_shift = (other.origin - self.origin) + (other.offset - self.offset)
         scatter = self.scatter + other.scatter
-        add_outer(scatter, gap, self.weight * other.weight / weight)
-        heavier, toward = (self, gap) if self.weight >= other.weight else (other, -gap)
+        add_outer(scatter, mean_shift, self.weight * other.weight / weight)
+        # The heavier side's origin is the nearer to the new mean.
+        if self.weight >= other.weight:
+            origin = self.origin
+            offset = self.offset + mean_shift * (other.weight / weight)
+        else:
+            origin = other.origin
+            offset = other.offset - mean_shift * (self.weight / weight)
         return Moments(
-            self.count + other.count,
-            weight,
-            heavier.origin,
-            heavier.offset + toward * (min(self.weight, other.weight) / weight),
-            scatter,
-            self.bias + other.bias,
-            np.hypot(self.noise, other.noise),
+            count=self.count + other.count,
+            weight=weight,
+            origin=origin,
+            offset=offset,
+            scatter=scatter,
+            bias=self.bias + other.bias,
+            noise=np.hypot(self.noise, other.noise),
         )
 
 
+def diagonal_of(matrix: np.ndarray) -> np.ndarray:
+    """The diagonal (d,) of a matrix that is held whole (d, d) or as its diagonal (d,)."""
+    return matrix.diagonal() if matrix.ndim == 2 else matrix
+
+
 def add_outer(matrix: np.ndarray, vector: np.ndarray, factor: float) -> None:
-    """matrix += factor · vector vectorᵀ, with no second matrix. A 1-d matrix is a diagonal."""
+    """matrix += factor · vector vectorᵀ, in place, for a matrix (d, d) or a diagonal (d,)."""
     root = vector * np.sqrt(abs(factor))  # equal factors keep the result exactly symmetric
-    with_sign_convention = root if factor >= 0 else -root
+    signed_root = root if factor >= 0 else -root
     if matrix.ndim == 1:
-        matrix += with_sign_convention * root
+        matrix += signed_root * root
         return
     height = max(1, BAND_BYTES // vector.nbytes)
-    for top in range(0, len(vector), height):
-        matrix[top : top + height] += with_sign_convention[top : top + height, None] * root
+    for start in range(0, len(vector), height):
+        band = slice(start, start + height)
+        matrix[band] += signed_root[band, None] * root

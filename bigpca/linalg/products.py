@@ -1,48 +1,42 @@
-"""Products of centred rows with a thin matrix, without densifying sparse rows."""
+"""The scatter matrix times a few vectors, as Xᵀ(X V), without forming that matrix.
 
-from typing import Any
+Rows are shifted by an origin near their mean. What is left of the mean is taken off the small
+factors instead, and the scale goes into V, so sparse rows stay sparse.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bigpca.linalg.arithmetic import Arithmetic, to_host
+from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings, to_host
 from bigpca.linalg.centring import Shift, Standardization, sparse_shift
 from bigpca.linalg.matrices import is_sparse, tiles
+from bigpca.linalg.sparse_products import (
+    SPARSE_TILE_ROWS,
+    add_sparse_transposed_times,
+    sparse_times,
+)
+from bigpca.types import Matrix
 
-SPARSE_TILE_ROWS = 4096
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
-
-def sparse_times(tile: Any, matrix: np.ndarray, arithmetic: Arithmetic) -> np.ndarray:
-    if not arithmetic.compiled:
-        return tile.astype(matrix.dtype, copy=False) @ matrix
-    from bigpca.linalg import sparse_kernels as kernels
-
-    out = np.zeros((tile.shape[0], matrix.shape[1]), matrix.dtype)
-    kernels.add_times(*kernels.arrays(tile, matrix.dtype), matrix, out)
-    return out
-
-
-def add_sparse_transposed_times(
-    tile: Any, matrix: np.ndarray, out: np.ndarray, arithmetic: Arithmetic
-) -> None:
-    if not arithmetic.compiled:
-        out += tile.astype(matrix.dtype, copy=False).T @ matrix
-        return
-    from bigpca.linalg import sparse_kernels as kernels
-
-    kernels.add_transposed_times(*kernels.arrays(tile, matrix.dtype), matrix, out)
-
-
-def offset_part(standardization: Standardization, deviation: np.ndarray) -> np.ndarray:
-    """The mean where it dwarfs the spread, else 0. Sparse rows have to subtract that much."""
-    return np.where(np.abs(standardization.mean) > 4 * deviation, standardization.mean, 0)
+# A sparse column is centred only if its mean is more than this many deviations from 0. It is then
+# nearly full, as at most 1/4² of it can be 0 (Chebyshev). In the others, the mean square is at most
+# 17 times the variance, so products lose about one digit at most.
+LARGE_MEAN = 4
+MOST_TILE_VALUES = 1 << 23  # very wide rows get lower tiles
 
 
 def product_rows(width: int, arithmetic: Arithmetic) -> int:
-    return arithmetic.tile_rows(width, at_least=min(256, max(16, (1 << 23) // width)))
+    """Rows in a dense tile: enough for BLAS to run at full speed, if memory allows."""
+    return arithmetic.tile_rows(width, at_least=min(256, max(16, MOST_TILE_VALUES // width)))
 
 
 class ScatterProduct:
-    """Accumulates S·V, where S is the scatter of the analysed rows and V is d×b."""
+    """Accumulates S V, where S (d, d) is the scatter of the analysed rows and V is (d, b)."""
 
     def __init__(
         self,
@@ -51,72 +45,119 @@ class ScatterProduct:
         vectors: np.ndarray,
         arithmetic: Arithmetic,
     ) -> None:
-        self._standardization, self._deviation, self._arithmetic = (
-            standardization,
-            deviation,
-            arithmetic,
-        )
-        self._exact_vectors = (
-            vectors / standardization.scale[:, None] if standardization.is_scaled else vectors
-        )
-        self._vectors: Any = None
+        self._standardization = standardization
+        self._deviation = deviation  # (d,) of each feature, in the input's units
+        self._vectors = vectors
+        self._arithmetic = arithmetic
+        self._product: ProductSum | None = None  # dense or sparse, as the first rows are
 
-    def _begin(self, sparse: bool) -> None:
-        standardization, arithmetic = self._standardization, self._arithmetic
-        xp = self._xp = np if sparse else arithmetic.xp
-        if sparse:
-            self._origin = offset_part(standardization, self._deviation)
-        else:
-            self._shift = Shift(standardization.mean, arithmetic)
-            self._origin, width = self._shift.origin, len(standardization.mean)
-            self._tile = xp.empty((product_rows(width, arithmetic), width), arithmetic.dtype)
-        # What is left of the mean after the shift is taken off the small factors instead.
-        self._rest = (standardization.mean - self._origin) + standardization.residue
-        self._rest_scores = xp.asarray(self._rest @ self._exact_vectors, arithmetic.dtype)
-        self._vectors = xp.ascontiguousarray(xp.asarray(self._exact_vectors, arithmetic.dtype))
-        self._total = xp.zeros(self._vectors.shape)
-        self._product = xp.zeros_like(self._vectors)
-        self._pending = 0  # sparse rows in `_product`, which joins the float64 total now and then
-        self._score_sums = xp.zeros(self._vectors.shape[1])
-        del self._exact_vectors
+    def add(self, rows: Matrix, weights: np.ndarray | None) -> None:
+        """Add the share of rows (n, d) with weights (n,)."""
+        if self._product is None:
+            self._product = self._new_sum(rows)
+        with no_float_warnings():
+            for place, tile in tiles(rows, self._product.tile_rows):
+                self._product.add_tile(tile, None if weights is None else weights[place])
 
-    def add(self, rows: Any, weights: np.ndarray | None) -> None:
-        sparse = is_sparse(rows)
-        if self._vectors is None:
-            self._begin(sparse)
-        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-            for place, tile in tiles(rows, SPARSE_TILE_ROWS if sparse else len(self._tile)):
-                self._add_tile(tile, None if weights is None else weights[place])
+    def _new_sum(self, rows: Matrix) -> "ProductSum":
+        standardization, vectors = self._standardization, self._vectors
+        if standardization.is_scaled:
+            vectors = vectors / standardization.scale[:, None]
+        if is_sparse(rows):
+            return SparseProductSum(standardization, self._deviation, vectors, self._arithmetic)
+        return DenseProductSum(standardization, vectors, self._arithmetic)
 
-    def _add_tile(self, tile: Any, weights: np.ndarray | None) -> None:
-        if is_sparse(tile):
-            tile = sparse_shift(tile, self._origin)
-            scores = sparse_times(tile, self._vectors, self._arithmetic)
-        else:
-            tile = self._shift.subtract(tile, self._tile[: len(tile)])
-            scores = tile @ self._vectors
-        scores -= self._rest_scores
+    def total(self) -> np.ndarray | None:
+        """S V (d, b), or None if nothing was added. Call it once, at the end."""
+        if self._product is None:
+            return None
+        total = self._product.total()
+        total /= self._standardization.scale[:, None]
+        return total
+
+
+class ProductSum(ABC):
+    """Σ w (x - mean)(x - mean)ᵀ V, from tiles of x - origin and the remainder, mean - origin."""
+
+    def __init__(
+        self, remainder: np.ndarray, vectors: np.ndarray, tile_rows: int, arithmetic: Arithmetic
+    ) -> None:
+        xp = arithmetic.xp
+        self.tile_rows = tile_rows
+        self._xp = xp
+        self._remainder = remainder  # (d,)
+        self._remainder_scores = xp.asarray(remainder @ vectors, arithmetic.dtype)  # (b,)
+        self._vectors = xp.ascontiguousarray(xp.asarray(vectors, arithmetic.dtype))  # (d, b)
+        self._partial = xp.zeros_like(self._vectors)  # of a few rows, in the working precision
+        self._total = xp.zeros(vectors.shape)
+        self._score_sums = xp.zeros(vectors.shape[1])
+
+    @abstractmethod
+    def add_tile(self, tile: Matrix, weights: np.ndarray | None) -> None:
+        """Add a tile (n, d) of at most `tile_rows` rows, with weights (n,)."""
+
+    def _centre_and_weigh(self, scores: np.ndarray, weights: np.ndarray | None) -> None:
+        """Turn (x - origin)ᵀV into w (x - mean)ᵀV, in place (n, b)."""
+        scores -= self._remainder_scores
         if weights is not None:
             scores *= self._xp.asarray(weights[:, None])
         self._score_sums += scores.sum(axis=0, dtype=np.float64)
-        if is_sparse(tile):
-            add_sparse_transposed_times(tile, scores, self._product, self._arithmetic)
-            self._pending += len(scores)
-            if self._pending >= SPARSE_TILE_ROWS:
-                self._flush()
-        else:
-            self._total += self._xp.matmul(tile.T, scores, out=self._product)
+
+    def total(self) -> np.ndarray:
+        """The sum (d, b) over all tiles, in float64."""
+        total = to_host(self._total)
+        total -= np.outer(self._remainder, to_host(self._score_sums))
+        return total
+
+
+class DenseProductSum(ProductSum):
+    def __init__(
+        self, standardization: Standardization, vectors: np.ndarray, arithmetic: Arithmetic
+    ) -> None:
+        width = len(vectors)
+        self._shift = Shift(standardization.mean, arithmetic)
+        remainder = standardization.mean_from(self._shift.origin)
+        super().__init__(remainder, vectors, product_rows(width, arithmetic), arithmetic)
+        self._buffer = self._xp.empty((self.tile_rows, width), arithmetic.dtype)
+
+    def add_tile(self, tile: np.ndarray, weights: np.ndarray | None) -> None:
+        shifted = self._shift.subtract(tile, out=self._buffer[: len(tile)])
+        scores = shifted @ self._vectors
+        self._centre_and_weigh(scores, weights)
+        self._total += self._xp.matmul(shifted.T, scores, out=self._partial)
+
+
+class SparseProductSum(ProductSum):
+    def __init__(
+        self,
+        standardization: Standardization,
+        deviation: np.ndarray,
+        vectors: np.ndarray,
+        arithmetic: Arithmetic,
+    ) -> None:
+        mean = standardization.mean
+        self._origin = np.where(np.abs(mean) > LARGE_MEAN * deviation, mean, 0)
+        self._arithmetic = replace(arithmetic, device="cpu")
+        self._partial_rows = 0
+        remainder = standardization.mean_from(self._origin)
+        super().__init__(remainder, vectors, SPARSE_TILE_ROWS, self._arithmetic)
+
+    def add_tile(self, tile: "csr_array", weights: np.ndarray | None) -> None:
+        shifted = sparse_shift(tile, self._origin)
+        scores = sparse_times(shifted, self._vectors, self._arithmetic)
+        self._centre_and_weigh(scores, weights)
+        add_sparse_transposed_times(shifted, scores, self._partial, self._arithmetic)
+        self._partial_rows += len(scores)
+        if self._partial_rows >= SPARSE_TILE_ROWS:
+            self._flush()
 
     def _flush(self) -> None:
-        self._total += self._product
-        self._product[...], self._pending = 0, 0
+        """Move the partial sum into float64. That sweeps d×b values, so small tiles share one."""
+        self._total += self._partial
+        self._partial[...] = 0
+        self._partial_rows = 0
 
-    def total(self) -> np.ndarray | None:
-        if self._vectors is None:
-            return None
-        if self._pending:
+    def total(self) -> np.ndarray:
+        if self._partial_rows:
             self._flush()
-        total = to_host(self._total)
-        total -= np.outer(self._rest, to_host(self._score_sums))
-        total /= self._standardization.scale[:, None]
-        return total
+        return super().total()

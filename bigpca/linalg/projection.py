@@ -1,187 +1,169 @@
 """Scores, reconstruction errors and T² of rows under a model.
 
-Each row's error is computed the cheapest way that is accurate for that row: the leading components
-are subtracted from the row, and the rest as squares, where little cancels. Rows that this cannot
-resolve are done again by the plain formula in float64.
+Each row's error is computed the cheapest way that is accurate for that row (see `row_errors`).
+Rows that this cannot resolve are done again by the plain formulas in float64.
 """
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bigpca.linalg.arithmetic import Arithmetic, to_host
-from bigpca.linalg.centring import RowVector, Shift
-from bigpca.linalg.matrices import as_float64, is_sparse, row_sums, tiles
+from bigpca.linalg import row_errors
+from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings, to_host
+from bigpca.linalg.matrices import densified, is_sparse, memory_order, tiles
 from bigpca.linalg.model import Model
-from bigpca.linalg.products import SPARSE_TILE_ROWS, sparse_times
+from bigpca.linalg.sparse_products import SPARSE_TILE_ROWS
+from bigpca.linalg.sparse_projection import SparseProjector
+from bigpca.linalg.tile_standardizer import TileStandardizer
+from bigpca.types import Matrix
 
-# The smallest error, as a share of ‖x‖², that each method resolves.
-SINGLE_DIFFERENCE = 3e-2  # ‖x‖² - ‖z‖² in float32 is off by up to 2e-6 of ‖x‖²
-SINGLE_RESIDUAL = 1e-4
-DOUBLE_DIFFERENCE = 1e-4
-SINGLE_RANGE = (1e-20, 1e25)  # of variances whose squares float32 holds with room to spare
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# A float32 score is off by about 6e-8 of ‖x‖. With this share of the variance, its deviation is
+# 1e-3 of a usual ‖x‖, so it keeps four digits.
+SMALLEST_FLOAT32_COMPONENT = 1e-6
+# Of the usual error over the smallest that float32 resolves. Empirical: nearer to it, too many rows
+# would be done again.
+FLOAT32_ERROR_MARGIN = 10
+MOST_TILE_VALUES = 1 << 21  # very wide rows get lower tiles
 
 
 class Projection(NamedTuple):
-    scores: np.ndarray
-    errors: np.ndarray
-    t2: np.ndarray
+    scores: np.ndarray  # (n, k)
+    errors: np.ndarray  # (n,) squared distances from the components' subspace
+    t2: np.ndarray  # (n,) Hotelling's T²
 
 
 def fits_float32(variance: float) -> bool:
-    return SINGLE_RANGE[0] < variance < SINGLE_RANGE[1]
+    """Whether values with this variance can be squared and summed in float32."""
+    return row_errors.SMALLEST_FLOAT32_VARIANCE < variance < row_errors.LARGEST_FLOAT32_VARIANCE
 
 
 def float32_suffices(model: Model) -> bool:
     """Whether float32 resolves the model's smallest score and its usual error."""
-    total, k = model.total_variance, model.n_components
-    complete = k == model.components.shape[1]
-    errors = complete or model.discarded[k] > 10 * SINGLE_RESIDUAL * total
-    scales = fits_float32(model.standardization.scale.min() ** 2) and fits_float32(
-        model.standardization.scale.max() ** 2
-    )
-    return fits_float32(total) and scales and errors and model.variance[-1] > 1e-6 * total
+    total, scale = model.total_variance, model.standardization.scale
+    if not all(map(fits_float32, (total, scale.min() ** 2, scale.max() ** 2))):
+        return False
+    least_discarded = FLOAT32_ERROR_MARGIN * row_errors.FLOAT32_BY_RESIDUAL * total
+    resolves_errors = model.is_complete or model.discarded[model.n_components] > least_discarded
+    resolves_scores = model.variance[-1] > SMALLEST_FLOAT32_COMPONENT * total
+    return bool(resolves_errors and resolves_scores)
 
 
 def projection_rows(width: int, arithmetic: Arithmetic) -> int:
-    return arithmetic.tile_rows(width, at_least=min(256, max(16, (1 << 21) // width)))
+    """Rows in a dense tile: enough for BLAS to run at full speed, if memory allows."""
+    return arithmetic.tile_rows(width, at_least=min(256, max(16, MOST_TILE_VALUES // width)))
 
 
 class Projector:
     """Holds a model's arrays in the working precision. Safe to share between threads."""
 
     def __init__(self, model: Model, arithmetic: Arithmetic) -> None:
-        self.model, self.arithmetic = model, arithmetic
-        xp, dtype, standardization = arithmetic.xp, arithmetic.dtype, model.standardization
-        self._complete = model.n_components == len(standardization.mean)
-        self._components = xp.asarray(model.components, dtype)
-        self._inverse_variance = xp.asarray(model.inverse_variance, dtype)
-        self._shift = Shift(standardization.mean, arithmetic)
-        self._scale = (
-            RowVector(1 / standardization.scale, arithmetic) if standardization.is_scaled else None
-        )
-        # What the shift leaves of the mean takes a second subtraction, unless it is too small
-        # to matter to a usual row. Rows with a smaller error are then done again.
-        rest = (standardization.mean - self._shift.origin) + standardization.residue
-        self._floor = float(((rest / standardization.scale) ** 2).sum()) * (
-            4e8 if arithmetic.float32 else 1e20
-        )
-        usual = model.variance[-1] if self._complete else model.discarded[model.n_components]
-        self._rest = None
-        if self._floor > usual / 100:
-            self._rest, self._floor = RowVector(rest, arithmetic), 0.0
-        self._floor += SINGLE_RANGE[0] * 1e-8 * arithmetic.float32
-        # Subtract just so many components from the rows that the rest can go by difference.
-        cancels = SINGLE_DIFFERENCE if arithmetic.float32 else DOUBLE_DIFFERENCE
-        k = model.n_components
-        self._removed = int(np.append(usual > 4 * cancels * model.discarded[:k], True).argmax())
-        self._removed += self._removed == 1 < k  # numpy is slow on an outer product
-        by_difference = np.arange(k) >= self._removed
-        self._by_difference = xp.asarray(by_difference, dtype)
-        resolution = np.where(by_difference, cancels, 2 * SINGLE_RESIDUAL * arithmetic.float32)
-        self._resolution = xp.asarray(resolution, dtype)
+        self.model = model
+        self.arithmetic = arithmetic
+        xp, dtype = arithmetic.xp, arithmetic.dtype
+        self._is_complete = model.is_complete
+        self._components = xp.asarray(model.components, dtype)  # (k, d)
+        self._inverse_variance = xp.asarray(model.inverse_variance, dtype)  # (k,)
+
+        usual_error = row_errors.usual_error(model)
+        self._standardizer = TileStandardizer(model.standardization, usual_error, arithmetic)
+        self._smallest_error = self._standardizer.smallest_error
+        if arithmetic.float32:
+            self._smallest_error += row_errors.SMALLEST_FLOAT32_ERROR
+
+        self._n_by_residual = row_errors.count_by_residual(model, arithmetic)
+        by_difference = np.arange(model.n_components) >= self._n_by_residual
+        self._by_difference = xp.asarray(by_difference, dtype)  # (k,) of 0 and 1
+        self._resolution = xp.asarray(row_errors.resolution(by_difference, arithmetic), dtype)
         to_host(self._resolution)  # other threads' GPU streams must find all of these complete
 
-    def project(self, rows: Any, with_errors: bool = True) -> Projection:
-        """In the working precision, or in float64 where that was needed."""
-        count, k = rows.shape[0], self.model.n_components
-        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+    def project(self, rows: Matrix, with_errors: bool = True) -> Projection:
+        """Scores (n, k), reconstruction errors (n,) and T² (n,) of rows (n, d).
+
+        They are in the working precision, or in float64 where that was needed. Without
+        `with_errors`, the errors mean nothing.
+        """
+        with no_float_warnings():
             if is_sparse(rows):
-                out = Projection(np.empty((count, k)), np.empty(count), np.empty(count))
-                for place, tile in tiles(rows, SPARSE_TILE_ROWS):
-                    self._project_sparse(tile, Projection(*(array[place] for array in out)))
+                out = self._project_sparse(rows)
             else:
-                out = self._project_dense(rows, with_errors and not self._complete)
-            if self._complete:
+                out = self._project_dense(rows, with_errors and not self._is_complete)
+            if self._is_complete:
                 out.errors[:] = 0
             if self.model.whiten:
                 out.scores[...] *= np.sqrt(self.model.inverse_variance).astype(out.scores.dtype)
         return out
 
     def _project_dense(self, rows: np.ndarray, with_errors: bool) -> Projection:
-        xp, dtype, (count, width) = self.arithmetic.xp, self.arithmetic.dtype, rows.shape
-        height = min(count, projection_rows(width, self.arithmetic)) or 1
-        order = "F" if rows.strides[0] < rows.strides[1] else "C"
-        buffer, spare = (xp.empty((height, width), dtype, order) for _ in range(2))
-        scores = xp.empty((count, self.model.n_components), dtype)
-        errors, spent, t2 = xp.zeros((3, count), dtype)
-        for place, tile in tiles(rows, height):
-            tile = self._analysed(tile, buffer[: len(tile)])
-            xp.matmul(tile, self._components.T, out=scores[place])
-            if with_errors:
-                _squared_norms(self._residuals(tile, scores[place], spare), xp, errors[place])
-        buffer = spare = tile = None  # doing rows again takes buffers of its own
-        squares = xp.square(scores)
-        resolved = xp.dot(squares, self._inverse_variance, out=t2) < np.inf
-        if with_errors:
-            errors -= xp.dot(squares, self._by_difference, out=spent)
-            least = xp.dot(squares, self._resolution, out=spent)
-            least += self._floor
-            resolved &= (errors >= least) & (errors < np.inf)
-        out = Projection(to_host(scores), to_host(errors), to_host(t2))
-        if not resolved.all():
-            out = Projection(out.scores, out.errors.astype(float), out.t2.astype(float))
-            self._redo(rows, np.flatnonzero(~to_host(resolved)), out)
-        return out
-
-    def _analysed(self, tile: np.ndarray, out: Any) -> Any:
         xp = self.arithmetic.xp
-        self._shift.subtract(tile, out)
-        if self._rest:
-            self._rest.apply(xp.subtract, out, out)
-        if self._scale:
-            self._scale.apply(xp.multiply, out, out)
+        scores, errors = self._scores_and_residuals(rows, with_errors)
+        squared_scores = xp.square(scores)
+        t2 = xp.dot(squared_scores, self._inverse_variance)
+        is_accurate = t2 < np.inf
+        if with_errors:
+            by_difference = xp.dot(squared_scores, self._by_difference)
+            errors -= by_difference
+            smallest = xp.dot(squared_scores, self._resolution, out=by_difference)
+            smallest += self._smallest_error
+            is_accurate &= (errors >= smallest) & (errors < np.inf)
+        out = Projection(to_host(scores), to_host(errors), to_host(t2))
+        if not is_accurate.all():
+            out = Projection(out.scores, out.errors.astype(float), out.t2.astype(float))
+            self._redo_in_float64(rows, np.flatnonzero(~to_host(is_accurate)), out)
         return out
 
-    def _residuals(self, tile: Any, scores: Any, spare: Any) -> Any:
-        xp, count = self.arithmetic.xp, self._removed
+    def _scores_and_residuals(
+        self, rows: np.ndarray, with_errors: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Scores (n, k), and the squared size (n,) of each row less its leading components."""
+        xp, dtype = self.arithmetic.xp, self.arithmetic.dtype
+        count, width = rows.shape
+        height = max(1, min(count, projection_rows(width, self.arithmetic)))
+        order = memory_order(rows)
+        buffer = xp.empty((height, width), dtype, order)
+        spare = xp.empty((height, width), dtype, order)
+        scores = xp.empty((count, len(self._components)), dtype)
+        sizes = xp.zeros(count, dtype)
+        for place, tile in tiles(rows, height):
+            analysed = self._standardizer.analysed(tile, buffer[: len(tile)])
+            xp.matmul(analysed, self._components.T, out=scores[place])  # the scores, z = Wᵀx
+            if with_errors:
+                residuals = self._residuals(analysed, scores[place], spare)
+                row_errors.squared_norms(residuals, sizes[place], xp)
+        return scores, sizes
+
+    def _residuals(self, tile: np.ndarray, scores: np.ndarray, spare: np.ndarray) -> np.ndarray:
+        """An analysed tile (n, d) less the components that go by residual; may use `spare`."""
+        xp, count = self.arithmetic.xp, self._n_by_residual
         if not count:
             return tile
         explained = xp.matmul(scores[:, :count], self._components[:count], out=spare[: len(tile)])
         return xp.subtract(tile, explained, out=explained)
 
-    def _redo(self, rows: Any, chosen: np.ndarray, out: Projection) -> None:
-        """The plain formulas, in float64."""
-        model, height = self.model, projection_rows(rows.shape[1], Arithmetic())
-        for _, part in tiles(chosen, height):
-            tile = model.standardization.analysed(
-                rows[part].toarray() if is_sparse(rows) else rows[part]
-            )
-            scores = out.scores[part] = tile @ model.components.T
-            out.errors[part] = _squared_norms(
-                tile - scores @ model.components, np, np.empty(len(tile))
-            )
-            out.t2[part] = scores**2 @ model.inverse_variance
-
     @cached_property
-    def _sparse_terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The loadings with the mean beside them, the mean's products with those, and weights."""
-        standardization, k = self.model.standardization, self.model.n_components
-        weights = standardization.scale**-2.0
-        loadings = np.zeros((len(weights), -(-(k + 1) // 4) * 4))  # whole SIMD registers
-        loadings[:, :k] = (self.model.components / standardization.scale).T
-        loadings[:, k] = standardization.mean * weights
-        return loadings, standardization.mean @ loadings, weights
+    def _sparse(self) -> SparseProjector:
+        return SparseProjector(self.model, self.arithmetic)
 
-    def _project_sparse(self, tile: Any, out: Projection) -> None:
-        (loadings, of_mean, weights), k = self._sparse_terms, self.model.n_components
-        doubled, values = as_float64(tile)
-        products, mean_size = sparse_times(doubled, loadings, self.arithmetic), of_mean[k]
-        np.subtract(products[:, :k], of_mean[:k], out=out.scores)
-        np.square(values, out=values)
-        if self.model.standardization.is_scaled:
-            values *= weights.take(tile.indices)
-        size, squares = row_sums(tile, values) - 2 * products[:, k] + mean_size, out.scores**2
-        out.errors[:], out.t2[:] = size - squares.sum(axis=1), squares @ self.model.inverse_variance
-        resolved = (size if self._complete else out.errors) >= DOUBLE_DIFFERENCE * (
-            size + mean_size
-        )
-        self._redo(tile, np.flatnonzero(~resolved), out)
+    def _project_sparse(self, rows: "csr_array") -> Projection:
+        count, k = rows.shape[0], self.model.n_components
+        out = Projection(scores=np.empty((count, k)), errors=np.empty(count), t2=np.empty(count))
+        for place, tile in tiles(rows, SPARSE_TILE_ROWS):
+            part = Projection(out.scores[place], out.errors[place], out.t2[place])
+            is_accurate = self._sparse.project_tile(tile, part.scores, part.errors, part.t2)
+            self._redo_in_float64(tile, np.flatnonzero(~is_accurate), part)
+        return out
 
-
-def _squared_norms(rows: Any, xp: Any, out: Any) -> Any:
-    """May overwrite the rows."""
-    if xp is np and rows.shape[1] >= 48 and rows.flags.c_contiguous:
-        return np.vecdot(rows, rows, out=out)
-    return xp.matmul(xp.square(rows, out=rows), xp.ones(rows.shape[1], rows.dtype), out=out)
+    def _redo_in_float64(self, rows: Matrix, positions: np.ndarray, out: Projection) -> None:
+        """Overwrite the results for `rows[positions]` with those of the plain formulas."""
+        model = self.model
+        for _, chosen in tiles(positions, projection_rows(model.width, Arithmetic())):
+            analysed = model.standardization.analysed(densified(rows[chosen]))
+            scores = analysed @ model.components.T
+            out.scores[chosen] = scores
+            out.errors[chosen] = row_errors.squared_norms(
+                analysed - scores @ model.components, out=np.empty(len(chosen))
+            )
+            out.t2[chosen] = scores**2 @ model.inverse_variance

@@ -1,22 +1,33 @@
-"""Folding tiles of rows into moments."""
+"""Summing rows into moments: the scatter product XᵀX, one tile of centred rows X at a time."""
 
 import itertools
-from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 
-from bigpca.linalg.arithmetic import Arithmetic, to_host
-from bigpca.linalg.centring import Shift, rough_mean, sparse_shift
-from bigpca.linalg.matrices import densified, is_sparse, row_slice, tiles
-from bigpca.linalg.moments import Moments, add_outer
+from bigpca.linalg.accumulator import Accumulator
+from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings, to_host
+from bigpca.linalg.counting import ceil_div
+from bigpca.linalg.matrices import is_sparse
+from bigpca.linalg.moments import Moments
+from bigpca.linalg.rounding import Float32Audit
+from bigpca.linalg.sparse_scatter import SparseScatter
+from bigpca.linalg.tile_buffer import TileBuffer
+from bigpca.linalg.variances import Variances
+from bigpca.types import Matrix
 
-# Typical relative rounding error of one tile's sum of squares.
-SINGLE_NOISE = 6e-8
-DOUBLE_NOISE = 3e-16
-AUDIT_EVERY = 8  # float32 tiles; repeated values round the same way, which only measuring shows
+AUDIT_EVERY = 8  # one float32 tile in so many has its rounding measured, which costs a sweep
 PANEL = 1024  # columns; wider products go panel by panel, and skip the lower triangle
-SMALLEST_SINGLE = 1e-28  # sums of squares near this have lost terms to underflow
+STRIP = 32  # rows that are transposed at a time, so that they stay in cache
+
+
+def new_accumulator(rows: Matrix, arithmetic: Arithmetic, diagonal: bool = False) -> Accumulator:
+    """An empty accumulator that suits rows (n, d) like these."""
+    width = rows.shape[1]
+    if diagonal:
+        return Variances(width, arithmetic)
+    if arithmetic.compiled and is_sparse(rows):
+        return SparseScatter(width, arithmetic)
+    return DenseScatter(width, arithmetic)
 
 
 def scatter_rows(width: int, arithmetic: Arithmetic) -> int:
@@ -24,213 +35,102 @@ def scatter_rows(width: int, arithmetic: Arithmetic) -> int:
     return arithmetic.tile_rows(width, at_least=min(2048, 8 * width))
 
 
-class Accumulator(ABC):
-    """Sums of rows and of their products, about an origin chosen from the first rows."""
-
-    origin: np.ndarray
+class DenseScatter(Accumulator):
+    """The whole scatter matrix (d, d), by BLAS. Sparse rows are made dense a tile at a time."""
 
     def __init__(self, width: int, arithmetic: Arithmetic) -> None:
-        self.width, self.arithmetic = width, arithmetic
-        self.count, self.weight = 0, 0.0
+        super().__init__(width, arithmetic)
+        xp = arithmetic.xp
+        self._sums = xp.zeros(width)  # Σ w (x - origin)
+        self._products = xp.zeros((width, width))  # Σ w (x - origin)(x - origin)ᵀ, upper panels
+        n_panels = ceil_div(width, PANEL) if xp is np else 1
+        side = ceil_div(width, n_panels)
+        self._panels = [slice(start, min(start + side, width)) for start in range(0, width, side)]
+        self._scratch = xp.empty(side * side, arithmetic.dtype)  # for one product
+        self._audit = Float32Audit(width, arithmetic) if arithmetic.float32 else None
+        self._n_tiles = 0
+        self._buffer: TileBuffer | None = None  # made from the first rows
 
-    def add(self, rows: Any, weights: np.ndarray | None = None) -> None:
-        if rows.shape[0]:
-            with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-                if not self.count:
-                    self._begin(rows)
-                self._add(rows, weights)
-            self.count += rows.shape[0]
-            self.weight += rows.shape[0] if weights is None else float(weights.sum())
+    def add(self, rows: Matrix, weights: np.ndarray | None = None) -> None:
+        """Centre rows (n, d) with weights (n,) into tiles, and multiply each tile that is full."""
+        if not rows.shape[0]:
+            return
+        with no_float_warnings():
+            if self._buffer is None:
+                height = scatter_rows(self.width, self.arithmetic)
+                self._buffer = TileBuffer(rows, height, self.arithmetic)
+            start = 0
+            while start < rows.shape[0]:
+                start = self._buffer.fill(rows, weights, start)
+                if self._buffer.is_full:
+                    self._add_tile(*self._buffer.take())
+        self._count_rows(rows, weights)
 
-    def moments(self) -> Moments | None:
-        """None if there were no rows. The accumulator is spent."""
-        if not self.count:
-            return None
-        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-            sums, products, bias, noise = self._totals()
-            gross = products.diagonal() if products.ndim == 2 else products
-            noise = noise + DOUBLE_NOISE * gross
-            offset = sums / self.weight
-            add_outer(products, offset, -self.weight)
-        return Moments(self.count, self.weight, self.origin, offset, products, bias, noise)
-
-    @abstractmethod
-    def _begin(self, rows: Any) -> None: ...
-
-    @abstractmethod
-    def _add(self, rows: Any, weights: np.ndarray | None) -> None: ...
-
-    @abstractmethod
-    def _totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Sums, products, and the bias and noise from any arithmetic below float64."""
-
-
-class DenseScatter(Accumulator):
-    def _begin(self, rows: Any) -> None:
-        xp, width, dtype = self.arithmetic.xp, self.width, self.arithmetic.dtype
-        height = scatter_rows(width, self.arithmetic)
-        self._shift = Shift(rough_mean(some_rows(rows)), self.arithmetic)
-        self.origin = self._shift.origin
-        by_columns = not is_sparse(rows) and rows.strides[0] < rows.strides[1]
-        self._tile = xp.empty((height, width), dtype, order="F" if by_columns else "C")
-        self._roots = xp.ones(height, dtype)  # of the weights
-        count = -(-width // PANEL) if xp is np else 1
-        side = -(-width // count)
-        self._panels = [slice(left, min(left + side, width)) for left in range(0, width, side)]
-        self._product = xp.empty(side * side, dtype)
-        self._products = xp.zeros((width, width))
-        self._sums, self._noise, self._audited_error, self._audited_squares = xp.zeros((4, width))
-        self._filled = self._multiplied = 0
-
-    def _add(self, rows: Any, weights: np.ndarray | None) -> None:
-        done = 0
-        while done < rows.shape[0]:
-            count = min(rows.shape[0] - done, len(self._tile) - self._filled)
-            place = slice(self._filled, self._filled + count)
-            part = self._tile[place]
-            self._shift.subtract(densified(row_slice(rows, done, done + count)), part)
-            if weights is not None:
-                self._roots[place] = self.arithmetic.xp.asarray(np.sqrt(weights[done:][:count]))
-                part *= self._roots[place, None]
-            done, self._filled = done + count, self._filled + count
-            if self._filled == len(self._tile):
-                self._multiply()
-
-    def _multiply(self) -> None:
-        tile, roots = self._tile[: self._filled], self._roots[: self._filled]
-        sums = self.arithmetic.xp.dot(roots, tile)
-        squares = [self._square(tile[:, panel], sums[panel], panel) for panel in self._panels]
-        if not all(squares):  # out of float32's range
+    def _add_tile(self, tile: np.ndarray, root_weights: np.ndarray) -> None:
+        """products += tileᵀ tile, for a tile (n, d). Up to `PANEL` columns are a single panel."""
+        sums = self.arithmetic.xp.dot(root_weights, tile)
+        out_of_range = []
+        for panel in self._panels:
+            columns = tile[:, panel]
+            product = self._transposed_times(columns, columns)  # the scatter product, XᵀX
+            if self._passes_audit(product, columns, sums, panel):
+                self._products[panel, panel] += product
+            else:
+                out_of_range.append(panel)
+        if out_of_range:  # of float32, so the rest of this tile is done in float64
             tile = tile.astype(np.float64)
-            sums = roots @ tile
-            for panel, done in zip(self._panels, squares, strict=True):
-                if not done:
-                    self._square(tile[:, panel], sums[panel], panel)
-        for above, right in itertools.combinations(self._panels, 2):
-            self._products[above, right] += self._times(tile[:, above], tile[:, right])
+            sums = root_weights @ tile
+            for panel in out_of_range:
+                columns = tile[:, panel]
+                self._products[panel, panel] += self._transposed_times(columns, columns)
+        for left, right in itertools.combinations(self._panels, 2):
+            self._products[left, right] += self._transposed_times(tile[:, left], tile[:, right])
         self._sums += sums
-        self._filled, self._multiplied = 0, self._multiplied + 1
+        self._n_tiles += 1
 
-    def _times(self, left: Any, right: Any) -> Any:
-        shape = (left.shape[1], right.shape[1])
-        out = self._product[: shape[0] * shape[1]].reshape(shape)
+    def _transposed_times(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """leftᵀ right (p, q) of left (n, p) and right (n, q), valid until the next call.
+
+        Given one buffer twice, numpy calls BLAS's syrk, at half the cost of gemm.
+        """
         xp = self.arithmetic.xp
-        # `matmul` would hold the GIL for a small result, and `dot` would copy a part of a tile.
-        multiply = xp.dot if left.flags.c_contiguous or left.flags.f_contiguous else xp.matmul
-        return multiply(left.T, right, out=out if out.dtype == left.dtype else None)
+        out = None
+        if left.dtype == self._scratch.dtype:
+            p, q = left.shape[1], right.shape[1]
+            out = self._scratch[: p * q].reshape(p, q)
+        if left.flags.c_contiguous or left.flags.f_contiguous:
+            return xp.dot(left.T, right, out=out)  # `matmul` would hold the GIL for a small result
+        return xp.matmul(left.T, right, out=out)  # `dot` would copy a part of a tile
 
-    def _square(self, columns: Any, sums: Any, panel: slice) -> bool:
-        """Add a diagonal block, unless float32 lost it."""
-        product = self._times(columns, columns)  # one buffer twice is a syrk: half a gemm's cost
-        if columns.dtype == np.float32:
-            xp, squares = self.arithmetic.xp, product.diagonal().astype(np.float64)
-            underflows = (squares < SMALLEST_SINGLE) & ((sums != 0) | (squares != 0))
-            if underflows.any() or not xp.isfinite(squares.sum()):
-                return False
-            self._noise[panel] += squares**2
-            if self._multiplied % AUDIT_EVERY == 0:
-                exact = xp.einsum("ij,ij->j", columns, columns, dtype=np.float64)
-                self._audited_error[panel] += squares - exact
-                self._audited_squares[panel] += exact
-        self._products[panel, panel] += product
+    def _passes_audit(
+        self, product: np.ndarray, columns: np.ndarray, sums: np.ndarray, panel: slice
+    ) -> bool:
+        """Record the rounding of a float32 product (p, p). False if it left float32's range."""
+        if self._audit is None:
+            return True
+        squares = product.diagonal().astype(np.float64)
+        if not self._audit.in_range(squares, sums[panel]):
+            return False
+        self._audit.add_noise(panel, squares)
+        if self._n_tiles % AUDIT_EVERY == 0:
+            self._audit.measure_bias(panel, squares, columns)
         return True
 
-    def _totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        if self._filled:
-            self._multiply()
-        products = to_host(self._products)
-        for above, right in itertools.combinations(self._panels, 2):
-            for top in range(above.start, above.stop, 32):  # strips keep the transpose in cache
-                strip = slice(top, min(top + 32, above.stop))
-                products[right, strip] = products[strip, right].copy().T
-        bias = noise = np.zeros(self.width)
-        if self.arithmetic.float32:
-            share = to_host(self._audited_error / self._audited_squares.clip(1e-300, None))
-            bias, noise = share * products.diagonal(), SINGLE_NOISE * np.sqrt(to_host(self._noise))
-        return to_host(self._sums), products, bias, noise
+    def moments(self) -> Moments | None:
+        if self._buffer is None:
+            return None
+        with no_float_warnings():
+            if self._buffer.filled:
+                self._add_tile(*self._buffer.take())
+            products = to_host(self._products)
+            _mirror_panels(products, self._panels)
+            rounding = self._audit.estimate(products.diagonal()) if self._audit else None
+        return self._about_mean(self._buffer.origin, to_host(self._sums), products, rounding)
 
 
-class Variances(Accumulator):
-    """The diagonal alone, in float64, for data too wide for the whole matrix."""
-
-    def _begin(self, rows: Any) -> None:
-        some = some_rows(rows)
-        self.origin = rough_mean(some)
-        if is_sparse(rows):
-            self.origin[(some != 0).mean(axis=0) < 0.9] = 0
-        self._shift = Shift(self.origin, Arithmetic())
-        self._sums, self._squares = np.zeros((2, self.width))
-
-    def _add(self, rows: Any, weights: np.ndarray | None) -> None:
-        if is_sparse(rows):
-            rows = sparse_shift(rows, self.origin)
-            values = weighted = rows.data.astype(np.float64)
-            if weights is not None:
-                weighted = values * np.repeat(weights, np.diff(rows.indptr))
-            self._sums += np.bincount(rows.indices, weighted, self.width)
-            self._squares += np.bincount(rows.indices, weighted * values, self.width)
-            return
-        height = Arithmetic().tile_rows(self.width, at_least=8, cache_bytes=1 << 19)
-        buffer = np.empty((min(height, len(rows)), self.width))
-        for place, tile in tiles(rows, height):
-            tile = self._shift.subtract(tile, buffer[: len(tile)])
-            factors = np.ones(len(tile)) if weights is None else weights[place]
-            self._sums += factors @ tile
-            self._squares += factors @ np.square(tile, out=tile)
-
-    def _totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        return self._sums, self._squares, np.zeros(self.width), np.zeros(self.width)
-
-
-class SparseScatter(Accumulator):
-    """Columns that are mostly stored go through BLAS, centred; the rest stay sparse."""
-
-    HEAVY_SHARE = 0.3  # above it, dense arithmetic is the faster
-    TILE_ROWS = 2048
-
-    def _begin(self, rows: Any) -> None:
-        share = np.bincount(rows.indices, minlength=self.width) / rows.shape[0]
-        self._heavy = np.flatnonzero(share > self.HEAVY_SHARE)
-        self._slots = np.full(self.width, -1, np.int32)
-        self._slots[self._heavy] = np.arange(len(self._heavy))
-        self.origin = np.zeros(self.width)
-        self.origin[self._heavy] = rough_mean(some_rows(rows))[self._heavy]
-        self._light_light = np.zeros((self.width, self.width))  # the upper triangle
-        self._light_heavy = np.zeros((self.width, len(self._heavy) + 1))
-        self._heavy_heavy = np.zeros((len(self._heavy) + 1,) * 2)
-
-    def _add(self, rows: Any, weights: np.ndarray | None) -> None:
-        from bigpca.linalg import sparse_kernels as kernels
-
-        for place, tile in tiles(rows, self.TILE_ROWS):
-            roots = np.ones(tile.shape[0]) if weights is None else np.sqrt(weights[place])
-            dense = np.empty((len(roots), len(self._heavy) + 1))
-            dense[:, -1] = roots  # its products are the sums
-            stored = kernels.arrays(tile, np.float64)
-            light = kernels.split(*stored, roots, self._slots, self.origin[self._heavy], dense)
-            kernels.add_scatter(*light, self._light_light)
-            kernels.add_transposed_times(*light, dense, self._light_heavy)
-            self._heavy_heavy += np.dot(dense.T, dense)
-
-    def _totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        from bigpca.linalg.sparse_kernels import mirror
-
-        products, heavy = self._light_light, self._heavy
-        mirror(products)
-        self._light_heavy[heavy] = self._heavy_heavy[:-1]
-        cross, sums = self._light_heavy[:, :-1], self._light_heavy[:, -1]
-        products[:, heavy], products[heavy] = cross, cross.T
-        return sums, products, np.zeros(self.width), np.zeros(self.width)
-
-
-def some_rows(rows: Any) -> np.ndarray:
-    """A few evenly spread rows, dense."""
-    wanted = min(64, max(8, (1 << 19) // rows.shape[1]))
-    return densified(rows[:: max(1, rows.shape[0] // wanted)])
-
-
-def new_accumulator(rows: Any, arithmetic: Arithmetic, diagonal: bool = False) -> Accumulator:
-    """An empty accumulator that suits rows like these."""
-    compiled = arithmetic.compiled and is_sparse(rows)
-    kind = Variances if diagonal else SparseScatter if compiled else DenseScatter
-    return kind(rows.shape[1], arithmetic)
+def _mirror_panels(products: np.ndarray, panels: list[slice]) -> None:
+    """Fill the blocks below the diagonal of `products` (d, d) from those above it."""
+    for left, right in itertools.combinations(panels, 2):
+        for start in range(left.start, left.stop, STRIP):
+            strip = slice(start, min(start + STRIP, left.stop))
+            products[right, strip] = products[strip, right].copy().T

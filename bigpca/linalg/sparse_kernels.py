@@ -1,19 +1,41 @@
-"""Compiled loops over CSR tiles. Importing numba is slow, so only large sparse jobs come here."""
+"""Compiled loops over CSR tiles. Importing numba is slow, so only large sparse jobs come here.
 
-from typing import Any
+A tile X (n, d) is passed as its `pointers` (n + 1,), `indices` (nnz,) and `values` (nnz,). Each
+row's indices are sorted and distinct.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import numpy as np
 from numba import njit
+from numpy.typing import DTypeLike
 
-# Fused multiply-add is the only liberty: the order of every sum is as written.
-compiled: Any = njit(cache=True, nogil=True, fastmath={"contract"})  # type: ignore[call-overload]
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+P = ParamSpec("P")
+R = TypeVar("R")
 Array = np.ndarray
-CACHE_BYTES = 256 << 10
+
+CACHE_BYTES = 256 << 10  # of a dense matrix, worked on at a time
+# Every band is another walk over the rows, which pays only if a row has about this many entries
+# in each. Both are empirical, and affect only speed.
+ENTRIES_PER_BAND = 24
+ENTRIES_PER_TRANSPOSED_BAND = 8
+MIRROR_COLUMNS = 16  # transposed at a time, so that they stay in cache
 ONE, TWO, THREE, FOUR = map(np.uint64, (1, 2, 3, 4))  # a plain int would make an index signed
 
 
-def arrays(tile: Any, dtype: Any) -> tuple[Array, Array, Array]:
-    """A tile in the few types that are compiled. Unsigned indices need no wraparound check."""
+def compiled(function: Callable[P, R]) -> Callable[P, R]:
+    """Fused multiply-add is the only liberty: the order of every sum is as written."""
+    # numba's stubs lack the documented set of flags.
+    return njit(cache=True, nogil=True, fastmath={"contract"})(function)  # type: ignore[call-overload]
+
+
+def csr_arrays(tile: "csr_array", dtype: DTypeLike) -> tuple[Array, Array, Array]:
+    """Pointers, indices and values, in the few types that are compiled."""
+    # Unsigned indices need no wraparound check.
     indices = np.ascontiguousarray(tile.indices, np.int32).view(np.uint32)
     return tile.indptr.astype(np.uint64), indices, np.ascontiguousarray(tile.data, dtype)
 
@@ -28,9 +50,13 @@ def split(
     origin: Array,
     dense: Array,
 ) -> tuple[Array, Array, Array]:
-    """Scale rows by `roots`; centre the columns that have a slot into `dense`; return the rest."""
-    light_pointers = np.zeros_like(pointers)
-    light_indices, light_values = np.empty_like(indices), np.empty_like(values)
+    """Split X, with its rows scaled by `roots` (n,), into dense and sparse columns.
+
+    The h columns whose `slots` (d,) are not -1 go into `dense` (n, ≥ h), less `origin` (h,). The
+    other columns are returned as pointers, indices and values.
+    """
+    sparse_pointers = np.zeros_like(pointers)
+    sparse_indices, sparse_values = np.empty_like(indices), np.empty_like(values)
     count = 0
     for row in range(len(roots)):
         for slot in range(len(origin)):
@@ -40,15 +66,18 @@ def split(
             if slot >= 0:
                 dense[row, slot] = (values[at] - origin[slot]) * roots[row]
             else:
-                light_indices[count], light_values[count] = indices[at], values[at] * roots[row]
+                sparse_indices[count] = indices[at]
+                sparse_values[count] = values[at] * roots[row]
                 count += 1
-        light_pointers[row + 1] = count
-    return light_pointers, light_indices[:count], light_values[:count]
+        sparse_pointers[row + 1] = count
+    return sparse_pointers, sparse_indices[:count], sparse_values[:count]
 
 
 @compiled
 def by_columns(pointers: Array, indices: Array, width: int) -> tuple[Array, Array, Array]:
-    """Each column's start, then for its entries in turn their rows and places in the CSR arrays."""
+    """X by columns: their starts (d + 1,), and each entry's row and place in `values` (nnz,)."""
+    # A counting sort. Counting two places along makes starts[c + 1] the cursor of column c, which
+    # ends up at the start of column c + 1.
     counts = np.zeros(width + 2, np.uint64)
     for column in indices:
         counts[column + 2] += 1
@@ -64,7 +93,7 @@ def by_columns(pointers: Array, indices: Array, width: int) -> tuple[Array, Arra
 
 @compiled
 def add_scatter(pointers: Array, indices: Array, values: Array, upper: Array) -> None:
-    """upper += triu(XᵀX), one output row at a time, which stays cached."""
+    """upper (d, d) += triu(XᵀX), one output row at a time, which stays cached."""
     starts, rows, places = by_columns(pointers, indices, len(upper))
     for column in range(len(upper)):
         total = upper[column]
@@ -84,23 +113,26 @@ def add_scatter(pointers: Array, indices: Array, values: Array, upper: Array) ->
 
 @compiled
 def mirror(upper: Array) -> None:
-    for left in range(0, len(upper), 16):
+    """Copy the upper triangle of a matrix (d, d) into the lower one."""
+    for left in range(0, len(upper), MIRROR_COLUMNS):
         for row in range(left, len(upper)):
-            for column in range(left, min(left + 16, row)):
+            for column in range(left, min(left + MIRROR_COLUMNS, row)):
                 upper[row, column] = upper[column, row]
 
 
 @compiled
 def add_times(pointers: Array, indices: Array, values: Array, matrix: Array, out: Array) -> None:
-    """out += X @ matrix, one band of the matrix at a time, which stays cached."""
-    cursors, width = pointers[:-1].astype(np.int64), matrix.shape[1]
-    bands = min(matrix.nbytes // CACHE_BYTES, len(values) // (24 * len(out) + 1)) + 1
+    """out (n, b) += X @ matrix (d, b), one band of the matrix at a time, which stays cached."""
+    cursors = pointers[:-1].astype(np.int64)  # each row's next entry
+    width = matrix.shape[1]
+    worthwhile = len(values) // (ENTRIES_PER_BAND * len(out) + 1)
+    bands = min(matrix.nbytes // CACHE_BYTES, worthwhile) + 1
     for band in range(1, bands + 1):
-        edge = len(matrix) * band // bands
+        band_stop = len(matrix) * band // bands
         for row in range(len(out)):
             at, stop = cursors[row], np.int64(pointers[row + 1])
             # Four entries at a time save three in four of the loads and stores of `out`.
-            while at + 4 <= stop and indices[at] < edge:
+            while at + 4 <= stop and indices[at] < band_stop:
                 a, b, c, d = values[at], values[at + 1], values[at + 2], values[at + 3]
                 p, q, r, s = indices[at], indices[at + 1], indices[at + 2], indices[at + 3]
                 for j in range(width):
@@ -108,7 +140,7 @@ def add_times(pointers: Array, indices: Array, values: Array, matrix: Array, out
                         a * matrix[p, j] + b * matrix[q, j] + c * matrix[r, j] + d * matrix[s, j]
                     )
                 at += 4
-            while at < stop and band == bands:
+            while at < stop and band == bands:  # the last one to three entries of the row
                 a, p = values[at], indices[at]
                 for j in range(width):
                     out[row, j] += a * matrix[p, j]
@@ -120,14 +152,16 @@ def add_times(pointers: Array, indices: Array, values: Array, matrix: Array, out
 def add_transposed_times(
     pointers: Array, indices: Array, values: Array, matrix: Array, out: Array
 ) -> None:
-    """out += Xᵀ @ matrix, one band of `out` at a time."""
-    cursors, width = pointers[:-1].astype(np.int64), matrix.shape[1]
-    bands = min(out.nbytes // CACHE_BYTES, len(values) // (8 * len(matrix) + 1)) + 1
+    """out (d, b) += Xᵀ @ matrix (n, b), one band of `out` at a time."""
+    cursors = pointers[:-1].astype(np.int64)  # each row's next entry
+    width = matrix.shape[1]
+    worthwhile = len(values) // (ENTRIES_PER_TRANSPOSED_BAND * len(matrix) + 1)
+    bands = min(out.nbytes // CACHE_BYTES, worthwhile) + 1
     for band in range(1, bands + 1):
-        edge = len(out) * band // bands
+        band_stop = len(out) * band // bands
         for row in range(len(matrix)):
             at, stop = cursors[row], np.int64(pointers[row + 1])
-            while at < stop and indices[at] < edge:
+            while at < stop and indices[at] < band_stop:
                 a, p = values[at], indices[at]
                 for j in range(width):
                     out[p, j] += a * matrix[row, j]

@@ -4,67 +4,89 @@ from dataclasses import dataclass
 
 import numpy as np
 
-NEGLIGIBLE = 1e-14  # of the largest eigenvalue: any less is 0
+# What docs/accuracy.md promises.
+FLOAT32_TOLERANCE = 1e-6  # the relative error of an eigenvalue, for input that fits float32
+FLOAT32_ROW_TOLERANCE = 1e-4  # that of a row's reconstruction error
 PROMISED = 1e-13  # of the largest eigenvalue: accuracy is promised down to here
 SMALLEST_ROW_ERROR = 1e-8  # of the row's squared size: likewise
-SIGN_TIE = 1e-4
+NEGLIGIBLE = 1e-14  # of the largest eigenvalue: any less is 0. It is 45 times float64's epsilon.
+SIGN_TIE = 1e-4  # loadings this close to the largest tie with it, so rounding flips no sign
+
+# A discarded eigenvalue or two leave some rows with an error near 0. Three, with this share of the
+# variance from the third on, make that rare enough for float32. Both numbers are empirical.
+FEWEST_DISCARDED = 3
+LEAST_DISCARDED_SHARE = 1e-4
+# A component whose cosine with the previous one in its place is below this has changed places.
+# It is a convention, and affects only signs.
+SAME_COMPONENT = 0.1
 EVERY_COMPONENT = 2**40  # a count that means as many as there are
 
 
 def row_tolerance(tolerance: float) -> float:
     """The accuracy of rows' errors that goes with this accuracy of eigenvalues."""
-    return 1e-4 if tolerance >= 1e-6 else tolerance
+    return FLOAT32_ROW_TOLERANCE if tolerance >= FLOAT32_TOLERANCE else tolerance
 
 
 def leaves_tiny_errors(values: np.ndarray, k: int, total: float, width: int) -> bool:
-    """With under three real directions discarded, some rows' errors are too small for float32."""
-    return k < width and bool(total - values[: k + 2].sum() < 1e-4 * total)
+    """Whether keeping k of the eigenvalues (m,) leaves rows with errors too small for float32."""
+    if k >= width:
+        return False
+    beyond = total - values[: k + FEWEST_DISCARDED - 1].sum()
+    return bool(beyond < LEAST_DISCARDED_SHARE * total)
 
 
 @dataclass(frozen=True)
 class ComponentTarget:
-    """A count of components, or a fraction of the variance, and the most that there can be."""
+    """How many components are wanted."""
 
-    n_components: float
-    rank: int
+    n_components: float  # a count, or below 1 a fraction of the variance
+    rank: int  # the most that there can be
 
     @property
     def is_fraction(self) -> bool:
         return self.n_components < 1
 
     def count(self, values: np.ndarray, total: float) -> int:
-        """How many to keep; more than `len(values)` if these do not reach the fraction."""
+        """How many of the descending eigenvalues (m,) to keep; m + 1 if they fall short."""
         if not self.is_fraction:
             return min(int(self.n_components), self.rank)
         if total <= 0:
             return 1
-        reached = int(np.searchsorted(np.cumsum(values), self.n_components * total, side="right"))
-        return min(reached + 1, self.rank)
+        too_few = int(np.searchsorted(np.cumsum(values), self.n_components * total, side="right"))
+        return min(too_few + 1, self.rank)
 
 
 @dataclass(frozen=True)
 class Eigenpairs:
-    values: np.ndarray  # descending; all that are known, which may be more than the vectors
-    vectors: np.ndarray  # k×d
+    """A solver's answer."""
+
+    values: np.ndarray  # (m,) descending; all that are known, so m ≥ k
+    vectors: np.ndarray  # (k, d)
     total: float  # the trace
 
     @classmethod
     def leading(
         cls, values: np.ndarray, vectors: np.ndarray, total: float, target: ComponentTarget
     ) -> "Eigenpairs":
+        """As many of the vectors (≥ k, d) as are wanted, with negligible values (m,) set to 0."""
         values = np.where(values > NEGLIGIBLE * values[0], values, 0)[: target.rank]
-        return cls(values, np.ascontiguousarray(vectors[: target.count(values, total)]), total)
+        k = target.count(values, total)
+        return cls(values=values, vectors=np.ascontiguousarray(vectors[:k]), total=total)
 
 
 def with_sign_convention(vectors: np.ndarray, previous: np.ndarray | None = None) -> np.ndarray:
-    """Rows flipped so that the largest loading is positive, or to agree with `previous`."""
+    """Vectors (k, d) flipped to have the largest loading positive, or to agree with `previous`."""
     sizes = np.abs(vectors)
-    lead = (sizes >= (1 - SIGN_TIE) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
-    signs = vectors[np.arange(len(vectors)), lead]
+    is_largest = sizes >= (1 - SIGN_TIE) * sizes.max(axis=1, keepdims=True)
+    signs = vectors[np.arange(len(vectors)), is_largest.argmax(axis=1)]
     if previous is not None:
-        agreement = np.einsum("ij,ij->i", vectors[: len(previous)], previous[: len(vectors)])
-        # A component that changed places follows the one that it was.
-        overlaps = vectors[: len(agreement)] @ previous.T
-        closest = overlaps[np.arange(len(agreement)), np.abs(overlaps).argmax(axis=1)]
-        signs[: len(agreement)] = np.where(np.abs(agreement) > 0.1, agreement, closest)
+        signs[: len(previous)] = _agreement(vectors[: len(previous)], previous)
     return np.where(signs[:, None] < 0, -vectors, vectors)
+
+
+def _agreement(vectors: np.ndarray, previous: np.ndarray) -> np.ndarray:
+    """The cosine (k,) of each vector (k, d) with the one among `previous` (≥ k, d) that it was."""
+    same_place = np.einsum("ij,ij->i", vectors, previous[: len(vectors)])
+    cosines = vectors @ previous.T
+    closest = cosines[np.arange(len(vectors)), np.abs(cosines).argmax(axis=1)]
+    return np.where(np.abs(same_place) > SAME_COMPONENT, same_place, closest)
