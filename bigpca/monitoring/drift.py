@@ -7,16 +7,16 @@ from bigpca.linalg.model import Model
 
 def principal_angles(old: Model, new: Model) -> np.ndarray:
     """Degrees between the two subspaces, largest first, over components that have variance."""
-    spans = sorted((m.components[m.inverse_variance > 0] for m in (old, new)), key=len)
+    spans = [model.components[model.inverse_variance > 0] for model in (old, new)]
+    smaller, larger = sorted(spans, key=len)
     # From the sines, which resolve small angles.
-    outside = spans[0] - (spans[0] @ spans[1].T) @ spans[1]
+    outside = smaller - (smaller @ larger.T) @ larger
     sines = np.sqrt(np.linalg.eigvalsh(outside @ outside.T).clip(0, 1))
     return np.degrees(np.arcsin(sines[::-1]))
 
 
 def mean_shift(old: Model, new: Model) -> float:
     """The distance between the means, in units of the old rows' root-mean-square spread."""
-    gap = (new.standardization.mean - old.standardization.mean) + (
-        new.standardization.residue - old.standardization.residue
-    )
-    return float(np.linalg.norm(gap / old.standardization.scale) / np.sqrt(old.total_variance or 1))
+    before, after = old.standardization, new.standardization
+    shift = (after.mean - before.mean) + (after.residue - before.residue)
+    return float(np.linalg.norm(shift / before.scale) / np.sqrt(old.total_variance or 1))

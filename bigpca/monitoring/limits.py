@@ -2,14 +2,13 @@
 
 A limit is what Gaussian rows with the model's spectrum would give, times a factor measured on a
 sample of real rows. The factors carry the shape of the tails, so they still serve when the
-spectrum or the number of components has changed and the rows are gone.
+spectrum or the number of components has changed and the rows are gone. For that they are measured
+at c cuts: numbers of leading components that are kept.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
@@ -17,33 +16,44 @@ from bigpca.linalg.arithmetic import Arithmetic
 from bigpca.linalg.model import Model
 from bigpca.linalg.projection import Projector
 from bigpca.linalg.spectrum import NEGLIGIBLE
+from bigpca.monitoring.gaussian import gaussian_limits
+from bigpca.monitoring.overfitting import as_if_left_out
 from bigpca.monitoring.sample import RowSample
+from bigpca.types import Matrix
 
-FEW_EXCEEDANCES = 10  # with fewer rows past a limit, the sample may only widen it
-TAIL_TERMS = 256
+# Where a measured factor is unsure, it may widen the Gaussian limit but not narrow it. Both bounds
+# are empirical.
+FEW_EXCEEDANCES = 10  # sampled rows past a limit; a count of 10 is uncertain by a third
+FEW_ROWS_PER_COMPONENT = 10  # the correction for overfitting needs k well below n
+ROUNDING_MARGIN = 100  # empirical: of the Q limit over the mean error that rounding alone gives
+# 1, 2, 4, 6, 10, 16, 26, ...: close enough to interpolate between, and few for any k.
+STANDARD_CUTS = tuple(sorted({int(1.6**power) for power in range(40)}))
 
 
 @dataclass(frozen=True)
 class Tails:
     """Measured limits over Gaussian ones, with the first `cuts[i]` components kept."""
 
-    cuts: tuple[int, ...]
-    q: tuple[float, ...]
-    t2: tuple[float, ...]
+    cuts: tuple[int, ...]  # (c,) ascending
+    q: tuple[float, ...]  # (c,)
+    t2: tuple[float, ...]  # (c,)
     weight: float  # of the rows that they speak for
 
     def at(self, cuts: tuple[int, ...]) -> np.ndarray:
+        """The factors for Q and for T² (2, len(cuts)), interpolated."""
         return np.array([np.interp(cuts, self.cuts, factors) for factors in (self.q, self.t2)])
 
     def merge(self, other: "Tails") -> "Tails":
-        cuts, weight = tuple(sorted({*self.cuts, *other.cuts})), self.weight + other.weight
+        """The weighted mean of both, at the cuts of either."""
+        cuts = tuple(sorted({*self.cuts, *other.cuts}))
+        weight = self.weight + other.weight
         q, t2 = (self.at(cuts) * self.weight + other.at(cuts) * other.weight) / weight
-        return Tails(cuts, tuple(q.tolist()), tuple(t2.tolist()), weight)
+        return Tails(cuts=cuts, q=tuple(q.tolist()), t2=tuple(t2.tolist()), weight=weight)
 
 
 @dataclass(frozen=True)
 class Limits:
-    alpha: float
+    alpha: float  # the share of fresh good rows that pass each limit
     q: float
     t2: float
     method: str  # sample, gaussian, carried or calibrated
@@ -52,12 +62,15 @@ class Limits:
 
     @classmethod
     def of(cls, model: Model, alpha: float, tails: Tails | None, method: str) -> "Limits":
-        cut = (model.n_components,)
-        limits = _gaussian(model, cut, alpha) * (tails.at(cut) if tails else 1)
+        """The model's Gaussian limits times `tails`; `method` says where those came from."""
+        cuts = (model.n_components,)
+        limits = gaussian_limits(model, cuts, alpha)
+        if tails is None:
+            method = "gaussian"
+        else:
+            limits *= tails.at(cuts)
         q, t2 = limits[:, 0].tolist()
-        return cls(
-            alpha, max(q, _rounding_floor(model)), t2, method if tails else "gaussian", tails
-        )
+        return cls(alpha=alpha, q=max(q, _rounding_floor(model)), t2=t2, method=method, tails=tails)
 
     def carried_to(self, model: Model) -> "Limits":
         """These limits for the same rows under another number of components."""
@@ -66,6 +79,7 @@ class Limits:
         return replace(limits, calibrated_at=self.calibrated_at)
 
     def exceeded(self, errors: np.ndarray, t2: np.ndarray) -> np.ndarray:
+        """Which rows (n,) are past either limit. A plain float would be compared in float32."""
         return (errors > np.float64(self.q)) | (t2 > np.float64(self.t2))
 
 
@@ -73,151 +87,94 @@ class PendingLimits:
     """Limits that are worked out when they are first wanted; a small fit would feel their cost."""
 
     def __init__(self, compute: Callable[[], Limits]) -> None:
-        self._compute: Any = compute
+        self._compute = compute
 
     @cached_property
     def limits(self) -> Limits:
-        limits, self._compute = self._compute(), lambda: limits  # lets go of the sample
+        limits = self._compute()
+        self._compute = lambda: limits  # the first function holds the sample, which can go now
         return limits
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return replace, (self.limits,)  # a pickle holds no raw rows
+    def __reduce__(self) -> tuple[Callable[[Limits], Limits], tuple[Limits]]:
+        """Unpickles as a copy of the `Limits`, so that a pickle holds no raw rows."""
+        return replace, (self.limits,)
 
 
 def _rounding_floor(model: Model) -> float:
-    """With nothing discarded the error is rounding, which is no reason to flag a row."""
-    exact = model.n_components == model.components.shape[1]
+    """The least Q limit. An error that is only rounding is no reason to flag a row."""
+    if model.is_complete:  # every error is exactly 0
+        return 0.0
     rounding = model.rounding.sum() + NEGLIGIBLE * model.total_variance
-    nothing_left = model.discarded[model.n_components] <= rounding
-    return 0.0 if exact or not nothing_left else float(100 * rounding)
-
-
-def _whole_spectrum(model: Model) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues and their multiplicities; those never computed are taken to fall evenly."""
-    known, unknown = model.spectrum, model.rank - len(model.spectrum)
-    if unknown <= 0 or not model.discarded[-1]:
-        return known, np.ones(len(known))
-    mean, terms = model.discarded[-1] / unknown, min(unknown, TAIL_TERMS)
-    ramp = mean + min(mean, max(known[-1] - mean, 0)) * np.linspace(1, -1, terms + 2)[1:-1]
-    return np.append(known, ramp), np.append(np.ones(len(known)), np.full(terms, unknown / terms))
-
-
-def _chi_squared(freedom: np.ndarray, alpha: float) -> np.ndarray:
-    """The upper quantile, by Wilson and Hilferty's cube root; scipy is slow to import."""
-    spread = 2 / (9 * freedom)
-    return freedom * (1 - spread - NormalDist().inv_cdf(alpha) * np.sqrt(spread)).clip(0) ** 3
-
-
-def _gaussian(model: Model, cuts: tuple[int, ...], alpha: float) -> np.ndarray:
-    """The Q and T² limits for fresh Gaussian rows, at each cut."""
-    n, width = max(model.weight, model.count), model.components.shape[1]
-    # The rows cannot show what fresh rows lack beyond half their own number of components.
-    usable = np.minimum(cuts, (model.count - 1) // 2 if model.count <= width else width)
-    values, repeats = _whole_spectrum(model)
-    unit = values[0] or 1.0
-    first, second, third = (
-        np.append(np.cumsum((repeats * (values / unit) ** power)[::-1])[::-1], 0)[usable]
-        for power in (1, 2, 3)
-    )
-    # Pearson's three-moment fit; Jackson and Mudholkar's fails on long spectra.
-    second, third = second.clip(1e-90), third.clip(1e-135)
-    freedom = (second**1.5 / third) ** 2
-    q = (first + third / second * (_chi_squared(freedom, alpha) - freedom)) * unit * (first > 0)
-    q *= (n + 1) / np.maximum(n - usable - 1, 1)
-    live = np.cumsum(model.inverse_variance > 0)[np.array(cuts) - 1].clip(1)
-    # Bartlett's approximation to Hotelling's distribution.
-    stretch = _chi_squared(live, alpha) / np.maximum(n - 1 - live / 2, 1)
-    return np.array([q, (n * n - 1) / n * np.expm1(stretch.clip(None, 50))])
-
-
-def _overfit(model: Model, cuts: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """How far leaving one row out turns the components away from it.
-
-    Fresh rows have variance λ / |1 + g(λ)|² along a component, where g sums the pull of the other
-    eigenvalues (Ledoit and Péché). Per cut, this is restated for single rows: the growth of the
-    residual for each unit of T², and the shrinking of the scores for each unit of Q.
-    """
-    n, (values, repeats) = max(model.weight, model.count), _whole_spectrum(model)
-    unit = values[0] or 1.0
-    values, k = values / unit, cuts[-1]
-    pulls = []
-    for top in range(0, k, 64):
-        kept = values[top : min(top + 64, k), None]
-        noise = np.sqrt(kept * values / n) + 1e-30  # closer eigenvalues cannot be told apart
-        pull = repeats * values / n / (kept - values + 1j * noise)
-        pulls.append(pull.cumsum(axis=1)[:, [*(cut - 1 for cut in cuts), -1]])
-    # With the pull of the kept components alone, for each cut; and last with that of all.
-    shares = 1 / (np.abs(1 + np.concatenate(pulls)) ** 2).clip(1e-6)
-    growth, shrinking = np.zeros((2, len(cuts)))
-    for i, cut in enumerate(cuts):
-        left, alone, fresh = model.discarded[cut], shares[:cut, i], shares[:cut, -1]
-        if left:
-            leaked = max(0, values[:cut] @ (alone - fresh)) * unit
-            growth[i] = (1 - (1 + leaked / left) ** -0.5) / cut
-            shrinking[i] = max(0, np.sqrt(alone.sum() / fresh.sum()) - 1) / left
-    return growth, shrinking
-
-
-def _quantiles(values: np.ndarray, weights: np.ndarray | None, alpha: float) -> np.ndarray:
-    if weights is None:  # the position past which a fresh row falls with chance alpha
-        return np.quantile(values, 1 - alpha, axis=1, method="weibull")
-    return np.quantile(values, 1 - alpha, axis=1, method="inverted_cdf", weights=weights)
-
-
-def _cuts(model: Model) -> tuple[int, ...]:
-    """The numbers of components at which factors are measured: some small ones, and the model's."""
-    k = model.n_components
-    return (*(cut for cut in sorted({int(1.6**power) for power in range(40)}) if cut < k), k)
-
-
-def statistics(projector: Projector, rows: Any) -> np.ndarray:
-    """For each row, Q at each cut and then T² at each cut. The model must not whiten."""
-    model = projector.model
-    member = np.arange(model.n_components)[:, None] < _cuts(model)
-    scores, errors, _ = projector.project(rows)
-    found = np.square(scores, dtype=np.float64) @ np.hstack(
-        [~member, member * model.inverse_variance[:, None]]
-    )
-    found[:, : member.shape[1]] += errors[:, None]
-    return found
-
-
-def _tails(
-    model: Model, measured: np.ndarray, alpha: float, weight: float, least: Any = 0
-) -> Tails:
-    cuts = _cuts(model)
-    gaussian = _gaussian(model, cuts, alpha)
-    measured = measured.reshape(gaussian.shape)
-    q, t2 = np.divide(measured, gaussian, out=np.ones_like(measured), where=gaussian > 0).clip(
-        least
-    )
-    return Tails(cuts, tuple(q.tolist()), tuple(t2.tolist()), weight)
-
-
-def calibrated_tails(model: Model, sample: RowSample, alpha: float) -> Tails:
-    """From a sample of the `statistics` of fresh, known-good rows."""
-    columns = zip(*(piece.rows.T for piece in sample.pieces), strict=True)  # no copy of them all
-    measured = [_quantiles(np.concatenate(parts)[None], None, alpha) for parts in columns]
-    return _tails(model, np.concatenate(measured), alpha, sample.count)
+    if model.discarded[model.n_components] <= rounding:
+        return float(ROUNDING_MARGIN * rounding)
+    return 0.0
 
 
 def measure_tails(
     model: Model, sample: RowSample, alpha: float, weight: float, arithmetic: Arithmetic
 ) -> Tails | None:
-    """From a sample of fitted rows that stands for this weight of them; None if it is too small.
-
-    Those rows helped to make the model, and so look better under it than fresh rows will.
-    """
+    """From a sample of fitted rows that stands for this weight of them; None if it is too small."""
     if (sample.count + 1) * alpha < 1:
         return None
-    cuts, projector = _cuts(model), Projector(replace(model, whiten=False), arithmetic)
-    q, t2 = np.split(np.hstack([statistics(projector, rows).T for rows in sample.batches()]), 2)
-    growth, shrinking = (factor[:, None] for factor in _overfit(model, cuts))
-    leverage = (t2 / max(model.weight, model.count)).clip(None, 0.5)
-    fresh = [
-        q / (1 - (growth * t2).clip(None, 0.5)) ** 2,
-        t2 / (1 - leverage) / (1 + shrinking * q) ** 2,
-    ]
-    measured = _quantiles(np.concatenate(fresh), sample.weights(), alpha)
-    unsure = (np.array(cuts) > model.count / 10) | (sample.count * alpha < FEW_EXCEEDANCES)
-    return _tails(model, measured, alpha, weight, least=unsure)
+    cuts = _cuts(model)
+    projector = Projector(replace(model, whiten=False), arithmetic)
+    fitted = np.hstack([statistics(projector, rows).T for rows in sample.batches()])
+    q, t2 = np.split(fitted, 2)
+    fresh = np.concatenate(as_if_left_out(model, cuts, q, t2))
+    measured = _upper_quantiles(fresh, sample.weights(), alpha)
+
+    few_rows = np.array(cuts) > model.count / FEW_ROWS_PER_COMPONENT
+    few_exceedances = sample.count * alpha < FEW_EXCEEDANCES
+    smallest_factors = np.where(few_rows | few_exceedances, 1.0, 0.0)
+    return _tails(model, measured, alpha, weight, smallest_factors)
+
+
+def calibrated_tails(model: Model, sample: RowSample, alpha: float) -> Tails:
+    """From a sample of the `statistics` of fresh, known-good rows."""
+    measured = []
+    for i in range(2 * len(_cuts(model))):  # one at a time, so that they are not all copied
+        values = np.concatenate([piece.rows[:, i] for piece in sample.pieces])
+        measured.append(_upper_quantiles(values[None], None, alpha))
+    return _tails(model, np.concatenate(measured), alpha, weight=sample.count)
+
+
+def statistics(projector: Projector, rows: Matrix) -> np.ndarray:
+    """Q at each cut and then T² at each cut (n, 2c), of rows (n, d). The model must not whiten."""
+    model = projector.model
+    cuts = _cuts(model)
+    is_kept = np.arange(model.n_components)[:, None] < cuts  # (k, c)
+    # A squared score belongs to Q where its component is cut off, and over λ to T² where it is not.
+    factors = np.hstack([~is_kept, np.where(is_kept, model.inverse_variance[:, None], 0)])
+    scores, errors, _ = projector.project(rows)
+    found = np.square(scores, dtype=np.float64) @ factors
+    found[:, : len(cuts)] += errors[:, None]
+    return found
+
+
+def _cuts(model: Model) -> tuple[int, ...]:
+    """The numbers of components at which factors are measured: some small ones, and the model's."""
+    k = model.n_components
+    return (*(cut for cut in STANDARD_CUTS if cut < k), k)
+
+
+def _upper_quantiles(values: np.ndarray, weights: np.ndarray | None, alpha: float) -> np.ndarray:
+    """The value (j,) that a share `alpha` of each row of `values` (j, n) lies above."""
+    if weights is None:  # the position past which a fresh row falls with chance alpha
+        return np.quantile(values, 1 - alpha, axis=1, method="weibull")
+    return np.quantile(values, 1 - alpha, axis=1, method="inverted_cdf", weights=weights)
+
+
+def _tails(
+    model: Model,
+    measured: np.ndarray,
+    alpha: float,
+    weight: float,
+    smallest_factors: np.ndarray | float = 0.0,
+) -> Tails:
+    """The measured limits (2c,) over the Gaussian ones, but no less than `smallest_factors`."""
+    cuts = _cuts(model)
+    gaussian = gaussian_limits(model, cuts, alpha)
+    measured = measured.reshape(gaussian.shape)
+    factors = np.divide(measured, gaussian, out=np.ones_like(measured), where=gaussian > 0)
+    q, t2 = factors.clip(smallest_factors)
+    return Tails(cuts=cuts, q=tuple(q.tolist()), t2=tuple(t2.tolist()), weight=weight)

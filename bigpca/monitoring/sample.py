@@ -1,100 +1,125 @@
-"""A bounded, evenly spread sample of rows, which sets the control limits."""
+"""A bounded, evenly spread sample of rows, which sets the control limits.
 
-from collections.abc import Iterator
-from copy import copy
+Each row has a 64-bit key that follows from its position, and the sample is the rows whose key is
+at most a bound. So it does not depend on the chunking, and lowering the bound thins it evenly.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-ALL = 2**64 - 1
+from bigpca.types import Matrix
+
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
+LARGEST_KEY = 2**64 - 1
+# How far a sample may outgrow its capacity before it is thinned, as a factor and then in rows. A
+# bound that was set from the number of rows stays within this.
+SLACK_FACTOR = 1.25
+SLACK_ROWS = 64
+BATCH_BYTES = 1 << 20
+FEWEST_RISES = 10  # a column may rise this often by chance
 
 
 def row_keys(first: int, count: int) -> np.ndarray:
-    """Multiples of the golden ratio. Those below any bound are even but have no period."""
+    """The keys (count,) of consecutive rows. Those below any bound are even but have no period."""
     keys = np.arange(first, first + count, dtype=np.uint64)
-    keys *= GOLDEN
+    keys *= GOLDEN  # modulo 2⁶⁴
     return keys
 
 
 @dataclass(frozen=True)
-class Piece:
-    keys: np.ndarray
-    rows: Any
-    weights: np.ndarray | None
+class SamplePiece:
+    """The sampled rows of one block."""
 
-    def below(self, bound: int) -> "Piece":
-        if bound == ALL:
-            return Piece(self.keys, self.rows.copy(), copy(self.weights))
+    keys: np.ndarray  # (n,)
+    rows: Matrix  # (n, d)
+    weights: np.ndarray | None  # (n,)
+
+    def up_to(self, bound: int) -> "SamplePiece":
+        """A copy of the rows whose key is at most `bound`."""
+        if bound == LARGEST_KEY:
+            weights = None if self.weights is None else self.weights.copy()
+            return SamplePiece(self.keys, self.rows.copy(), weights)
         chosen = np.flatnonzero(self.keys <= np.uint64(bound))
         weights = None if self.weights is None else self.weights[chosen]
-        return Piece(self.keys[chosen], self.rows[chosen], weights)
+        return SamplePiece(self.keys[chosen], self.rows[chosen], weights)
 
 
 @dataclass(frozen=True)
 class RowSample:
-    """The rows whose key is at most `bound`, in order. It does not depend on the chunking."""
+    """The rows whose key is at most `bound`, in order."""
 
-    capacity: int
+    capacity: int  # about the most rows to hold
     bound: int
-    pieces: tuple[Piece, ...] = ()
+    pieces: tuple[SamplePiece, ...] = ()
 
     @classmethod
     def empty(cls, capacity: int, n_rows: int | None) -> "RowSample":
-        return cls(capacity, min(ALL, ALL * capacity // n_rows) if n_rows else ALL)
+        """One that will take about `capacity` of `n_rows` rows, if their number is known."""
+        if not n_rows:
+            return cls(capacity, bound=LARGEST_KEY)
+        return cls(capacity, bound=min(LARGEST_KEY, LARGEST_KEY * capacity // n_rows))
 
     @property
     def count(self) -> int:
         return sum(len(piece.keys) for piece in self.pieces)
 
     def add(
-        self, keys: np.ndarray, rows: Any, weights: np.ndarray | None, kept: Any
+        self,
+        keys: np.ndarray,
+        rows: Matrix,
+        weights: np.ndarray | None,
+        kept: Callable[[Matrix], Matrix],
     ) -> "RowSample":
-        """`kept` is a function that gives what to keep of the chosen rows."""
-        piece = Piece(keys, rows, weights).below(self.bound)
+        """With its share of rows (n, d), given keys and weights (n,). It holds `kept(share)`."""
+        piece = SamplePiece(keys, rows, weights).up_to(self.bound)
         if not len(piece.keys):
             return self
-        return self.merge(
-            RowSample(self.capacity, self.bound, (replace(piece, rows=kept(piece.rows)),))
-        )
+        piece = replace(piece, rows=kept(piece.rows))
+        return self.merge(RowSample(self.capacity, self.bound, (piece,)))
 
     def merge(self, other: "RowSample") -> "RowSample":
+        """The sample of these rows and then the other's."""
         bound = min(self.bound, other.bound)
-        merged = RowSample(self.capacity, bound, self._thinned(bound) + other._thinned(bound))
-        while merged.count > 1.25 * self.capacity + 64:  # only if the length was unknown
+        merged = RowSample(self.capacity, bound, self._up_to(bound) + other._up_to(bound))
+        while merged.count > SLACK_FACTOR * self.capacity + SLACK_ROWS:
             bound = bound * 3 // 4
-            merged = RowSample(self.capacity, bound, merged._thinned(bound))
+            merged = RowSample(self.capacity, bound, merged._up_to(bound))
         return merged
 
-    def _thinned(self, bound: int) -> tuple[Piece, ...]:
+    def _up_to(self, bound: int) -> tuple[SamplePiece, ...]:
         if bound == self.bound:
             return self.pieces
-        return tuple(p for p in (piece.below(bound) for piece in self.pieces) if len(p.keys))
+        thinned = (piece.up_to(bound) for piece in self.pieces)
+        return tuple(piece for piece in thinned if len(piece.keys))
 
-    def batches(self) -> Iterator[Any]:
-        """The rows, with small dense pieces joined."""
+    def batches(self) -> Iterator[Matrix]:
+        """The rows (·, d), in order, with small dense pieces joined."""
         group: list[np.ndarray] = []
         for piece in self.pieces:
             if not isinstance(piece.rows, np.ndarray):
                 yield piece.rows
                 continue
             group.append(piece.rows)
-            if len(group) * piece.rows.nbytes > 1 << 20 or piece is self.pieces[-1]:
+            if len(group) * piece.rows.nbytes > BATCH_BYTES or piece is self.pieces[-1]:
                 yield group[0] if len(group) == 1 else np.concatenate(group)
                 group = []
 
     def weights(self) -> np.ndarray | None:
+        """The rows' weights (count,), if they have any."""
         parts = [piece.weights for piece in self.pieces if piece.weights is not None]
         return np.concatenate(parts) if parts else None
 
     def rising(self) -> np.ndarray:
         """The dense columns that never fall and mostly rise, as timestamps and row numbers do."""
-        columns = np.arange(self.pieces[0].rows.shape[1])
-        rises, last = np.zeros(len(columns)), self.pieces[0].rows[:1]
+        previous_row = self.pieces[0].rows[:1]
+        candidates = np.arange(previous_row.shape[1])  # the columns that have not fallen yet
+        rises = np.zeros(len(candidates))
         for piece in self.pieces:
-            rows = np.concatenate([last[:, columns], piece.rows[:, columns]])
+            rows = np.concatenate([previous_row[:, candidates], piece.rows[:, candidates]])
             steps = np.diff(rows.astype(np.float64), axis=0)
-            rises[columns] += (steps > 0).sum(axis=0)
-            columns, last = columns[(steps >= 0).all(axis=0)], piece.rows[-1:]
-        return columns[rises[columns] > max(10, self.count / 2)]
+            rises[candidates] += (steps > 0).sum(axis=0)
+            candidates = candidates[(steps >= 0).all(axis=0)]
+            previous_row = piece.rows[-1:]
+        return candidates[rises[candidates] > max(FEWEST_RISES, self.count / 2)]
