@@ -2,19 +2,60 @@
 
 import functools
 import os
+from collections.abc import Hashable, Mapping
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import obstore
-import obstore.exceptions
 import obstore.store
 
 from bigpca.errors import InputError, require
 
-RETRIES: Any = {"max_retries": 8, "retry_timeout": timedelta(minutes=1)}
+if TYPE_CHECKING:
+    from obstore.auth.boto3 import Boto3CredentialProvider
+    from obstore.store import ObjectStore, RetryConfig
+
+Settings: TypeAlias = tuple[tuple[str, str], ...]
+"""Storage options as (name, value) pairs, which can be hashed."""
+
+RETRIES: "RetryConfig" = {"max_retries": 8, "retry_timeout": timedelta(minutes=1)}
+REQUEST_TIMEOUT = timedelta(minutes=5)
+CLOUD_VARIABLE_PREFIXES = ("AWS_", "GOOGLE_", "AZURE_")
 
 
-def _profile_keys(profile: str | None) -> Any:
+def connect(root: str, settings: Settings) -> "ObjectStore":
+    """The client for a bucket or web server. Calls share it, and so its open connections."""
+    # A long-lived process may be given fresh keys, and a forked one cannot share connections.
+    names = [name for name in os.environ if name.startswith(CLOUD_VARIABLE_PREFIXES)]
+    return _client(root, settings, cache_key=(os.getpid(), *map(os.environ.get, names)))
+
+
+@functools.lru_cache(maxsize=64)
+def _client(root: str, settings: Settings, cache_key: Hashable) -> "ObjectStore":
+    options: dict[str, Any] = dict(settings)  # the user's keywords, which obstore checks
+    options.pop("allow_http", None)  # an http:// endpoint is the user's own choice
+    profile = options.pop("profile", None)
+    if root.startswith("s3:") and (profile or _uses_default_profile(options)):
+        options["credential_provider"] = _profile_credentials(profile)
+    return obstore.store.from_url(
+        root,
+        client_options={"allow_http": True, "timeout": REQUEST_TIMEOUT},
+        retry_config=RETRIES,
+        **options,
+    )
+
+
+def _uses_default_profile(options: Mapping[str, object]) -> bool:
+    """Whether no keys are given, and there is an AWS profile to take them from."""
+    if "AWS_ACCESS_KEY_ID" in os.environ:
+        return False
+    if any(name.endswith(("access_key_id", "skip_signature")) for name in options):
+        return False
+    file = os.environ.get("AWS_SHARED_CREDENTIALS_FILE", os.path.expanduser("~/.aws/credentials"))
+    return "AWS_PROFILE" in os.environ or os.path.exists(file)
+
+
+def _profile_credentials(profile: str | None) -> "Boto3CredentialProvider":
+    """obstore reads no AWS profiles by itself."""
     boto3 = require("boto3", "aws")
     from botocore.exceptions import BotoCoreError
     from obstore.auth.boto3 import Boto3CredentialProvider
@@ -23,29 +64,3 @@ def _profile_keys(profile: str | None) -> Any:
         return Boto3CredentialProvider(boto3.Session(profile_name=profile))
     except (BotoCoreError, ValueError) as error:
         raise InputError(f"cannot take keys from the AWS profile: {error}") from None
-
-
-def connect(root: str, settings: tuple[tuple[str, str], ...]) -> Any:
-    # A long-lived process may be given fresh keys, and a forked one cannot share connections.
-    names = [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "AZURE_"))]
-    return _client(root, settings, (os.getpid(), *map(os.environ.get, names)))
-
-
-@functools.lru_cache(maxsize=64)
-def _client(root: str, settings: tuple[tuple[str, str], ...], surroundings: object) -> Any:
-    options: dict[str, Any] = dict(settings)
-    options.pop("allow_http", None)  # an http:// endpoint is the user's own choice
-    profile = options.pop("profile", None)
-    keyed = "AWS_ACCESS_KEY_ID" in os.environ or any(
-        name.endswith(("access_key_id", "skip_signature")) for name in options
-    )
-    shared = os.environ.get("AWS_SHARED_CREDENTIALS_FILE", os.path.expanduser("~/.aws/credentials"))
-    by_profile = profile or (not keyed and ("AWS_PROFILE" in os.environ or os.path.exists(shared)))
-    if root.startswith("s3:") and by_profile:
-        options["credential_provider"] = _profile_keys(profile)
-    return obstore.store.from_url(
-        root,
-        client_options={"allow_http": True, "timeout": timedelta(minutes=5)},
-        retry_config=RETRIES,
-        **options,
-    )

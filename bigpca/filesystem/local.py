@@ -10,17 +10,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from stat import S_ISDIR
-from typing import TYPE_CHECKING, Any, BinaryIO, Self
+from typing import TYPE_CHECKING, BinaryIO, Self
 
 import numpy as np
 
-from bigpca.filesystem.location import Entry, Location, Request
+from bigpca.filesystem.location import ByteBuffer, Entry, Location, Request
 
 if TYPE_CHECKING:
     from zarr.abc.store import Store
 
-ABSENT = (FileNotFoundError, NotADirectoryError)
-MAPPED_FROM = 1 << 20  # bytes; copying more out of the page cache costs a tenth of decoding it
+ABSENT_ERRORS = (FileNotFoundError, NotADirectoryError)
+# Reads of this many bytes are mapped: copying them out of the page cache would cost a tenth of
+# decoding them.
+MMAP_MIN_BYTES = 1 << 20
 
 
 def _entry(status: os.stat_result) -> Entry:
@@ -28,18 +30,18 @@ def _entry(status: os.stat_result) -> Entry:
 
 
 def _files(folder: str, prefix: str) -> Iterator[tuple[str, Entry]]:
-    with suppress(*ABSENT), os.scandir(folder) as items:
+    with suppress(*ABSENT_ERRORS), os.scandir(folder) as items:
         for item in items:
             if item.is_dir():
                 yield from _files(item.path, f"{prefix}{item.name}/")
             elif item.is_file():
-                with suppress(*ABSENT):  # a writer's temporary file may be gone by now
+                with suppress(*ABSENT_ERRORS):  # a writer's temporary file may be gone by now
                     yield prefix + item.name, _entry(item.stat())
 
 
 def _mapped(file: io.FileIO, start: int, size: int | None) -> memoryview:
-    """The map ends with the last reference to it."""
-    skipped = start % mmap.ALLOCATIONGRANULARITY
+    """`size` bytes (None: all) from `start`, mapped until the last reference to them ends."""
+    skipped = start % mmap.ALLOCATIONGRANULARITY  # a map must begin at a multiple of this
     left = os.fstat(file.fileno()).st_size - start
     length = skipped + (left if size is None else min(size, left))
     view = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=start - skipped)
@@ -48,6 +50,8 @@ def _mapped(file: io.FileIO, start: int, size: int | None) -> memoryview:
 
 @dataclass(frozen=True)
 class LocalLocation(Location):
+    """The file or folder at an absolute path."""
+
     path: str
 
     def __str__(self) -> str:
@@ -71,13 +75,13 @@ class LocalLocation(Location):
         return os.path.exists(self.path)
 
     def stat(self) -> Entry | None:
-        with suppress(*ABSENT):
+        with suppress(*ABSENT_ERRORS):
             status = os.stat(self.path)
             return None if S_ISDIR(status.st_mode) else _entry(status)
         return None
 
     def children(self) -> list[str]:
-        with suppress(*ABSENT):
+        with suppress(*ABSENT_ERRORS):
             return sorted(os.listdir(self.path))
         return []
 
@@ -87,14 +91,15 @@ class LocalLocation(Location):
     def read(self) -> bytes | None:
         if self.stat() is None:
             return None
-        with suppress(*ABSENT), self.open() as file:
+        with suppress(*ABSENT_ERRORS), self.open() as file:
             return file.read()
         return None
 
-    def stream(self, requests: Iterable[Request], ahead: int) -> Generator[Any]:
+    def stream(self, requests: Iterable[Request], ahead: int) -> Generator[memoryview | None]:
         # Each system call hands the GIL over, which is what many threads on small files wait for.
         # So a file is read before its size is asked for.
-        prefix, buffer = os.path.join(self.path, ""), np.empty(MAPPED_FROM, np.uint8).data
+        prefix = os.path.join(self.path, "")
+        buffer = np.empty(MMAP_MIN_BYTES, np.uint8).data
 
         def read(key: str, start: int, size: int | None) -> memoryview | None:
             try:
@@ -102,8 +107,10 @@ class LocalLocation(Location):
                     if start:
                         file.seek(start)
                     count = file.readinto(buffer[:size]) or 0
-                    return buffer[:count] if count < MAPPED_FROM else _mapped(file, start, size)
-            except ABSENT:
+                    if count < len(buffer):
+                        return buffer[:count]
+                    return _mapped(file, start, size)
+            except ABSENT_ERRORS:
                 return None
 
         return (read(*request) for request in requests)
@@ -111,15 +118,15 @@ class LocalLocation(Location):
     def open(self) -> BinaryIO:
         return open(self.path, "rb")
 
-    def write(self, *parts: Any) -> None:
+    def write(self, *parts: ByteBuffer) -> None:
         os.makedirs(self.parent.path, exist_ok=True)
-        partial = self.parent / f".{uuid.uuid4().hex}.partial"
+        temporary = self.parent / f".{uuid.uuid4().hex}.partial"
         try:
-            with open(partial.path, "wb") as file:
+            with open(temporary.path, "wb") as file:
                 file.writelines(parts)
-            os.replace(partial.path, self.path)
+            os.replace(temporary.path, self.path)
         except BaseException:
-            partial.delete()
+            temporary.delete()
             raise
 
     def copy_to(self, target: Self) -> None:
@@ -130,13 +137,13 @@ class LocalLocation(Location):
         os.replace(path, self.path)
 
     def delete(self) -> None:
-        with suppress(*ABSENT):
+        with suppress(*ABSENT_ERRORS):
             if os.path.isdir(self.path):
                 shutil.rmtree(self.path)
             else:
                 os.remove(self.path)
 
     def zarr_store(self, read_only: bool = True) -> "Store":
-        from zarr.storage import LocalStore
+        from zarr.storage import LocalStore  # zarr is slow to import
 
         return LocalStore(self.path, read_only=read_only)

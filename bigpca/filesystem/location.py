@@ -6,13 +6,16 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Self, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
     from zarr.abc.store import Store
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+ByteBuffer: TypeAlias = bytes | bytearray | memoryview
+"""Bytes in memory. A contiguous array's `.data` is one."""
 
 
 class Entry(NamedTuple):
@@ -37,18 +40,22 @@ class Location(ABC):
 
     @property
     def can_list(self) -> bool:
+        """False on a web server, which gives files but no listings."""
         return True
 
     @property
     @abstractmethod
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The last part of the path."""
 
     @property
     @abstractmethod
-    def parent(self) -> Self: ...
+    def parent(self) -> Self:
+        """The folder above; the root is its own parent."""
 
     @abstractmethod
-    def __truediv__(self, key: str) -> Self: ...
+    def __truediv__(self, key: str) -> Self:
+        """The place at a relative key, whose parts are joined by "/" on every system."""
 
     @abstractmethod
     def stat(self) -> Entry | None:
@@ -67,15 +74,18 @@ class Location(ABC):
         """The file's bytes; None only if it is certainly absent."""
 
     @abstractmethod
-    def stream(self, requests: Iterable[Request], ahead: int) -> Generator[Any]:
-        """A buffer for each request in turn, valid until the next; None for an absent file."""
+    def stream(self, requests: Iterable[Request], ahead: int) -> Generator[memoryview | None]:
+        """The bytes of each request in turn, valid until the next; None for an absent file.
+
+        Remote storage fetches up to `ahead` requests before they are needed.
+        """
 
     @abstractmethod
     def open(self) -> BinaryIO:
         """The file, seekable, for reading."""
 
     @abstractmethod
-    def write(self, *parts: Any) -> None:
+    def write(self, *parts: ByteBuffer) -> None:
         """Replace the file, atomically, by these buffers end to end."""
 
     @abstractmethod
@@ -91,17 +101,19 @@ class Location(ABC):
         """Remove the file or folder, if there is one."""
 
     @abstractmethod
-    def zarr_store(self, read_only: bool = True) -> "Store": ...
+    def zarr_store(self, read_only: bool = True) -> "Store":
+        """This folder as a store for the zarr library."""
 
     def each(self, action: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Apply an action that waits on this storage to each item, overlapping where that pays."""
         return [action(item) for item in items]
 
-    def guarded(self) -> AbstractContextManager[Any]:
+    def guarded(self) -> AbstractContextManager[object]:
         """A context for another library's use of this storage: its failures become ours."""
         return nullcontext()
 
     def walk(self) -> dict[str, Entry]:
+        """`files`, by key."""
         return dict(self.files())
 
     def exists(self) -> bool:
@@ -121,14 +133,15 @@ class Location(ABC):
         return True
 
     def is_pattern(self) -> bool:
+        """Whether this is a glob. A file that is really named so is not."""
         return any(mark in str(self) for mark in "*?[") and not self.exists()
 
     def would_match(self, other: "Location") -> bool:
         """Whether this is a pattern that covers `other`, or a folder above it, once it exists."""
         if not self.is_pattern():
             return False
-        pattern, parts = (re.split(r"[/\\]", str(item)) for item in (self, other))
-        if "**" in pattern:
+        pattern, parts = _path_parts(self), _path_parts(other)
+        if "**" in pattern:  # fnmatch's "*" crosses folders, so it can stand for "**/"
             return fnmatchcase(str(other), re.sub(r"\*\*.", "*", str(self)))
         return len(parts) >= len(pattern) and all(map(fnmatchcase, parts, pattern))
 
@@ -137,14 +150,28 @@ class Location(ABC):
         if not self.is_pattern():
             return [self] if self.exists() else []
         folders = self.parent.glob()
+        matches: list[Self] = []
         if self.name == "**":
-            for folder in folders:  # grows as subfolders are found
-                inside = (folder / name for name in folder.children() if name[0] != ".")
-                folders.extend(child for child in inside if child.stat() is None)
-            return sorted(folders, key=str)
-        return [
-            folder / name
-            for folder in folders
-            for name in folder.children()
-            if fnmatchcase(name, self.name) and (name[0] != "." or self.name[0] == ".")
-        ]
+            for folder in folders:
+                matches.extend(folder._folder_tree())
+            return sorted(matches, key=str)
+        for folder in folders:
+            matches.extend(folder / name for name in folder.children() if _matches(name, self.name))
+        return matches
+
+    def _folder_tree(self) -> Iterator[Self]:
+        """This folder and all below it that are not hidden."""
+        yield self
+        for name in self.children():
+            if not name.startswith(".") and (self / name).stat() is None:
+                yield from (self / name)._folder_tree()
+
+
+def _path_parts(location: Location) -> list[str]:
+    return re.split(r"[/\\]", str(location))
+
+
+def _matches(name: str, pattern: str) -> bool:
+    if name.startswith(".") and not pattern.startswith("."):
+        return False
+    return fnmatchcase(name, pattern)

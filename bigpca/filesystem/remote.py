@@ -1,53 +1,69 @@
 """Object stores and web servers, through obstore."""
 
 import io
-import os
 import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, Self
+from typing import TYPE_CHECKING, BinaryIO, Self
 from urllib.parse import unquote, urlsplit
 
-import obstore
 import obstore.exceptions
-import obstore.store
 
 from bigpca.errors import InputError, NotFoundError, StorageError
-from bigpca.filesystem.clients import connect
-from bigpca.filesystem.location import Entry, Location, R, Request, T
-from bigpca.filesystem.retrying import attempts
+from bigpca.filesystem.clients import Settings, connect
+from bigpca.filesystem.location import ByteBuffer, Entry, Location, R, Request, T
+from bigpca.filesystem.range_reader import RangeReader
+from bigpca.filesystem.redaction import without_secrets
+from bigpca.filesystem.retrying import retried
 
 if TYPE_CHECKING:
+    from obstore import ObjectMeta, PutResult, UpdateVersion
+    from obstore.store import ObjectStore
     from zarr.abc.store import Store
 
-SCHEMES = ("s3", "gs", "az", "abfs", "abfss", "http", "https")
-# Names that users know from fsspec.
-ALIASES = {
+AZURE_SCHEMES = ("az", "abfs", "abfss")
+WEB_SCHEMES = ("http", "https")
+SCHEMES = ("s3", "gs", *AZURE_SCHEMES, *WEB_SCHEMES)
+# Names that users know from fsspec, and obstore's for them.
+OPTION_ALIASES = {
     "key": "access_key_id",
     "secret": "secret_access_key",
     "endpoint_url": "endpoint",
     "anon": "skip_signature",
 }
 CONCURRENT_REQUESTS = 32
+CONCURRENT_UPLOAD_PARTS = 4  # each is held in memory
+S3_KEYS_PER_REQUEST = 1000  # the most that S3 lists or deletes at once
+READ_AHEAD_BYTES = 1 << 18
+LARGEST_SINGLE_PUT = 1 << 28  # bytes; more goes up in parts
 
 
-def _entry(meta: Any) -> Entry:
-    return Entry(meta["size"], (meta["e_tag"] or str(meta["last_modified"])).strip('"'))
+def _entry(meta: "ObjectMeta") -> Entry:
+    version = meta["e_tag"] or str(meta["last_modified"])
+    return Entry(meta["size"], version.strip('"'))
 
 
-def _version(meta: Any) -> dict[str, str]:
-    return {name: meta[name] for name in ("e_tag", "version") if meta[name]}
+def _update_version(meta: "ObjectMeta | PutResult") -> "UpdateVersion":
+    """What a conditional write compares. Stores give an etag, a version or both."""
+    version: UpdateVersion = {}
+    if meta["e_tag"]:
+        version["e_tag"] = meta["e_tag"]
+    if meta["version"]:
+        version["version"] = meta["version"]
+    return version
 
 
 @dataclass(frozen=True)
 class RemoteLocation(Location):
+    """The object or prefix `key` in the bucket, or on the web server, at the URL `root`."""
+
     root: str = field(repr=False)  # may hold a password or a signed query
     key: str
-    settings: tuple[tuple[str, str], ...] = field(repr=False)
+    settings: Settings = field(repr=False)
 
     is_remote = True
 
@@ -57,21 +73,25 @@ class RemoteLocation(Location):
         if parts.scheme not in SCHEMES:
             raise InputError(f"{parts.scheme}:// is not supported. Use s3, gs, az or https.")
         root = f"{parts.scheme}://{parts.netloc}"
-        if parts.scheme.startswith("http"):
+        if parts.scheme in WEB_SCHEMES:
             query = f"/?{parts.query}" if parts.query else ""
-            return cls(root + query, unquote(parts.path).strip("/"), ())
-        named = {ALIASES.get(name.lower(), name.lower()): str(v) for name, v in options.items()}
-        return cls(root, url[len(root) :].strip("/"), tuple(sorted(named.items())))
+            return cls(root + query, key=unquote(parts.path).strip("/"), settings=())
+        settings = {}
+        for name, value in options.items():
+            settings[OPTION_ALIASES.get(name.lower(), name.lower())] = str(value)
+        # Not `parts.path`: a key may hold "?" and "#".
+        return cls(root, key=url[len(root) :].strip("/"), settings=tuple(sorted(settings.items())))
 
     def __str__(self) -> str:
         parts = urlsplit(self.root)
-        is_container = parts.scheme.startswith("a") and parts.password is None  # NAME@ACCOUNT
+        # What stands before an "@" is a secret, except in Azure's CONTAINER@ACCOUNT.
+        is_container = parts.scheme in AZURE_SCHEMES and parts.password is None
         host = parts.netloc if is_container else parts.netloc.rpartition("@")[2]
         return f"{parts.scheme}://{host}/{self.key}"
 
     @property
     def can_list(self) -> bool:
-        return not self.root.startswith("http")
+        return not self.root.startswith(WEB_SCHEMES)
 
     @property
     def name(self) -> str:
@@ -84,90 +104,107 @@ class RemoteLocation(Location):
     def __truediv__(self, key: str) -> Self:
         return replace(self, key=f"{self.key}/{key}".strip("/"))
 
-    def _without_secrets(self, error: BaseException) -> str:
-        text = re.sub(r"\?[^\s)]+|(?<=//)[^/\s]+@", "", str(error).partition("\n\nDebug")[0])
-        hidden = re.compile("secret|key|token|password|credential|sas", re.IGNORECASE)
-        for name, value in (*self.settings, *os.environ.items()):
-            if hidden.search(name) and len(value) > 3:
-                text = text.replace(value, "***")
-        return text
+    # Sending requests
 
     @contextmanager
-    def guarded(self) -> Iterator[Any]:
+    def guarded(self) -> Iterator["ObjectStore"]:
         """The obstore store. Its failures leave as errors of ours, cleared of secrets."""
         try:
             yield connect(self.root, self.settings)
         except obstore.exceptions.UnknownConfigurationKeyError as error:
-            raise InputError(f"bad --storage-option: {self._without_secrets(error)}") from None
+            cause = without_secrets(error, self.settings)
+            raise InputError(f"bad --storage-option: {cause}") from None
         except obstore.exceptions.BaseError as error:
             if re.search("NoSuchBucket|ContainerNotFound", str(error)):
-                raise self._no_bucket() from None
-            raise StorageError(f"cannot use {self}: {self._without_secrets(error)}") from None
+                raise self._missing_bucket_error() from None
+            cause = without_secrets(error, self.settings)
+            raise StorageError(f"cannot use {self}: {cause}") from None
 
-    def _no_bucket(self) -> NotFoundError:
+    def _missing_bucket_error(self) -> NotFoundError:
         return NotFoundError(f"the bucket {replace(self, key='')} does not exist.")
 
-    def _call(self, action: Callable[[Any], R]) -> R:
+    def _send(self, request: Callable[["ObjectStore"], R]) -> R:
         with self.guarded() as store:
-            for attempt in attempts():
-                with attempt:
-                    answer = action(store)
-                    break
-        return answer
+            return retried(lambda: request(store))
 
-    def _must(self, action: Callable[[Any], R]) -> R:
+    def _send_write(self, request: Callable[["ObjectStore"], R]) -> R:
+        """Send a request that makes an object, so that "not found" is about something else."""
         try:
-            return self._call(action)
+            return self._send(request)
         except FileNotFoundError as error:
             if "NoSuchKey" in str(error):  # the source of a copy
                 raise StorageError(f"{self} vanished while bigpca was using it.") from None
-            raise self._no_bucket() from None
+            raise self._missing_bucket_error() from None
 
-    def _if_present(self, action: Callable[[Any], R]) -> R | None:
+    def _send_if_present(self, request: Callable[["ObjectStore"], R]) -> R | None:
+        """Send a request about an object; None if there is no such object."""
         try:
-            return self._call(action)
-        except FileNotFoundError as error:
-            if isinstance(error, NotFoundError):  # the whole bucket
-                raise
-        return None
+            return self._send(request)
+        except NotFoundError:  # the whole bucket
+            raise
+        except FileNotFoundError:
+            return None
+
+    def each(self, action: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
+            return list(pool.map(action, items))
+
+    # Listing
 
     def stat(self) -> Entry | None:
-        return self._if_present(lambda store: _entry(store.head(self.key))) if self.key else None
+        if not self.key:
+            return None
+        return self._send_if_present(lambda store: _entry(store.head(self.key)))
 
     def exists(self) -> bool:
+        """A web server cannot tell of a folder, so there only reading finds out."""
         return not self.can_list or super().exists()
 
     def children(self) -> list[str]:
         if not self.can_list:
             return []
-        page = self._call(lambda store: store.list_with_delimiter(self.key))
-        keys = [*page["common_prefixes"], *(item["path"] for item in page["objects"])]
+        listing = self._send(lambda store: store.list_with_delimiter(self.key))
+        keys = [*listing["common_prefixes"], *(meta["path"] for meta in listing["objects"])]
         return sorted({key.rpartition("/")[2] for key in keys if key != self.key})
 
     def files(self) -> Iterator[tuple[str, Entry]]:
-        items = self._call(lambda store: store.list(self.key, chunk_size=1000).collect())
-        return ((item["path"][len(self.key) :].lstrip("/"), _entry(item)) for item in items)
+        listing = self._send(
+            lambda store: store.list(self.key, chunk_size=S3_KEYS_PER_REQUEST).collect()
+        )
+        return ((meta["path"][len(self.key) :].lstrip("/"), _entry(meta)) for meta in listing)
 
-    def _fetch(self, request: Request) -> Any:
-        key, start, size = (self / request.key).key, request.start, request.size
-        if size is None:
-            return self._if_present(lambda store: store.get(key).bytes())
-        return self._if_present(lambda store: store.get_range(key, start=start, length=size))
+    # Reading
+
+    def _fetch(self, request: Request) -> memoryview | None:
+        key = (self / request.key).key
+
+        def get(store: "ObjectStore") -> memoryview:
+            if request.size is None:
+                return memoryview(store.get(key).bytes())
+            return memoryview(store.get_range(key, start=request.start, length=request.size))
+
+        return self._send_if_present(get)
+
+    def _fetch_range(self, start: int, size: int) -> memoryview:
+        data = self._fetch(Request("", start, size))
+        if data is None:
+            raise FileNotFoundError(str(self))
+        return data
 
     def read(self) -> bytes | None:
         data = self._fetch(Request(""))
         return None if data is None else bytes(data)
 
-    def stream(self, requests: Iterable[Request], ahead: int) -> Generator[Any]:
+    def stream(self, requests: Iterable[Request], ahead: int) -> Generator[memoryview | None]:
         pool = ThreadPoolExecutor(min(ahead, CONCURRENT_REQUESTS))
-        flying: deque[Future[Any]] = deque()
+        pending: deque[Future[memoryview | None]] = deque()
         try:
             for request in requests:
-                flying.append(pool.submit(self._fetch, request))
-                if len(flying) > ahead:
-                    yield flying.popleft().result()
-            while flying:
-                yield flying.popleft().result()
+                pending.append(pool.submit(self._fetch, request))
+                if len(pending) > ahead:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -175,95 +212,67 @@ class RemoteLocation(Location):
         entry = self.stat()
         if entry is None:
             raise FileNotFoundError(str(self))
-        return io.BufferedReader(_RangeReader(self, entry.size), 1 << 18)
+        return io.BufferedReader(RangeReader(self._fetch_range, entry.size), READ_AHEAD_BYTES)
 
-    def write(self, *parts: Any) -> None:
-        data = b"".join(parts)
-        self._must(lambda store: store.put(self.key, data, use_multipart=len(data) > 1 << 28))
+    def read_versioned(self) -> tuple[bytes | None, "UpdateVersion | None"]:
+        """The file's bytes, and the version that `swap` takes; both None if it is absent."""
 
-    def read_versioned(self) -> tuple[bytes | None, Any]:
-        """The file's bytes, and the version that `swap` takes."""
-
-        def read(store: Any) -> tuple[bytes, Any]:
+        def get(store: "ObjectStore") -> tuple[bytes, "UpdateVersion"]:
             answer = store.get(self.key)
-            version = _version(answer.meta)
+            version = _update_version(answer.meta)  # reading the bytes uses the answer up
             return bytes(answer.bytes()), version
 
-        return self._if_present(read) or (None, None)
-
-    def swap(self, data: bytes, version: Any) -> Any:
-        """Write if the file is at this version (None: absent). The new version, or None."""
-
-        def put(store: Any) -> Any:
-            errors = obstore.exceptions
-            with suppress(errors.AlreadyExistsError, errors.PreconditionError):
-                return _version(store.put(self.key, data, mode=version or "create"))
-            return None
-
-        if version is not None:
-            return self._if_present(put)
-        return self._must(put)
-
-    def copy_to(self, target: Self) -> None:
-        self._must(lambda store: store.copy(self.key, target.key))
-
-    def move_in(self, path: Path) -> None:
-        self._must(lambda store: store.put(self.key, path, max_concurrency=4))
-
-    def delete_keys(self, keys: Iterable[str]) -> None:
-        # S3 takes many keys in a request. The others would stop at the first that is absent.
-        size = 1000 if self.root.startswith("s3:") else 1
-        full = [(self / key).key for key in keys]
-
-        def remove(start: int) -> None:
-            self._if_present(lambda store: store.delete(full[start : start + size]))
-
-        self.each(remove, range(0, len(full), size))
-
-    def delete(self) -> None:
-        steps: list[Callable[[], Any]] = [lambda: self.delete_keys([""]), self.walk]
-        self.delete_keys(self.each(lambda step: step(), steps)[1])
-
-    def each(self, action: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
-            return list(pool.map(action, items))
+        return self._send_if_present(get) or (None, None)
 
     def zarr_store(self, read_only: bool = True) -> "Store":
-        from bigpca.filesystem.remote_zarr import RetryingStore
+        from bigpca.filesystem.remote_zarr import RetryingStore  # zarr is slow to import
 
-        base, mark, query = self.root.partition("/?")
+        base, _, query = self.root.partition("/?")
+        url = f"{base}/{self.key}?{query}" if query else f"{base}/{self.key}"
         with self.guarded():
-            store = connect(f"{base}/{self.key}{mark[1:]}{query}", self.settings)
+            store = connect(url, self.settings)
         return RetryingStore(store, read_only=read_only)
 
+    # Writing
 
-class _RangeReader(io.RawIOBase):
-    """A remote file as the seekable stream that h5py, zipfile and pyarrow take."""
+    def write(self, *parts: ByteBuffer) -> None:
+        data = b"".join(parts)
+        in_parts = len(data) > LARGEST_SINGLE_PUT
+        self._send_write(lambda store: store.put(self.key, data, use_multipart=in_parts))
 
-    def __init__(self, location: RemoteLocation, size: int) -> None:
-        self._location, self._size, self._position = location, size, 0
+    def swap(self, data: bytes, version: "UpdateVersion | None") -> "UpdateVersion | None":
+        """Write if the file is at this version (None: absent). The new version, or None."""
 
-    def readable(self) -> bool:
-        return True
+        def put(store: "ObjectStore") -> "UpdateVersion | None":
+            try:
+                return _update_version(store.put(self.key, data, mode=version or "create"))
+            except (obstore.exceptions.AlreadyExistsError, obstore.exceptions.PreconditionError):
+                return None
 
-    def seekable(self) -> bool:
-        return True
+        if version is None:
+            return self._send_write(put)
+        return self._send_if_present(put)
 
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
+    def copy_to(self, target: Self) -> None:
+        self._send_write(lambda store: store.copy(self.key, target.key))
 
-    def readinto(self, buffer: Any) -> int:
-        size = max(0, min(len(buffer), self._size - self._position))
-        if size:
-            data = self._location._fetch(Request("", self._position, size))
-            if data is None:
-                raise FileNotFoundError(str(self._location))
-            memoryview(buffer).cast("B")[:size] = memoryview(data).cast("B")
-        self._position += size
-        return size
+    def move_in(self, path: Path) -> None:
+        self._send_write(
+            lambda store: store.put(self.key, path, max_concurrency=CONCURRENT_UPLOAD_PARTS)
+        )
 
-    def readall(self) -> bytes:
-        data = bytearray(max(0, self._size - self._position))
-        self.readinto(data)
-        return bytes(data)
+    def delete_keys(self, keys: Iterable[str]) -> None:
+        """Remove the files at these keys below here, if present. The key "" is this file."""
+        # S3 takes many keys in a request. The others would stop at the first that is absent.
+        size = S3_KEYS_PER_REQUEST if self.root.startswith("s3:") else 1
+        full_keys = [(self / key).key for key in keys]
+        batches = [full_keys[start : start + size] for start in range(0, len(full_keys), size)]
+        self.each(lambda batch: self._send_if_present(lambda store: store.delete(batch)), batches)
+
+    def delete(self) -> None:
+        # This may be a file or a folder. Treating it as both at once saves a round trip.
+        with ThreadPoolExecutor(1) as pool:
+            as_file = pool.submit(self.delete_keys, [""])
+            keys_below = self.walk()
+            as_file.result()
+        self.delete_keys(keys_below)

@@ -1,32 +1,28 @@
 """zarr's store over obstore, as patient with broken connections as bigpca's own reads."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from typing import Any
+from collections.abc import AsyncGenerator
+from functools import partial
 
+from zarr.abc.buffer import Buffer, BufferPrototype
+from zarr.abc.store import ByteRequest
 from zarr.storage import ObjectStore
 
-from bigpca.filesystem.location import R
-from bigpca.filesystem.retrying import attempts
-
-
-async def _retried(request: Callable[[], Awaitable[R]]) -> R:
-    for attempt in attempts():
-        with attempt:
-            answer = await request()
-            break
-    return answer
+from bigpca.filesystem.retrying import retried_async
 
 
 class RetryingStore(ObjectStore):
-    async def get(self, *arguments: Any, **details: Any) -> Any:
-        get = super().get
-        return await _retried(lambda: get(*arguments, **details))
+    """Retries the two requests that reading an array makes."""
+
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
+        return await retried_async(partial(super().get, key, prototype, byte_range))
 
     async def list_dir(self, prefix: str) -> AsyncGenerator[str, None]:
         list_dir = super().list_dir
 
-        async def names() -> list[str]:
+        async def whole_listing() -> list[str]:  # so that a retry yields no name twice
             return [name async for name in list_dir(prefix)]
 
-        for name in await _retried(names):
+        for name in await retried_async(whole_listing):
             yield name
