@@ -1,10 +1,11 @@
 """What all figures share: their look, and users' names drawn as plain text."""
 
 import io
+import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -14,11 +15,17 @@ from bigpca.reporting.bins import Axis
 matplotlib = require("matplotlib", "report")
 ticker = require("matplotlib.ticker", "report")
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis as PlotAxis
+    from matplotlib.backend_bases import RendererBase
     from matplotlib.figure import Figure
+    from matplotlib.transforms import Bbox
 else:
     Figure = require("matplotlib.figure", "report").Figure
 
 WIDTH = 11  # inches
+TICK_SPACING = 0.1  # the least share of a warped axis between two ticks
 BLUE, PALE, RED, GREY = "#2166ac", "#92b9dc", "#c0392b", "#59636e"
 STYLE = {
     "font.size": 9.5,
@@ -51,28 +58,37 @@ class Chart(Figure):
     """A figure that shows itself in a notebook without pyplot."""
 
     @styled()
-    def draw(self, renderer: Any) -> None:
+    def draw(self, renderer: "RendererBase") -> None:
         super().draw(renderer)
 
     @styled()
-    def get_tightbbox(self, *arguments: Any, **keywords: Any) -> Any:
-        return super().get_tightbbox(*arguments, **keywords)
+    def get_tightbbox(
+        self,
+        renderer: "RendererBase | None" = None,
+        *,
+        bbox_extra_artists: "Iterable[Artist] | None" = None,
+    ) -> "Bbox":
+        return super().get_tightbbox(renderer, bbox_extra_artists=bbox_extra_artists)
 
     @styled()
     def svg(self) -> str:
+        """An `<svg>` element, for a page to hold inline."""
         buffer = io.StringIO()
         anonymous = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         self.savefig(buffer, format="svg", dpi=100, metadata=anonymous)
-        return buffer.getvalue()[buffer.getvalue().index("<svg") :]
+        document = buffer.getvalue()
+        return document[document.index("<svg") :]
 
     _repr_svg_ = svg
 
 
-def panels(count: int, columns: int, height: float, **sharing: Any) -> tuple[Chart, list[Any]]:
+def panels(
+    count: int, columns: int, height: float, sharex: bool = False
+) -> tuple[Chart, list["Axes"]]:
     """A figure with so many axes, each `height` inches high."""
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     figure = Chart(figsize=(WIDTH, rows * height), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    axes = list(figure.subplots(rows, columns, squeeze=False, sharex=sharex).flat)
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]
@@ -82,13 +98,15 @@ def plain(name: object, longest: int = 30) -> str:
     """A user's name on one short line, which matplotlib will not read as a formula."""
     text = "".join(c if c.isprintable() else " " for c in str(name))
     if len(text) > longest:
-        text = f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
+        half = longest // 2
+        text = f"{text[:half]}…{text[-(half - 1) :]}"
     return text.replace("$", r"\$")
 
 
-def bars(axes: Any, names: Sequence[object], values: np.ndarray) -> None:
+def bars(axes: "Axes", names: Sequence[object], values: np.ndarray) -> None:
+    """One named horizontal bar for each of the values (n,), from the top down."""
     places = np.arange(len(values))
-    axes.barh(places, values, 0.72, color=[RED if value > 0 else BLUE for value in values])
+    axes.barh(places, values, height=0.72, color=[RED if value > 0 else BLUE for value in values])
     axes.set_yticks(places, [plain(name) for name in names])
     axes.set_ylim(len(values) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0, labelcolor="black")
@@ -96,43 +114,52 @@ def bars(axes: Any, names: Sequence[object], values: np.ndarray) -> None:
     axes.axvline(0, color=GREY, linewidth=0.6)
 
 
-def _round_values(axis: Axis, width: float) -> list[float]:
+def _warped_ticks(axis: Axis, width: float) -> list[float]:
     """Ticks that are well apart on a warped axis: 0 and powers of ten first, then 3 times those."""
     exponents = np.arange(np.floor(np.log10(width)), np.log10(max(-axis.low, axis.high)))
-    sizes = [lead * 10.0**exponent for lead in (1, 3) for exponent in exponents.tolist()]
+    candidates = [0.0]
+    for digit in (1, 3):
+        for exponent in exponents.tolist():
+            candidates += [digit * 10.0**exponent, -digit * 10.0**exponent]
     ticks: list[float] = []
-    for value in [0.0, *(sign * size for size in sizes for sign in (1, -1))]:
+    for value in candidates:
         share, *taken = axis.shares(np.array([value, *ticks], float))
-        if 0 <= share <= 1 and all(abs(share - other) > 0.1 for other in taken):
+        if 0 <= share <= 1 and all(abs(share - other) > TICK_SPACING for other in taken):
             ticks.append(value)
     return ticks
 
 
-def span(axes: Any, which: str, axis: Axis, label: str) -> None:
-    """Give the "x" or "y" axis this range and scale."""
+def set_axis(axes: "Axes", which: Literal["x", "y"], axis: Axis, label: str) -> None:
+    """Give the x or the y axis this range, scale and label."""
+    side = axes.xaxis if which == "x" else axes.yaxis
     if axis.width is not None:
-        getattr(axes, f"set_{which}scale")("asinh", linear_width=axis.width)
-        side = getattr(axes, f"{which}axis")
-        side.set_major_locator(ticker.FixedLocator(_round_values(axis, axis.width)))
+        set_scale = axes.set_xscale if which == "x" else axes.set_yscale
+        set_scale("asinh", linear_width=axis.width)
+        side.set_major_locator(ticker.FixedLocator(_warped_ticks(axis, axis.width)))
         side.set_major_formatter("{x:g}")
         side.set_minor_locator(ticker.NullLocator())
-    axes.set(**{f"{which}lim": axis.at(np.array([-0.03, 1.04])), f"{which}label": label})
+    low, high = axis.at(np.array([-0.03, 1.04]))  # with a margin at either end
+    if which == "x":
+        axes.set(xlim=(low, high), xlabel=label)
+    else:
+        axes.set(ylim=(low, high), ylabel=label)
 
 
-def logarithmic(side: Any) -> None:
+def log_ticks(side: "PlotAxis") -> None:
     """Plain numbers on a logarithmic axis."""
     side.set_major_formatter("{x:g}")
     side.set_minor_formatter(ticker.NullFormatter())
 
 
-def whole_numbers(side: Any) -> None:
+def whole_number_ticks(side: "PlotAxis") -> None:
     side.set_major_locator(ticker.MaxNLocator(8, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     side.set_major_formatter("{x:,.0f}")
 
 
-def percent(side: Any) -> None:
+def percent_ticks(side: "PlotAxis") -> None:
     side.set_major_formatter(ticker.PercentFormatter(1))
 
 
 def component_title(index: int, ratios: np.ndarray) -> str:
+    """A component's number, with its share among the variance ratios (k,)."""
     return f"component {index} ({ratios[index]:.1%})"
