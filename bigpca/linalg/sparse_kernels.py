@@ -29,8 +29,7 @@ ONE, TWO, THREE, FOUR = map(np.uint64, (1, 2, 3, 4))  # a plain int would make a
 
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
     """Fused multiply-add is the only liberty: the order of every sum is as written."""
-    # numba's stubs lack the documented set of flags.
-    return njit(cache=True, nogil=True, fastmath={"contract"})(function)  # type: ignore[call-overload]
+    return njit(cache=True, nogil=True, fastmath={"contract"})(function)
 
 
 def csr_arrays(tile: "csr_array", dtype: DTypeLike) -> tuple[Array, Array, Array]:
