@@ -14,7 +14,7 @@ from .workloads import CORES
 
 PACKAGES = (
     *("bigpca", "numpy", "scipy", "zarr", "dask", "scanpy", "scikit-learn", "scikit-learn-intelex"),
-    *("dask-ml", "xeofs", "xarray", "anndata", "pyarrow", "duckdb", "cupy-cuda12x", "cupy-cuda13x"),
+    *("dask-ml", "xeofs", "xarray", "anndata", "pyarrow", "cupy-cuda12x", "cupy-cuda13x"),
 )
 RESULT_COLUMNS = (
     *("suite", "workload", "contender", "time", "whole process", "peak memory"),

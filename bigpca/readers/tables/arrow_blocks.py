@@ -1,95 +1,115 @@
 """Arrow tables as blocks of rows."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from bigpca.errors import require
 from bigpca.readers.source import Block
-from bigpca.readers.tables.columns import FLOAT, TEXT, Column, TablePlan, ragged, with_gaps
+from bigpca.readers.tables.arrow_types import storage_array
+from bigpca.readers.tables.columns import (
+    FLOAT64,
+    TEXT,
+    TableColumn,
+    dtype_with_nan,
+    list_length_error,
+)
+from bigpca.readers.tables.table_plan import TablePlan
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+else:
+    pa = require("pyarrow", "tables")
 
 
-def is_list(arrow_type: Any) -> bool:
-    from pyarrow import types
+def arrow_block(
+    plan: TablePlan, rows: pa.Table | pa.RecordBatch, first_row: int, labels: bool
+) -> Block:
+    """The block of these rows. `first_row` is their place in the input, for messages."""
+    values = _feature_values(plan, rows, first_row)
+    weights = row_labels = None
+    if plan.weights:
+        weights = _numbers(rows.column(plan.weights.name)).astype(FLOAT64, copy=False)
+    if labels and plan.index:
+        row_labels = _labels(rows.column(plan.index.name), plan.index.dtype)
+    return Block(values, weights, row_labels)
 
-    tests = (types.is_list, types.is_large_list, types.is_fixed_size_list)
-    return any(test(arrow_type) for test in tests)
+
+def _feature_values(plan: TablePlan, rows: pa.Table | pa.RecordBatch, first_row: int) -> np.ndarray:
+    """The features (n, d), with as little copying as the columns allow."""
+    dtype, n_features = plan.schema.dtype, plan.schema.n_features
+    if len(plan.features) == 1 and plan.features[0].column.list_length is not None:
+        # One column of lists is stored row by row already.
+        column, _, elements = plan.features[0]
+        chunks = [chunk[:, elements] for chunk in _column_chunks(plan, rows, column, first_row)]
+        values = chunks[0] if len(chunks) == 1 else np.vstack(chunks)
+        return values.astype(dtype, copy=False)
+    if _can_make_tensor(plan, rows):
+        names = [feature.column.name for feature in plan.features]
+        return rows.select(names).to_tensor(null_to_nan=True, row_major=False).to_numpy()
+
+    # Lists are copied fastest into rows, and single numbers into columns.
+    is_mostly_lists = n_features > 2 * len(plan.features)
+    order: Literal["C", "F"] = "C" if is_mostly_lists else "F"
+    values = np.empty((len(rows), n_features), dtype, order)
+    for column, place, elements in plan.features:
+        row = 0
+        for chunk in _column_chunks(plan, rows, column, first_row):
+            values[row : row + len(chunk), place] = chunk[:, elements]
+            row += len(chunk)
+    return values
 
 
-def _numbers(array: Any) -> np.ndarray:
+def _can_make_tensor(plan: TablePlan, rows: pa.Table | pa.RecordBatch) -> bool:
+    """Whether arrow can join the features by itself, without the GIL and a loop in Python."""
+    if not isinstance(rows, pa.RecordBatch) or plan.schema.dtype not in (np.float32, np.float64):
+        return False
+    types = dict(zip(rows.schema.names, rows.schema.types, strict=True))
+    wanted = pa.from_numpy_dtype(plan.schema.dtype)
+    return all(types[feature.column.name] == wanted for feature in plan.features)
+
+
+def _column_chunks(
+    plan: TablePlan, rows: pa.Table | pa.RecordBatch, column: TableColumn, first_row: int
+) -> Iterator[np.ndarray]:
+    """A matrix (rows, elements of a cell) for each of arrow's chunks of a column."""
+    cells = rows.column(column.name)
+    chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
+    for chunk in chunks:
+        if column.list_length is None:
+            yield _numbers(chunk)[:, None]
+        else:
+            lists = storage_array(chunk)
+            lengths = lists.value_lengths().fill_null(column.list_length).to_numpy()
+            if len(wrong := np.flatnonzero(lengths != column.list_length)):
+                row = int(wrong[0])
+                raise list_length_error(plan.table_name, column, first_row + row, lengths[row])
+            yield _list_matrix(lists, column.list_length)
+        first_row += len(chunk)
+
+
+def _list_matrix(lists: pa.Array, length: int) -> np.ndarray:
+    """Equally long lists as a matrix (n, length). A null list is a row of NaN."""
+    present = _numbers(lists.flatten()).reshape(-1, length)
+    if not lists.null_count:
+        return present
+    values = np.full((len(lists), length), np.nan, dtype_with_nan(present.dtype))
+    values[lists.is_valid().to_numpy(zero_copy_only=False)] = present
+    return values
+
+
+def _numbers(array: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """An arrow array's values, nulls as NaN; a view where the type allows."""
-    from pyarrow import types
-
-    if types.is_decimal(array.type):  # arrow's direct cast is not always the nearest float
+    if pa.types.is_decimal(array.type):  # arrow's direct cast is not always the nearest float
         array = array.cast("string").cast("float64")
-    elif array.null_count and not types.is_floating(array.type):
+    elif array.null_count and not pa.types.is_floating(array.type):
         array = array.cast("float64", safe=False)
     return array.to_numpy(zero_copy_only=False)
 
 
-def _lists(array: Any, column: Column, table: str, top: int) -> np.ndarray:
-    array = getattr(array, "storage", array)
-    lengths = array.value_lengths().fill_null(column.width).to_numpy()
-    if len(odd := np.flatnonzero(lengths != column.width)):
-        raise ragged(table, column, top + odd[0], lengths[odd[0]])
-    values = _numbers(array.flatten()).reshape(-1, column.width or 0)
-    if not array.null_count:
-        return values
-    rows = np.full((len(array), values.shape[1]), np.nan, with_gaps(values.dtype))
-    rows[array.is_valid().to_numpy(zero_copy_only=False)] = values
-    return rows
-
-
-def _labels(array: Any, dtype: np.dtype) -> np.ndarray:
+def _labels(array: pa.Array | pa.ChunkedArray, dtype: np.dtype) -> np.ndarray:
     if dtype == TEXT:
         return np.array(["" if item is None else str(item) for item in array.to_pylist()], TEXT)
     values = array.to_numpy(zero_copy_only=False) if dtype.kind == "M" else _numbers(array)
     return values.astype(dtype, copy=False)
-
-
-def _pieces(plan: TablePlan, rows: Any, column: Column, top: int) -> Iterator[np.ndarray]:
-    data = rows.column(column.name)
-    for array in getattr(data, "chunks", [data]):
-        if column.width is None:
-            yield _numbers(array)[:, None]
-        else:
-            yield _lists(array, column, plan.name, top)
-        top += len(array)
-
-
-def _are_plain(plan: TablePlan, rows: Any) -> bool:
-    """Whether arrow can join the features by itself, without the GIL and a loop in Python."""
-    import pyarrow
-
-    if not isinstance(rows, pyarrow.RecordBatch) or plan.schema.dtype.itemsize < 4:
-        return False
-    types = dict(zip(rows.schema.names, rows.schema.types, strict=True))
-    wanted = pyarrow.from_numpy_dtype(plan.schema.dtype)
-    return plan.schema.dtype.kind == "f" and all(
-        types[f.column.name] == wanted for f in plan.features
-    )
-
-
-def arrow_block(plan: TablePlan, rows: Any, top: int, labels: bool) -> Block:
-    """The block for an arrow table or batch whose first row is row `top` of the input."""
-    first, dtype = plan.features[0], plan.schema.dtype
-    if len(plan.features) == 1 and first.column.width is not None:
-        pieces = [piece[:, first.elements] for piece in _pieces(plan, rows, first.column, top)]
-        values = (pieces[0] if len(pieces) == 1 else np.vstack(pieces)).astype(dtype, copy=False)
-    elif _are_plain(plan, rows):
-        names = [feature.column.name for feature in plan.features]
-        values = rows.select(names).to_tensor(null_to_nan=True, row_major=False).to_numpy()
-    else:
-        mostly_lists = plan.schema.n_features > 2 * len(plan.features)
-        values = np.empty((len(rows), plan.schema.n_features), dtype, "C" if mostly_lists else "F")
-        for column, place, elements in plan.features:
-            row = 0
-            for piece in _pieces(plan, rows, column, top):
-                values[row : row + len(piece), place] = piece[:, elements]
-                row += len(piece)
-    weights = labelled = None
-    if plan.weights:
-        weights = _numbers(rows.column(plan.weights.name)).astype(FLOAT, copy=False)
-    if labels and plan.index:
-        labelled = _labels(rows.column(plan.index.name), plan.index.dtype)
-    return Block(values, weights, labelled)

@@ -1,222 +1,134 @@
-"""pandas and dask frames. Neither pyarrow nor DuckDB is needed for pandas."""
+"""pandas and dask frames as sources. Whoever has a frame has pandas, and needs nothing more."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-from bigpca.errors import InputError, require
+from bigpca.errors import InputError
 from bigpca.readers.arrays.deferred import DeferredSource
-from bigpca.readers.schema import check_numeric
 from bigpca.readers.source import BLOCK_BYTES, Block, Selection, Source
-from bigpca.readers.tables.columns import (
-    FLOAT,
-    TEXT,
-    Column,
-    TablePlan,
-    plan_table,
-    ragged,
-    with_gaps,
+from bigpca.readers.tables.columns import FLOAT64, TEXT, TableColumn
+from bigpca.readers.tables.frame_columns import plan_frame
+from bigpca.readers.tables.frame_values import (
+    index_as_series,
+    numpy_dtype_of,
+    to_labels,
+    to_list_matrix,
+    to_numbers,
 )
+from bigpca.readers.tables.table_plan import TablePlan
 
-pd = require("pandas", "tables")
+if TYPE_CHECKING:
+    import dask.dataframe as dd
 
-TABLE = "the data frame"
-NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
-PROBED_ROWS = 100
-
-
-def _first_list(series: Any) -> np.ndarray | None:
-    first = next(iter(series.dropna().iloc[:1]), None)
-    values = np.asarray(first) if isinstance(first, list | tuple | np.ndarray) else np.array("")
-    return values if values.ndim == 1 and values.size and values.dtype.kind in "biuf" else None
+TEXT_LABEL_BYTES = 128
+BLOCK_COPIES = 4  # two blocks, and the columns that each is converted from
 
 
-def _parses(series: Any) -> np.ndarray:
-    return pd.to_numeric(series.astype(str), errors="coerce").notna().to_numpy()
+def pandas_sources(frame: pd.DataFrame, selection: Selection) -> Sequence[Source]:
+    """The one source of a pandas frame."""
+    _check_is_frame(frame)
+    is_default_index = frame.index.name is None and frame.index.equals(pd.RangeIndex(len(frame)))
+    plan = plan_frame(frame, selection, use_index=not is_default_index, assume_missing=False)
+    return [FrameSource(plan, frame)]
 
 
-def _describe(name: str, series: Any, has_gaps: bool | None) -> Column:
-    """`has_gaps` is None where the series itself can tell."""
-    dtype = series.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        return Column(name, TEXT, is_label=True)
-    if dtype.kind == "M":
-        return Column(name, _dates(series.iloc[:0]).dtype, is_label=True)
-    if dtype.kind in "biufc":
-        if isinstance(dtype, np.dtype):
-            return Column(name, dtype.newbyteorder("="))
-        plain = np.dtype(getattr(dtype, "numpy_dtype", None) or dtype.subtype)
-        return Column(name, with_gaps(plain) if has_gaps or series.hasnans else plain)
-    inferred = pd.api.types.infer_dtype(series)
-    if inferred in NUMBER_OBJECTS:
-        return Column(name, FLOAT)
-    if inferred in ("date", "datetime"):
-        return Column(name, np.dtype("datetime64[us]"), is_label=True)
-    if inferred != "string" and (first := _first_list(series)) is not None:
-        lists = series.dropna()
-        kinds = {getattr(item, "dtype", FLOAT) for item in lists}
-        return Column(name, with_gaps(np.result_type(*kinds)), width=len(first))
-    if inferred.startswith("mixed") and _parses(series.dropna()).all():
-        return Column(name, FLOAT)
-    return Column(name, TEXT, is_label=True)
+def dask_frame_sources(frame: "dd.DataFrame", selection: Selection) -> Sequence[Source]:
+    """A source for each partition of a dask frame, planned from its declared dtypes."""
+    from dask.dataframe.utils import make_meta  # it loads pyarrow, which a pandas frame can lack
 
-
-def _check_not_spoilt(name: str, series: Any) -> None:
-    """One bad cell makes pandas hold a whole column of numbers as text."""
-    present = series.notna().to_numpy()
-    probe = series[present].iloc[:PROBED_ROWS]
-    if not len(probe) or _parses(probe).mean() < 0.5:
-        return
-    bad = present & ~_parses(series)
-    if bad.any():
-        row = int(bad.argmax())
-        raise InputError(
-            f'{TABLE} holds "{series.iloc[row]}" at row {row}, column "{name}", among numbers.\n'
-            "Correct the cell, or name the column in exclude or as the index if it is a label."
-        )
-
-
-def _dates(values: Any) -> np.ndarray:
-    return pd.DatetimeIndex(pd.to_datetime(values, utc=True)).tz_localize(None).to_numpy()
-
-
-def _labels(series: Any, dtype: np.dtype) -> np.ndarray:
-    if dtype == TEXT:
-        pairs = zip(series, series.isna(), strict=True)
-        return np.array(["" if missing else str(item) for item, missing in pairs], TEXT)
-    return _dates(series).astype(dtype) if dtype.kind == "M" else _numbers(series, dtype)
-
-
-def _numbers(series: Any, dtype: np.dtype) -> np.ndarray:
-    return series.to_numpy(dtype, **({"na_value": np.nan} if dtype.kind == "f" else {}))
-
-
-def _lists(series: Any, column: Column, top: int) -> np.ndarray:
-    values = np.full((len(series), column.width or 0), np.nan, column.dtype)
-    for row, (item, missing) in enumerate(zip(series, series.isna(), strict=True)):
-        if not missing:
-            if np.shape(item) != (column.width,):
-                raise ragged(TABLE, column, top + row, np.size(item))
-            values[row] = item
-    return values
-
-
-def _index_values(index: Any) -> Any:
-    if index.nlevels > 1:
-        index = index.to_flat_index().map(lambda levels: ", ".join(map(str, levels)))
-    return pd.Series(index)
-
-
-def _plan(frame: Any, selection: Selection, use_index: bool, has_gaps: bool | None) -> TablePlan:
-    names = [str(name) for name in frame.columns]
-    columns = []
-    spared = {*selection.exclude, selection.index}
-    for position, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True)):
-        if isinstance(dtype, np.dtype) and dtype.kind in "biuf":  # no Series: frames can be wide
-            columns.append(Column(name, dtype.newbyteorder("=")))
-            continue
-        series = frame.iloc[:, position]
-        columns.append(column := _describe(name, series, has_gaps))
-        is_text = column.dtype == TEXT and not isinstance(dtype, pd.CategoricalDtype)
-        is_read = selection.whole_rows or name in (selection.columns or [name])
-        if is_text and is_read and name not in spared:
-            _check_not_spoilt(name, series)
-    row_names = None
-    if use_index:
-        row_names = "sample" if frame.index.name is None else str(frame.index.name)
-        while row_names in names:
-            row_names += "_index"
-        index = _describe(row_names, _index_values(frame.index), has_gaps)
-        columns.append(Column(row_names, TEXT if index.width else index.dtype, is_label=True))
-    named = all(isinstance(name, str) for name in frame.columns)
-    plan = plan_table(columns, selection, TABLE, named=named, row_names=row_names)
-    for column, _, _ in plan.features:
-        check_numeric(column.dtype, f'column "{column.name}" of {TABLE}')
-    return plan
+    _check_is_frame(frame)
+    empty = make_meta(frame)
+    # Unnamed integers are mostly row numbers that start again in each partition.
+    is_default_index = empty.index.name is None and empty.index.dtype.kind == "i"
+    plan = plan_frame(empty, selection, use_index=not is_default_index, assume_missing=True)
+    reader = partial(_partition_source, plan)
+    return [_DeferredFrame(part, reader, plan.schema, None) for part in frame.to_delayed()]
 
 
 class FrameSource(Source):
-    in_memory = selects_columns = True
+    """The rows of a pandas frame."""
 
-    def __init__(self, plan: TablePlan, frame: Any) -> None:
-        self.plan, self.schema, self.frame = plan, plan.schema, frame
+    in_memory = True
+    selects_columns = True
+
+    def __init__(self, plan: TablePlan, frame: pd.DataFrame) -> None:
+        self.plan = plan
+        self.frame = frame
+        self.schema = plan.schema
+        self.n_rows = len(frame)
+        self.step = 1
         self.positions = {str(name): i for i, name in enumerate(frame.columns)}
-        self.kept = [self.positions[feature.column.name] for feature in plan.features]
-        dtypes = frame.dtypes.iloc[self.kept]
-        self.is_plain = all(isinstance(d, np.dtype) and d.kind != "O" for d in set(dtypes))
-        self.n_rows, self.step = len(frame), 1
-        row_bytes = self.schema.row_bytes + 128 * (self.schema.label_dtype == TEXT)
-        self.height = max(1, BLOCK_BYTES // row_bytes)
-        self.read_bytes = 4 * row_bytes * max(1, min(self.height, len(frame)))
+        self.feature_positions = [self.positions[feature.column.name] for feature in plan.features]
+        dtypes = set(frame.dtypes.iloc[self.feature_positions])
+        self.has_numpy_numbers = all(isinstance(d, np.dtype) and d.kind != "O" for d in dtypes)
 
-    def _series(self, rows: Any, column: Column) -> Any:
-        position = self.positions.get(column.name)
-        return _index_values(rows.index) if position is None else rows.iloc[:, position]
-
-    def _values(self, rows: Any, top: int) -> np.ndarray:
-        dtype = self.schema.dtype
-        if self.is_plain:  # a view, if the frame is one array
-            whole = len(self.kept) == rows.shape[1]
-            return (rows if whole else rows.iloc[:, self.kept]).to_numpy(dtype)
-        values = np.empty((len(rows), self.schema.n_features), dtype, "F")
-        for column, place, elements in self.plan.features:
-            series = self._series(rows, column)
-            if column.width is None:
-                values[:, place.start] = _numbers(series, dtype)
-            else:
-                values[:, place] = _lists(series, column, top)[:, elements]
-        return values
+        row_bytes = self.schema.row_bytes
+        if self.schema.label_dtype == TEXT:
+            row_bytes += TEXT_LABEL_BYTES
+        self.block_rows = max(1, min(BLOCK_BYTES // row_bytes, len(frame)))
+        self.read_bytes = BLOCK_COPIES * self.block_rows * row_bytes
 
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
         stop = len(self.frame) if stop is None else min(stop, len(self.frame))
-        weights, index = self.plan.weights, self.plan.index if labels else None
-        for top in range(start, stop, self.height):
-            rows = self.frame.iloc[top : min(top + self.height, stop)]
-            yield Block(
-                self._values(rows, top),
-                _numbers(self._series(rows, weights), FLOAT) if weights else None,
-                _labels(self._series(rows, index), index.dtype) if index else None,
-            )
+        for first_row in range(start, stop, self.block_rows):
+            rows = self.frame.iloc[first_row : min(first_row + self.block_rows, stop)]
+            values = self._feature_values(rows, first_row)
+            weights = row_labels = None
+            if self.plan.weights:
+                weights = to_numbers(self._series(rows, self.plan.weights), FLOAT64)
+            if labels and self.plan.index:
+                row_labels = to_labels(self._series(rows, self.plan.index), self.plan.index.dtype)
+            yield Block(values, weights, row_labels)
+
+    def _feature_values(self, rows: pd.DataFrame, first_row: int) -> np.ndarray:
+        dtype = self.schema.dtype
+        if self.has_numpy_numbers:
+            if len(self.feature_positions) < rows.shape[1]:
+                rows = rows.iloc[:, self.feature_positions]
+            return rows.to_numpy(dtype)  # a view, if the frame is one array
+        values = np.empty((len(rows), self.schema.n_features), dtype, order="F")
+        for column, place, elements in self.plan.features:
+            series = self._series(rows, column)
+            if column.list_length is None:
+                values[:, place.start] = to_numbers(series, dtype)
+            else:
+                values[:, place] = to_list_matrix(series, column, first_row)[:, elements]
+        return values
+
+    def _series(self, rows: pd.DataFrame, column: TableColumn) -> pd.Series:
+        """A column's cells. The plan's one column that the frame lacks is the frame's index."""
+        if column.name in self.positions:
+            return rows.iloc[:, self.positions[column.name]]
+        return index_as_series(rows.index)
 
 
-def _as_frame(data: Any) -> Any:
-    if not hasattr(data, "dtypes"):
-        raise InputError(f"the input is a {type(data).__name__}. PCA needs a data frame.")
-    if data.ndim == 1:
-        raise InputError("the input is a Series. If it is one feature, pass its `to_frame()`.")
-    return data
+class _DeferredFrame(DeferredSource):
+    """A partition of a dask frame, not yet computed."""
 
-
-def pandas_sources(frame: Any, selection: Selection) -> Sequence[Source]:
-    index = _as_frame(frame).index
-    is_default = index.name is None and index.equals(pd.RangeIndex(len(frame)))
-    return [FrameSource(_plan(frame, selection, not is_default, has_gaps=None), frame)]
-
-
-def _partition(plan: TablePlan, frame: Any) -> Source:
-    """dask's dtypes are a promise that it does not check, and casting to them could round."""
-    held = dict(zip(map(str, frame.columns), frame.dtypes, strict=True))
-    for column, _, _ in plan.features:
-        dtype = held.get(column.name)
-        plain = getattr(dtype, "numpy_dtype", dtype)
-        if not (isinstance(plain, np.dtype) and np.can_cast(plain, plan.schema.dtype)):
-            raise InputError(
-                f'column "{column.name}" of the dask frame is declared as {column.dtype}, but a '
-                f"partition holds {dtype}. Correct the frame's `meta`, or cast it with `astype`."
-            )
-    return FrameSource(plan, frame)
-
-
-class _DeferredTable(DeferredSource):
     selects_columns = True
 
 
-def dask_frame_sources(frame: Any, selection: Selection) -> Sequence[Source]:
-    empty = _as_frame(frame)._meta
-    # Unnamed integers are mostly row numbers that start again in each partition.
-    is_default = empty.index.name is None and empty.index.dtype.kind == "i"
-    plan = _plan(empty, selection, not is_default, has_gaps=True)
-    reader = partial(_partition, plan)
-    return [_DeferredTable(part, reader, plan.schema, None) for part in frame.to_delayed()]
+def _partition_source(plan: TablePlan, partition: pd.DataFrame) -> Source:
+    """dask's dtypes are a promise that it does not check, and casting to them could round."""
+    dtypes = dict(zip(map(str, partition.columns), partition.dtypes, strict=True))
+    for column, _, _ in plan.features:
+        held = dtypes.get(column.name)
+        plain = numpy_dtype_of(held)
+        if plain is None or not np.can_cast(plain, plan.schema.dtype):
+            raise InputError(
+                f'column "{column.name}" of the dask frame is declared as {column.dtype}, but a '
+                f"partition holds {held}. Correct the frame's `meta`, or cast it with `astype`."
+            )
+    return FrameSource(plan, partition)
+
+
+def _check_is_frame(data: object) -> None:
+    """The registry sends every object of pandas and dask.dataframe here."""
+    if not hasattr(data, "dtypes"):
+        raise InputError(f"the input is a {type(data).__name__}. PCA needs a data frame.")
+    if getattr(data, "ndim", None) == 1:
+        raise InputError("the input is a Series. If it is one feature, pass its `to_frame()`.")

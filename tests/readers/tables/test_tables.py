@@ -22,6 +22,8 @@ from bigpca.filesystem.local import LocalLocation
 from bigpca.readers.registry import open_sources
 from bigpca.readers.source import Selection
 from bigpca.readers.tables import csv_files, frames, parquet_files
+from bigpca.readers.tables.frame_values import numpy_dtype_of
+from bigpca.readers.tables.parquet_columns import leaf_columns
 
 
 @pytest.fixture(autouse=True)
@@ -171,6 +173,24 @@ def test_parquet_types(parquet):
     assert gather(parquet({"i": [2**60 + 1]})).tolist() == [[2**60 + 1]]
 
 
+def test_parquet_columns_after_nested_ones(parquet):
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.array([[1, 2], [3, 4]], "int8"))
+    path = parquet(
+        {
+            "s": [{"a": 1, "b": [{"c": 2, "d": 3}]}] * 2,
+            "m": pa.array([[("k", 1)]] * 2, pa.map_(pa.string(), pa.int8())),
+            "kind": pa.array(["x", "y"]).dictionary_encode(),
+            "t": tensors,
+            "s.a": pa.array([5, None], "int8"),
+        }
+    )
+    leaves = leaf_columns(pq.read_schema(path))
+    assert [list(own) for own in leaves.values()] == [[0, 1, 2], [3, 4], [5], [6], [7]]
+    assert pq.read_metadata(path).num_columns == 8
+    check_sources(path, np.array([[1, 2], [3, 4]]), exclude=("s.a",))
+    assert open_sources(path, Selection())[0].schema.dtype == "float32"  # for the null in s.a
+
+
 @pytest.mark.parametrize("name", [None, "id"])
 def test_pandas_index_labels_rows(tmp_path, name):
     frame = pd.DataFrame(SMALL, columns=["a", "b"], index=pd.Index([7, 9, 30], name=name))
@@ -236,6 +256,23 @@ def test_frame_of_objects():
     check_sources(spoilt, np.arange(500)[:, None], exclude=("b",))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "expected"),
+    [
+        ("int8", "int8"),
+        ("Int16", "int16"),
+        ("Float32", "float32"),
+        ("boolean", "bool"),
+        ("uint32[pyarrow]", "uint32"),
+        ("Sparse[float32]", "float32"),
+    ],
+)
+def test_the_numpy_dtype_under_a_pandas_dtype(dtype, expected):
+    series = pd.Series([0, 1]).astype(dtype)
+    assert numpy_dtype_of(series.dtype) == expected
+    assert gather(series.to_frame()).dtype == expected
+
+
 def test_frame_indexes():
     frame = pd.DataFrame(SMALL, index=pd.date_range("2020-01-01", periods=3, tz="Asia/Tokyo"))
     for data in (frame, dd.from_pandas(frame, 2)):
@@ -247,12 +284,12 @@ def test_frame_indexes():
 def test_dask_frame_with_wrong_meta():
     frame = dd.from_pandas(pd.DataFrame({"a": [1, 2, 3]}), 1)
     with pytest.raises(InputError, match="declared as int64"):
-        gather(frame.map_partitions(lambda part: part / 2, meta=frame._meta))
+        gather(frame.map_partitions(lambda part: part / 2, meta={"a": "int64"}))
 
 
 def test_pandas_needs_no_other_extra():
     code = (
-        "import sys; sys.modules.update(pyarrow=None, duckdb=None); import pandas as pd\n"
+        "import sys; sys.modules.update(pyarrow=None); import pandas as pd\n"
         "from bigpca.readers import source; from bigpca.readers.tables import frames\n"
         "frame = pd.DataFrame({'a': [1.0], 't': ['x']})\n"
         "next(frames.pandas_sources(frame, source.Selection(index='t'))[0].blocks(0, None, True))"

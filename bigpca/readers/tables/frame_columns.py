@@ -1,0 +1,120 @@
+"""The columns of a pandas frame, from its dtypes and, for Python objects, its cells."""
+
+import numpy as np
+import pandas as pd
+
+from bigpca.errors import InputError
+from bigpca.readers.schema import check_numeric
+from bigpca.readers.source import Selection
+from bigpca.readers.tables.columns import DATETIME, FLOAT64, TEXT, TableColumn, dtype_with_nan
+from bigpca.readers.tables.frame_values import (
+    FRAME_NAME,
+    index_as_series,
+    numpy_dtype_of,
+    to_utc_times,
+)
+from bigpca.readers.tables.table_plan import TablePlan, plan_table
+
+# What `infer_dtype` calls Python objects that are numbers.
+NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
+PROBED_ROWS = 100  # of a text column, to see whether it was meant as numbers
+
+
+def plan_frame(
+    frame: pd.DataFrame, selection: Selection, *, use_index: bool, assume_missing: bool
+) -> TablePlan:
+    """The plan for a frame. `assume_missing` is for an empty one that stands for unseen rows."""
+    names = [str(name) for name in frame.columns]
+    columns = []
+    for position, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True)):
+        if isinstance(dtype, np.dtype) and dtype.kind in "biuf":  # no Series: frames can be wide
+            columns.append(TableColumn(name, dtype.newbyteorder("=")))
+            continue
+        series = frame.iloc[:, position]
+        column = _describe(name, series, assume_missing)
+        is_text = column.dtype == TEXT and not isinstance(dtype, pd.CategoricalDtype)
+        if is_text and _would_be_read(name, selection):
+            _check_no_bad_number(name, series)
+        columns.append(column)
+
+    index_name = None
+    if use_index:
+        index_name = "sample" if frame.index.name is None else str(frame.index.name)
+        while index_name in names:
+            index_name += "_index"
+        index = _describe(index_name, index_as_series(frame.index), assume_missing)
+        index_dtype = TEXT if index.list_length else index.dtype
+        columns.append(TableColumn(index_name, index_dtype, is_label=True))
+
+    has_names = all(isinstance(name, str) for name in frame.columns)
+    plan = plan_table(columns, selection, FRAME_NAME, has_names=has_names, default_index=index_name)
+    for column, _, _ in plan.features:
+        check_numeric(column.dtype, f'column "{column.name}" of {FRAME_NAME}')
+    return plan
+
+
+def _describe(name: str, series: pd.Series, assume_missing: bool) -> TableColumn:
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return TableColumn(name, TEXT, is_label=True)
+    if dtype.kind == "M":
+        return TableColumn(name, to_utc_times(series.iloc[:0]).dtype, is_label=True)
+    # Complex numbers count here, to be refused by name if they are chosen.
+    if dtype.kind in "biufc" and (plain := numpy_dtype_of(dtype)) is not None:
+        is_nullable = not isinstance(dtype, np.dtype)
+        if is_nullable and (assume_missing or series.hasnans):
+            plain = dtype_with_nan(plain)
+        return TableColumn(name, plain.newbyteorder("="))
+    return _describe_objects(name, series)
+
+
+def _describe_objects(name: str, series: pd.Series) -> TableColumn:
+    """A column whose dtype does not tell what it holds."""
+    inferred = pd.api.types.infer_dtype(series)
+    if inferred in NUMBER_OBJECTS:
+        return TableColumn(name, FLOAT64)
+    if inferred in ("date", "datetime"):
+        return TableColumn(name, DATETIME, is_label=True)
+    if inferred != "string":
+        present = series.dropna()
+        if len(present) and _is_number_list(first := next(iter(present))):
+            dtypes = {getattr(cell, "dtype", FLOAT64) for cell in present}  # a list has none
+            dtype = dtype_with_nan(np.result_type(*dtypes))
+            return TableColumn(name, dtype, list_length=len(first))
+        if inferred.startswith("mixed") and _reads_as_number(present).all():
+            return TableColumn(name, FLOAT64)
+    return TableColumn(name, TEXT, is_label=True)
+
+
+def _is_number_list(cell: object) -> bool:
+    if not isinstance(cell, list | tuple | np.ndarray):
+        return False
+    values = np.asarray(cell)
+    return values.ndim == 1 and values.size > 0 and values.dtype.kind in "biuf"
+
+
+def _reads_as_number(series: pd.Series) -> np.ndarray:
+    """For each cell, whether its text is a number."""
+    return pd.to_numeric(series.astype(str), errors="coerce").notna().to_numpy()
+
+
+def _would_be_read(name: str, selection: Selection) -> bool:
+    """Whether a column would give a feature, if it held numbers."""
+    if name == selection.index or name in selection.exclude:
+        return False
+    return selection.whole_rows or not selection.columns or name in selection.columns
+
+
+def _check_no_bad_number(name: str, series: pd.Series) -> None:
+    """One bad cell makes pandas hold a whole column of numbers as text."""
+    is_present = series.notna().to_numpy()
+    probe = series[is_present].iloc[:PROBED_ROWS]
+    if not len(probe) or _reads_as_number(probe).mean() < 0.5:
+        return
+    is_bad = is_present & ~_reads_as_number(series)
+    if is_bad.any():
+        row = int(is_bad.argmax())
+        raise InputError(
+            f'{FRAME_NAME} holds "{series.iloc[row]}" at row {row}, column "{name}", among numbers.'
+            "\nCorrect the cell, or name the column in exclude or as the index if it is a label."
+        )
