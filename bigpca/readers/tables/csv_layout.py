@@ -98,13 +98,13 @@ def _layout_of(sample: CsvSample, delimiter: str, selection: Selection) -> CsvLa
             )
         elif is_label and len(distinct) <= MOST_PLACEHOLDERS:
             doubtful_labels.add(name)
-        elif distinct and distinct <= BOOLS.keys():
-            bools.add(name)
 
         if name == selection.index and name != selection.sample_weights:
             dtype = _index_dtype(cells)
         else:
             dtype = TEXT if is_label else FLOAT64
+        if dtype == FLOAT64 and distinct and distinct <= BOOLS.keys():
+            bools.add(name)
         columns.append(TableColumn(name, dtype, is_label))
     return CsvLayout(
         delimiter=delimiter,

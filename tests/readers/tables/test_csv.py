@@ -150,6 +150,11 @@ def test_late_faults(csv, header, row, late, message):
         gather(csv(long_text({3900: late}, header=header, row=row)))
 
 
+def test_an_index_of_bools_is_text(csv):
+    path = csv("ok,a\ntrue,1\nfalse,2\n")
+    assert gather(path, "labels", index="ok").tolist() == ["true", "false"]
+
+
 def test_line_breaks_in_text_across_blocks(csv):
     path = csv(long_text({}, row='{0},"one\n2,""t{0}"""'))
     check_sources(path, np.arange(4000)[:, None])
