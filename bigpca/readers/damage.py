@@ -7,6 +7,7 @@ from bigpca.errors import BigpcaError, InputError, NotFoundError
 
 
 def damaged(name: object, cause: object) -> InputError:
+    """The error for an input whose bytes make no sense."""
     return InputError(
         f"cannot read {name}: {cause}.\n"
         "It may be truncated, corrupt or in another format. Write or copy it again."
@@ -15,6 +16,7 @@ def damaged(name: object, cause: object) -> InputError:
 
 @contextmanager
 def reading(name: object) -> Iterator[None]:
+    """Within this context, a parser's failure is blamed on the input `name`."""
     try:
         yield
     except (BigpcaError, MemoryError, PermissionError):

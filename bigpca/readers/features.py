@@ -8,151 +8,53 @@ from functools import cached_property
 import numpy as np
 
 from bigpca.errors import InputError
+from bigpca.readers.decisions.alignment import (
+    check_same_grid,
+    column_order,
+    feature_coordinates,
+    positions,
+)
 from bigpca.readers.schema import Coordinate, Schema
+from bigpca.readers.text import some_of
 
-REGRID = "Put it on the same grid, as with xarray's squeeze, transpose, sortby or interp_like."
-
-
-def some_of(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8} more" if names[8:] else "")
-
-
-def positions(wanted: Sequence[str], names: Sequence[str], mismatch: str) -> np.ndarray:
-    places = {name: place for place, name in enumerate(names)}
-    lacking = [name for name in wanted if name not in places]
-    if lacking:
-        raise InputError(f"{mismatch}: it lacks {some_of(lacking)}.")
-    repeated = {name for place, name in enumerate(names) if places[name] != place} & set(wanted)
-    if repeated or len(set(wanted)) < len(wanted):
-        raise InputError(f"{mismatch}: their order differs, and some names are not unique.")
-    return np.array([places[name] for name in wanted], np.intp)
-
-
-def _feature_coordinates(schema: Schema) -> dict[str, Coordinate]:
-    samples = set(schema.sample_dims)
-    return {name: c for name, c in schema.coords.items() if not samples & set(c.dims)}
-
-
-def same_values(a: np.ndarray, b: np.ndarray) -> bool:
-    """Whether two coordinates agree, allowing for one having been stored as float32."""
-    numeric = a.dtype.kind in "iuf" and b.dtype.kind in "iuf" and a.shape == b.shape
-    return np.allclose(a, b, 1e-6, 0, equal_nan=True) if numeric else np.array_equal(a, b)
-
-
-def _check_grid(expected: Schema, found: Schema, mismatch: str) -> None:
-    if expected.n_features != found.n_features:
-        raise InputError(f"{mismatch}: it has {found.n_features}, not {expected.n_features}.")
-    ours, theirs = expected.feature_axes, found.feature_axes
-    reshaped = min(len(ours), len(theirs)) > 1 and [*ours.values()] != [*theirs.values()]
-    if reshaped or (set(ours) == set(theirs) and list(ours) != list(theirs)):
-        raise InputError(f"{mismatch}: its grid is {theirs}, not {ours}.\n{REGRID}")
-    variables = [[field.name for field in schema.fields] for schema in (expected, found)]
-    if min(map(len, variables)) > 1 and variables[0] != variables[1]:
-        raise InputError(f"{mismatch}: its variables are {variables[1]}, not {variables[0]}.")
-    # One product's "lat" is another's "latitude", and may run the other way.
-    renamed = dict(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) else {}
-    for name, coordinate in _feature_coordinates(expected).items():
-        other = name if name in found.coords else renamed.get(name, name)
-        locates = name in ours or len(coordinate.dims) > 1
-        if locates and not same_values(
-            coordinate.values, found.coords.get(other, coordinate).values
-        ):
-            raise InputError(f"{mismatch}: its coordinate {other!r} has other values.\n{REGRID}")
-
-
-def column_order(
-    expected: Schema, found: Schema, name: object, reference: object
-) -> np.ndarray | None:
-    """Where `found` has each feature of `expected`; None if in place. Both must have the same."""
-    mismatch = f"{name} does not have the features of {reference}"
-    if expected.names is None or found.names is None:
-        if expected.names is not found.names:
-            raise InputError(f"{mismatch}: only one of them names its features.")
-        _check_grid(expected, found, mismatch)
-    elif expected.names != found.names:
-        order = positions(expected.names, found.names, mismatch)
-        if len(found.names) > len(order):
-            extra = sorted(set(found.names) - set(expected.names))
-            raise InputError(f"{mismatch}: it also has {some_of(extra)}.")
-        return order
-    return None
-
-
-def _names_digest(schema: Schema) -> str:
-    return hashlib.sha256(repr(sorted(schema.names or ())).encode()).hexdigest()[:16]
-
-
-def _named(schema: Schema, wanted: Sequence[str], option: str) -> np.ndarray:
-    """The features that names, positions, list columns or boolean columns stand for."""
-    chosen = np.zeros(schema.n_features, bool)
-    places: dict[str, list[int]] = {}
-    for place, name in enumerate(schema.names or ()):
-        places.setdefault(name, []).append(place)
-    for name in wanted:
-        column = schema.feature_columns.get(name)
-        if name in places:
-            chosen[places[name]] = True
-        elif column is not None and column.dtype == bool:
-            chosen |= column
-        elif option == "--exclude" and name in schema.label_columns:
-            continue  # it is no feature anyway
-        elif name.isdecimal() and int(name) < len(chosen):
-            chosen[int(name)] = True
-        else:
-            known = some_of(schema.names) if schema.names else f"positions 0 to {len(chosen) - 1}"
-            masks = [key for key, values in schema.feature_columns.items() if values.dtype == bool]
-            if schema.density is not None or masks:
-                known += (
-                    f".\nNor is it a boolean column of var: those are {some_of(masks) or 'none'}"
-                )
-            raise InputError(f"{option} names {name!r}, which is no feature. There are {known}.")
-    return chosen
+__all__ = ["Features", "column_order", "some_of"]
 
 
 @dataclass(frozen=True)
 class Features:
-    """A model's features. Those that are not `active` are masked: NaN in outputs."""
+    """A model's d features. Those that are not `active` are masked: NaN in outputs."""
 
     schema: Schema  # with the coordinates of the feature axes only
-    active: np.ndarray
-    picked: np.ndarray | None  # their places in the input, if they are not all of its features
-    input_width: int
+    active: np.ndarray  # (d,) bools
+    picked: np.ndarray | None  # (d,) places in the input, if they are not all of its features
+    input_width: int  # how many features the input has
     input_names: str  # a digest, where row steps depend on the features that were not picked
 
     @classmethod
     def choose(
         cls, schema: Schema, columns: Sequence[str], exclude: Sequence[str], whole_rows: bool
     ) -> "Features":
-        width = schema.n_features
-        digest = _names_digest(schema) if whole_rows and schema.names else ""
-        bare = replace(schema, coords=_feature_coordinates(schema), feature_columns={})
-        if not columns and not exclude:
-            return cls(bare, np.ones(width, bool), None, width, digest)
-        chosen = _named(schema, columns, "--columns") if columns else np.ones(width, bool)
-        picked = np.flatnonzero(chosen & ~_named(schema, exclude, "--exclude"))
-        if not len(picked):
-            raise InputError("--columns and --exclude leave no feature.")
-        if (len(schema.fields) > 1 and schema.names is None) or len(schema.feature_axes) > 1:
-            raise InputError("a grid has no columns. Mask cells with --feature-weights of 0.")
-        [dim] = schema.feature_axes
-        coords = {dim: Coordinate((dim,), np.arange(width))} if schema.names is None else {}
-        coords = {
-            name: replace(c, values=c.values[picked]) if c.dims == (dim,) else c
-            for name, c in {**coords, **bare.coords}.items()
-        }
-        names = schema.names and tuple(schema.names[i] for i in picked)
-        field = replace(schema.fields[0], dims=(dim,), shape=(len(picked),))
-        if len(schema.fields) > 1:
-            field = replace(field, name="", attrs={}, stored_dims=())
-        bare = replace(bare, fields=(field,), names=names, coords=coords)
-        return cls(bare, np.ones(len(picked), bool), picked, width, digest)
+        """What --columns and --exclude leave. `whole_rows` if rows are normalized before that."""
+        own = replace(schema, coords=feature_coordinates(schema), feature_columns={})
+        picked = None
+        if columns or exclude:
+            picked = _pick(schema, columns, exclude)
+            own = _narrowed(own, picked)
+        return cls(
+            schema=own,
+            active=np.ones(own.n_features, bool),
+            picked=picked,
+            input_width=schema.n_features,
+            input_names=_names_digest(schema) if whole_rows and schema.names else "",
+        )
 
     @cached_property
     def is_whole(self) -> bool:
+        """Whether every feature of the input is used."""
         return self.picked is None and bool(self.active.all())
 
     def masking(self, dropped: np.ndarray) -> "Features":
-        """`dropped` is a mask over the active features."""
+        """The same features with more of them masked. `dropped` has a bool for each active one."""
         active = self.active.copy()
         active[self.active] = ~dropped
         return replace(self, active=active)
@@ -166,7 +68,7 @@ class Features:
         return out
 
     def own_columns(self) -> np.ndarray | None:
-        """The active features' places in the input that they were chosen from."""
+        """The active features' places in the input that they were chosen from; None for all."""
         if self.is_whole:
             return None
         return np.flatnonzero(self.active) if self.picked is None else self.picked[self.active]
@@ -177,7 +79,7 @@ class Features:
         names = self.schema.names
         if names is None or found.names is None:
             if self.picked is None:
-                _check_grid(self.schema, found, mismatch)
+                check_same_grid(self.schema, found, mismatch)
             elif found.n_features != self.input_width:
                 raise InputError(f"{mismatch}: it has {found.n_features}, not {self.input_width}.")
             return self.own_columns()
@@ -190,9 +92,81 @@ class Features:
             )
         places = np.arange(len(names)) if self.picked is None else self.picked
         if found.n_features == self.input_width and names == tuple(found.names[i] for i in places):
-            return self.own_columns()
-        return positions([names[i] for i in np.flatnonzero(self.active)], found.names, mismatch)
+            return self.own_columns()  # which works even if some names repeat
+        active_names = [names[i] for i in np.flatnonzero(self.active)]
+        return positions(active_names, found.names, mismatch)
 
     def label(self, active_index: int) -> str:
+        """What a message calls one of the active features."""
         index = int(np.flatnonzero(self.active)[active_index])
         return self.schema.feature_label(index) or str(index)
+
+
+def _names_digest(schema: Schema) -> str:
+    """A hash of the features' names, whatever their order. Models store it."""
+    return hashlib.sha256(repr(sorted(schema.names or ())).encode()).hexdigest()[:16]
+
+
+def _pick(schema: Schema, columns: Sequence[str], exclude: Sequence[str]) -> np.ndarray:
+    """The places of the features that --columns and --exclude leave, in the input's order."""
+    if columns:
+        is_wanted = _mask_of(schema, columns, "--columns")
+    else:
+        is_wanted = np.ones(schema.n_features, bool)
+    picked = np.flatnonzero(is_wanted & ~_mask_of(schema, exclude, "--exclude"))
+    if not len(picked):
+        raise InputError("--columns and --exclude leave no feature.")
+    return picked
+
+
+def _mask_of(schema: Schema, wanted: Sequence[str], option: str) -> np.ndarray:
+    """A bool for each feature: whether these names, positions or boolean columns stand for it."""
+    mask = np.zeros(schema.n_features, bool)
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(schema.names or ()):
+        places.setdefault(name, []).append(place)
+    for name in wanted:
+        column = schema.feature_columns.get(name)
+        if name in places:
+            mask[places[name]] = True
+        elif column is not None and column.dtype == bool:
+            mask |= column
+        elif option == "--exclude" and name in schema.label_columns:
+            continue  # it is no feature anyway
+        elif name.isdecimal() and int(name) < schema.n_features:
+            mask[int(name)] = True
+        else:
+            raise _no_such_feature(schema, name, option)
+    return mask
+
+
+def _no_such_feature(schema: Schema, name: str, option: str) -> InputError:
+    known = some_of(schema.names) if schema.names else f"positions 0 to {schema.n_features - 1}"
+    message = f"{option} names {name!r}, which is no feature. There are {known}."
+    masks = [key for key, values in schema.feature_columns.items() if values.dtype == bool]
+    if schema.density is not None or masks:  # so it is likely to be AnnData
+        message += f"\nNor is it a boolean column of var: those are {some_of(masks) or 'none'}."
+    return InputError(message)
+
+
+def _narrowed(schema: Schema, picked: np.ndarray) -> Schema:
+    """The schema of the picked features alone."""
+    has_several_fields = len(schema.fields) > 1
+    if (has_several_fields and schema.names is None) or len(schema.feature_axes) > 1:
+        raise InputError("a grid has no columns. Mask cells with --feature-weights of 0.")
+    [dim] = schema.feature_axes
+
+    coords = dict(schema.coords)
+    names = None
+    if schema.names is None:  # then their positions in the input are their labels
+        coords = {dim: Coordinate((dim,), np.arange(schema.n_features)), **coords}
+    else:
+        names = tuple(schema.names[i] for i in picked)
+    for name, coordinate in coords.items():
+        if coordinate.dims == (dim,):
+            coords[name] = replace(coordinate, values=coordinate.values[picked])
+
+    field = replace(schema.fields[0], dims=(dim,), shape=(len(picked),))
+    if has_several_fields:  # each was one feature, and the first does not describe the others
+        field = replace(field, name="", attrs={}, stored_dims=())
+    return replace(schema, fields=(field,), names=names, coords=coords)

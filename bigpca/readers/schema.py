@@ -4,11 +4,17 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from bigpca.errors import InputError
+from bigpca.types import Json
+
+NUMERIC_KINDS = "biuf"  # numpy's letters for bools, signed and unsigned integers, and floats
+SPARSE_INDEX_BYTES = 4  # for each stored value of a CSR block
+SPARSE_POINTER_BYTES = 8  # for each of its rows
 
 
 @dataclass(frozen=True)
@@ -17,10 +23,11 @@ class Coordinate:
 
     dims: tuple[str, ...]
     values: np.ndarray
-    attrs: Mapping[str, Any] = field(default_factory=dict)  # JSON values only
+    attrs: Mapping[str, Json] = field(default_factory=dict)
 
     @property
     def is_time(self) -> bool:
+        """Whether it has CF's units of time, such as "days since 2000-01-01"."""
         return " since " in str(self.attrs.get("units"))
 
 
@@ -31,12 +38,34 @@ class Field:
     name: str
     dims: tuple[str, ...]
     shape: tuple[int, ...]
-    attrs: Mapping[str, Any] = field(default_factory=dict)  # units and the like; JSON values only
+    attrs: Mapping[str, Json] = field(default_factory=dict)  # units and the like
     stored_dims: tuple[str, ...] = ()  # all its axes in the input's order; () if samples lead
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The length of each axis, by name."""
+        return dict(zip(self.dims, self.shape, strict=True))
+
+
+class SchemaDetails(TypedDict, total=False):
+    """The optional fields of a `Schema`."""
+
+    sample_dims: tuple[str, ...]
+    sample_shape: tuple[int, ...]
+    names: tuple[str, ...] | None
+    coords: Mapping[str, Coordinate]
+    density: float | None
+    label_dtype: np.dtype | None
+    label_name: str
+    label_columns: tuple[str, ...]
+    table_columns: tuple[str, ...]
+    unapplied_columns: tuple[str, ...]
+    is_logged: bool
+    feature_columns: Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -55,14 +84,15 @@ class Schema:
     label_columns: tuple[str, ...] = ()  # a table's columns that are not features
     table_columns: tuple[str, ...] = ()  # all of a table's named columns, whatever their use
     unapplied_columns: tuple[str, ...] = ()  # a table's --columns, where row steps come first
-    is_logged: bool = False  # by the input's own account
+    is_logged: bool = False  # the input says that log1p has been applied to it
     # Per-feature values that --columns and --feature-weights may name, such as "coslat".
     feature_columns: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def plain(cls, dtype: Any, n_features: int, **details: Any) -> "Schema":
+    def plain(cls, dtype: DTypeLike, n_features: int, **details: Unpack[SchemaDetails]) -> "Schema":
         """The schema of a matrix."""
-        return cls(np.dtype(dtype), (Field("", ("feature",), (n_features,)),), **details)
+        columns = Field(name="", dims=("feature",), shape=(n_features,))
+        return cls(np.dtype(dtype), (columns,), **details)
 
     @property
     def n_features(self) -> int:
@@ -80,42 +110,44 @@ class Schema:
 
     @property
     def row_bytes(self) -> int:
+        """The size of a row in a block; on average, if blocks are sparse."""
         if self.density is None:
             return self.n_features * self.dtype.itemsize
-        return math.ceil(self.density * self.n_features * (self.dtype.itemsize + 4)) + 8
+        value_bytes = self.dtype.itemsize + SPARSE_INDEX_BYTES
+        return math.ceil(self.density * self.n_features * value_bytes) + SPARSE_POINTER_BYTES
 
     @property
     def feature_axes(self) -> dict[str, int]:
         """The axes that per-feature outputs have."""
         first = self.fields[0]
-        axes = dict(zip(first.dims, first.shape, strict=True))
         if len(self.fields) == 1:
-            return axes or {"feature": 1}
+            return first.sizes or {"feature": 1}
         if all((f.dims, f.shape) == (first.dims, first.shape) for f in self.fields):
-            return {"variable": len(self.fields), **axes}
+            return {"variable": len(self.fields), **first.sizes}
         return {"feature": self.n_features}
 
     def feature_label(self, index: int) -> str | None:
         """A feature's name, or its place on the grid; None in an unlabelled matrix."""
         if self.names is not None:
             return self.names[index]
-        for part in self.fields:
-            if index < part.size:
+        for owner in self.fields:
+            if index < owner.size:
                 break
-            index -= part.size
-        place = [part.name] if len(self.fields) > 1 else []
-        for dim, position in zip(part.dims, np.unravel_index(index, part.shape), strict=True):
+            index -= owner.size
+        place = [owner.name] if len(self.fields) > 1 else []
+        for dim, position in zip(owner.dims, np.unravel_index(index, owner.shape), strict=True):
             if dim in self.coords:
                 place.append(f"{dim}={self.coords[dim].values[position]}")
-            elif len(part.dims) > 1:
+            elif len(owner.dims) > 1:
                 place.append(f"{dim}={position}")
         return ", ".join(place) or None
 
 
-def check_numeric(dtype: Any, name: object) -> np.dtype:
+def check_numeric(dtype: DTypeLike, name: object) -> np.dtype:
     """The dtype in native byte order, if PCA can use it."""
-    if np.dtype(dtype).kind not in "biuf":
-        what = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records"}
-        held = what.get(np.dtype(dtype).kind, "text")
+    kind = np.dtype(dtype).kind
+    if kind not in NUMERIC_KINDS:
+        by_kind = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records"}
+        held = by_kind.get(kind, "text")
         raise InputError(f"{name} holds {held} (dtype {dtype}). PCA needs real numbers or bools.")
     return np.dtype(dtype).newbyteorder("=")

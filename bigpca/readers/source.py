@@ -3,24 +3,29 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
 from bigpca.filesystem import Location
 from bigpca.readers.schema import Schema
+from bigpca.types import Matrix
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
 
 BLOCK_BYTES = 8 << 20  # a good size for one read, where the format leaves the choice
 
-Stamp = Mapping[str, Any]  # JSON
+Stamp: TypeAlias = Mapping[str, object]
+"""A cheap record, in JSON values, of the state of stored rows. It tells later what changed."""
 
 
 @dataclass(frozen=True)
 class Selection:
     """Which part of an input to read."""
 
-    variable: tuple[str, ...] = ()
-    sample_dims: tuple[str | int, ...] = ()
+    variable: tuple[str, ...] = ()  # the arrays of a group or file that hold the features
+    sample_dims: tuple[str | int, ...] = ()  # the axes that index rows, by name or position
     index: str | None = None  # the column that labels rows
     sample_weights: str | None = None  # the column or variable, in this input, that weighs rows
     feature_weights: str | None = None  # a name wanted in `Schema.feature_columns`
@@ -35,16 +40,16 @@ class Selection:
 class Block(NamedTuple):
     """Consecutive rows. Not to be written to, and valid only until the next block is read."""
 
-    values: Any  # 2-d ndarray with any strides, or canonical scipy csr_array; missing is NaN
-    weights: np.ndarray | None = None
-    labels: np.ndarray | None = None
+    values: Matrix  # (n, d), NaN where missing: dense with any strides, or canonical CSR
+    weights: np.ndarray | None = None  # (n,)
+    labels: np.ndarray | None = None  # (n,)
 
 
 class Absence(NamedTuple):
-    """What a chunked store lacks."""
+    """What was never written to a chunked store."""
 
     rows: Sequence[tuple[int, int]] = ()  # (start, stop) of rows with no stored chunk at all
-    chunks: int = 0
+    chunks: int = 0  # how many chunks are absent, in those rows or elsewhere
 
 
 class Relayout(NamedTuple):
@@ -58,7 +63,8 @@ class Source(ABC):
     """The rows of one array, file or store.
 
     Sources are pickled to workers and read by many threads at once, so they hold no open file.
-    Opening one reads metadata only.
+    Opening one reads metadata only. A new kind sets the first four attributes and implements
+    `blocks`; the rest has defaults.
     """
 
     schema: Schema
@@ -67,13 +73,13 @@ class Source(ABC):
     read_bytes: int  # the most memory that one reader holds, its current block included
     location: Location | None = None  # None for a Python object
     selects_columns = False  # it has applied `Selection.columns` and `exclude` itself
-    small_reads = False  # so many that threads mostly wait for the GIL
+    small_reads = False  # its reads are so many and small that threads mostly wait for the GIL
     is_threaded = False  # one reader uses every core
     in_memory = False  # its blocks stay valid, and cost nothing to read
     # Where reading by rows fights the stored layout: the memory that a `relayout` step needs.
     relayout_bytes: int | None = None
-    # A dask Delayed that has to be computed and given to `bind` before any reading.
-    deferred: Any = None
+    # If dask makes the rows: what has to be computed and given to `bind` before any reading.
+    deferred: "Delayed | None" = None
 
     @abstractmethod
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
@@ -90,7 +96,9 @@ class Source(ABC):
     def stamp(self, n_rows: int | None) -> Stamp | None:
         """A cheap record of the state of the first `n_rows` rows; None if there can be none."""
         entry = self.location.stat() if self.location else None
-        return entry._asdict() if entry else None
+        if entry is None:
+            return None
+        return {"size": entry.size, "version": entry.version}
 
     def unchanged(self, stamp: Stamp | None, n_rows: int) -> bool:
         """Whether the first `n_rows` rows are surely what they were when they were stamped."""
@@ -104,8 +112,8 @@ class Source(ABC):
         """A copy whose `read_bytes` is at most `relayout_bytes`. Writes metadata at most."""
         raise NotImplementedError
 
-    def bind(self, value: Any) -> "Source":
-        """The readable source, given the value of `deferred`."""
+    def bind(self, value: object) -> "Source":
+        """The readable source, given the computed value of `deferred`."""
         raise NotImplementedError
 
 
@@ -113,8 +121,12 @@ class Recut(Source):
     """Another source's rows, to be cut at a finer step although that wastes some decoding."""
 
     def __init__(self, source: Source, step: int) -> None:
-        self.source, self.step, self.location = source, step, source.location
-        self.schema, self.n_rows, self.read_bytes = source.schema, source.n_rows, source.read_bytes
+        self.source = source
+        self.step = step
+        self.location = source.location
+        self.schema = source.schema
+        self.n_rows = source.n_rows
+        self.read_bytes = source.read_bytes
 
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
         return self.source.blocks(start, stop, labels)

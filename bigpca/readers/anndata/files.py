@@ -1,180 +1,176 @@
 """AnnData as h5ad and zarr.
 
 anndata tells each element's kind and reads the small ones. The matrix and the cells' columns are
-read as grids, by ranges, since anndata's own readers do not pickle or keep to a budget.
+read as grids, by ranges, since anndata's own readers do not pickle or keep to a budget. The names
+of elements and attributes here are those of its on-disk format.
+
+Before anndata 0.7, a table or a set of matrices was one HDF5 array of records.
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 import numpy as np
 import zarr
 
 from bigpca.errors import InputError, require
 from bigpca.filesystem import Location
-from bigpca.readers.anndata.annotated import AnnotatedSource, Annotations, Column
+from bigpca.readers.anndata.annotations import annotate, check_held, chosen_matrix
+from bigpca.readers.arrays.annotated import AnnotatedSource, AnnotationGrid
+from bigpca.readers.arrays.base import Grid, SlicedGrid
 from bigpca.readers.arrays.csc import CscSource
-from bigpca.readers.arrays.csr import CsrSource
-from bigpca.readers.arrays.grids import Grid, SlicedGrid, unlabelled_source
-from bigpca.readers.cf.coordinates import as_str
-from bigpca.readers.damage import damaged, reading
-from bigpca.readers.hdf5.grid import Hdf5Grid, hdf5_file
-from bigpca.readers.schema import Schema, check_numeric
+from bigpca.readers.arrays.csr import CompressedArrays, CsrSource
+from bigpca.readers.arrays.grids import unlabelled_source
+from bigpca.readers.hdf5.grid import Hdf5Grid
 from bigpca.readers.source import Selection, Source
-from bigpca.readers.zarr.grid import ZarrGrid, zarr_store
-from bigpca.readers.zarr.store import open_node
+from bigpca.readers.zarr.grid import ZarrGrid
 
-HDF5_SUFFIXES = (".h5ad", ".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4")
+if TYPE_CHECKING:
+    import h5py
+    import pandas
+
+StoredArray: TypeAlias = "h5py.Dataset | zarr.Array"
+StoredGroup: TypeAlias = "h5py.Group | zarr.Group"
+StoredNode: TypeAlias = "StoredArray | StoredGroup"
 
 
-def choose(name: str, held: Sequence[str], option: str, where: object) -> str:
-    if name not in held:
-        choice = f"Give {option} one of: {', '.join(held)}" if held else "It has none"
-        what = "matrix" if option == "--variable" else "obs column"
-        raise InputError(f"{where} has no {what} {name!r}. {choice}.")
+def anndata_source(location: Location, root: StoredGroup, selection: Selection) -> Source:
+    """The selected matrix of the file or store at `location`, whose `root` is open."""
+    require("anndata", "sparse")
+    with warnings.catch_warnings(action="ignore"):  # about old layouts and stray files
+        if "obs" not in root or "var" not in root:
+            raise InputError(f"{location} is not AnnData: it has no obs and var.")
+        name = chosen_matrix(selection, _matrix_names(location, root, selection), location)
+        matrix = _matrix(location, root, name)
+        annotations = annotate(
+            [matrix],
+            selection,
+            read_obs=partial(_obs_column, location, root),
+            var=_var_of(root, name),
+            is_logged=name == "X" and "uns/log1p" in root,
+            where=location,
+        )
+        return AnnotatedSource(matrix, annotations)
+
+
+def _is_array(node: "StoredNode | None") -> TypeGuard[StoredArray]:
+    return hasattr(node, "dtype")
+
+
+def _group(parent: StoredGroup, path: str) -> StoredGroup:
+    """A member that the format says is a group."""
+    node = parent[path]
+    if isinstance(node, zarr.Array):
+        raise ValueError(f"its {path} is not a group")
+    return node
+
+
+def _path(root: StoredGroup, name: str) -> str:
+    """Where an element is. Old files have "raw.X" for "raw/X"."""
+    if name.startswith("raw/") and "raw.X" in root:
+        return name.replace("/", ".")
     return name
 
 
-def chosen_matrix(selection: Selection, held: Sequence[str], where: object) -> str:
-    if len(selection.variable) > 1:
-        raise InputError(
-            f"{where} is AnnData, of which one matrix is analysed. Give one --variable."
-        )
-    if tuple(map(str, selection.sample_dims)) not in ((), ("0",), ("obs",), ("sample",)):
-        raise InputError(f"{where} is AnnData, whose rows are its cells. Leave out --sample-dims.")
-    return choose(next(iter(selection.variable), "X").strip("/"), held, "--variable", where)
+def _member_names(node: "StoredNode | None") -> list[str]:
+    """Those of a group, or the fields of an array of records."""
+    if node is None:
+        return []
+    if isinstance(node, zarr.Array) or hasattr(node, "dtype"):
+        return list(node.dtype.names or ())
+    return sorted(node.keys())
 
 
-def _with_genes(schema: Schema, var: Any, where: object) -> Schema:
-    if len(var) != schema.n_features:
-        raise damaged(where, f"it has {schema.n_features} columns and {len(var)} gene names")
-    columns = {}
-    for name, column in var.items():
-        if column.dtype.kind == "b":
-            columns[str(name)] = column.fillna(False).to_numpy(bool)
-        elif column.dtype.kind in "iuf":
-            columns[str(name)] = column.to_numpy(np.float64, na_value=np.nan)
-    return replace(schema, names=tuple(map(as_str, var.index)), feature_columns=columns)
+def _matrix_names(location: Location, root: StoredGroup, selection: Selection) -> list[str]:
+    """What --variable may name."""
+    names = []
+    for name in ("X", "raw/X"):
+        node = root.get(_path(root, name))
+        if node is not None and node.attrs.get("encoding-type") != "null":
+            names.append(name)
+    if isinstance(root, zarr.Group) and not location.can_list:
+        return names + [name for name in selection.variable if name in root]
+    for group in ("layers", "obsm"):
+        names += [f"{group}/{key}" for key in _member_names(root.get(group))]
+    return names
 
 
-def annotate(
-    matrices: Sequence[Source],
-    var: Any,
-    obs: Callable[[str | None, str], Grid],
-    selection: Selection,
-    where: object,
-    is_logged: bool,
-) -> Annotations:
-    """`obs` gives a column by its name and the option that named it; for None, the cell names."""
-    schema, n_rows = matrices[0].schema, sum(matrix.n_rows or 0 for matrix in matrices)
-    labels, weights = obs(selection.index, "--index"), None
-    if labels.shape != (n_rows,):
-        raise damaged(where, f"it has {n_rows} rows and {labels.shape[0]} cell names")
-    if name := selection.sample_weights:
-        weights = obs(name, "--sample-weights")
-        check_numeric(weights.dtype, f"obs column {name!r} of {where}")
-    schema = replace(
-        schema,
-        label_dtype=labels.dtype,
-        label_name=selection.index or "sample",
-        is_logged=is_logged,
-    )
-    return Annotations(schema if var is None else _with_genes(schema, var, where), labels, weights)
+def _matrix(location: Location, root: StoredGroup, name: str) -> Source:
+    group, _, key = name.partition("/")
+    if group == "obsm" and _is_array(root[group]):
+        return unlabelled_source(Hdf5Grid(location, root[group], field=key), location=location)
+    return stored_matrix(location, root[_path(root, name)], f"{name} in {location}")
 
 
-def _grid(location: Location | None, node: Any) -> Grid:
-    if location is None:
-        return SlicedGrid(node, node.chunks)
-    return ZarrGrid(location, node) if isinstance(node, zarr.Array) else Hdf5Grid(location, node)
-
-
-def stored_matrix(location: Location | None, node: Any, name: str) -> Source:
-    if hasattr(node, "dtype"):
-        return unlabelled_source(_grid(location, node), (), location)
+def stored_matrix(location: Location | None, node: StoredNode, name: str) -> Source:
+    """A dense array, or the group of a sparse one. Without a location it is read through `node`."""
+    if isinstance(node, zarr.Array) or hasattr(node, "dtype"):
+        return unlabelled_source(_grid(location, node), location=location)
     if "indptr" not in node:
         raise InputError(f"{name} is a table, not a matrix. Store it as a numpy array.")
     matrix = require("anndata", "sparse").io.sparse_dataset(node)
-    parts = [_grid(location, node[key]) for key in ("data", "indices", "indptr")]
-    height, width = map(int, matrix.shape)
+    arrays = CompressedArrays(
+        data=_grid(location, node["data"]),
+        indices=_grid(location, node["indices"]),
+        indptr=_grid(location, node["indptr"]),
+    )
+    n_rows, n_features = map(int, matrix.shape)
     if matrix.format == "csr":
-        return CsrSource(parts, (height, width), name, location)
-    return CscSource(CsrSource(parts, (width, height), name, location))
+        return CsrSource(arrays, (n_rows, n_features), name, location)
+    return CscSource(transpose=CsrSource(arrays, (n_features, n_rows), name, location))
 
 
-def _keys(node: Any) -> list[str]:
-    """Before anndata 0.7, a table or a set of matrices was one array of records."""
-    if hasattr(node, "dtype"):
-        return list(node.dtype.names or ())
-    return [] if node is None else sorted(node.keys())
+def _grid(location: Location | None, array: StoredNode) -> Grid:
+    if not _is_array(array):
+        raise ValueError(f"its {array.name} is not an array")
+    if location is None:
+        return SlicedGrid(array, array.chunks)
+    if isinstance(array, zarr.Array):
+        return ZarrGrid(location, array)
+    return Hdf5Grid(location, array)
 
 
-def _stored_column(location: Location, root: Any, name: str | None, option: str) -> Grid:
-    read = require("anndata", "sparse").io.read_elem
-    obs = root["obs"]
-    is_records = hasattr(obs, "dtype")
-    held = _keys(obs) if is_records else [obs.attrs["_index"], *obs.attrs["column-order"]]
-    name = choose(name or held[0], held, option, location)
-    node = obs if is_records else obs[name]
-    if hasattr(node, "dtype"):
-        values = Hdf5Grid(location, obs, name) if is_records else _grid(location, node)
-        old = root.get(f"uns/{name}_categories" if is_records else f"obs/__categories/{name}")
-        return Column(values, categories=None if old is None else np.asarray(old[:]))
-    if "codes" in node:
-        categories = np.asarray(read(node["categories"]))
-        return Column(_grid(location, node["codes"]), categories=categories)
-    return Column(_grid(location, node["values"]), _grid(location, node["mask"]))
+def _obs_column(location: Location, root: StoredGroup, name: str | None, option: str) -> Grid:
+    """As `ObsReader`."""
+    if _is_array(root["obs"]):
+        return _field_of_obs_records(location, root, name, option)
+    obs = _group(root, "obs")
+    index_name = str(obs.attrs["_index"])
+    name = name or index_name
+    column_names = np.asarray(obs.attrs["column-order"], object).tolist()
+    check_held(name, [index_name, *column_names], option, location)
+    if _is_array(obs[name]):
+        categories = _old_categories(root, f"obs/__categories/{name}")
+        return AnnotationGrid(_grid(location, obs[name]), categories=categories)
+    column = _group(obs, name)
+    if "codes" in column:
+        categories = np.asarray(require("anndata", "sparse").io.read_elem(column["categories"]))
+        return AnnotationGrid(_grid(location, column["codes"]), categories=categories)
+    return AnnotationGrid(_grid(location, column["values"]), mask=_grid(location, column["mask"]))
 
 
-def _stored_var(node: Any) -> Any:
-    if not hasattr(node, "dtype"):
-        return require("anndata", "sparse").io.read_elem(node)
-    pandas = require("pandas", "sparse")
-    return pandas.DataFrame(node[()]).set_index(node.dtype.names[0])
+def _field_of_obs_records(
+    location: Location, root: StoredGroup, name: str | None, option: str
+) -> Grid:
+    fields = _member_names(root["obs"])
+    name = name or fields[0]
+    check_held(name, fields, option, location)
+    values = Hdf5Grid(location, root["obs"], field=name)
+    return AnnotationGrid(values, categories=_old_categories(root, f"uns/{name}_categories"))
 
 
-@contextmanager
-def _root(location: Location) -> Iterator[Any]:
-    if location.name.lower().endswith(HDF5_SUFFIXES):
-        with hdf5_file(location) as file:
-            yield file
-    else:
-        with reading(location), zarr_store(location) as store, location.guarded():
-            yield open_node(location, store)
+def _old_categories(root: StoredGroup, path: str) -> np.ndarray | None:
+    """Before anndata 0.8, a column held codes, and its categories were kept elsewhere."""
+    categories = root.get(path)
+    return np.asarray(categories[:]) if _is_array(categories) else None
 
 
-def open_anndata(location: Location, selection: Selection) -> Sequence[Source]:
-    require("anndata", "sparse")
-    with _root(location) as root, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about old layouts and stray files
-        if "obs" not in root or "var" not in root:
-            raise InputError(f"{location} is not AnnData: it has no obs and var.")
-        raw = "raw." if "raw.X" in root else "raw/"
-        paths = {"X": "X", "raw/X": f"{raw}X"}
-        nodes = {name: root.get(path) for name, path in paths.items()}
-        held = [
-            name
-            for name, node in nodes.items()
-            if node is not None and node.attrs.get("encoding-type") != "null"
-        ]
-        if location.can_list or not isinstance(root, zarr.Group):
-            held += [f"{g}/{key}" for g in ("layers", "obsm") for key in _keys(root.get(g))]
-        else:
-            held += [name for name in selection.variable if name in root]
-        name = chosen_matrix(selection, held, location)
-        group, _, key = name.partition("/")
-        if group == "obsm" and hasattr(root[group], "dtype"):
-            matrix: Source = unlabelled_source(Hdf5Grid(location, root[group], key), (), location)
-        else:
-            matrix = stored_matrix(location, root[paths.get(name, name)], f"{name} in {location}")
-        var = (
-            None if group == "obsm" else _stored_var(root[f"{raw}var" if group == "raw" else "var"])
-        )
-        obs = partial(_stored_column, location, root)
-        is_logged = name == "X" and "uns/log1p" in root
-        return [
-            AnnotatedSource(matrix, annotate([matrix], var, obs, selection, location, is_logged))
-        ]
+def _var_of(root: StoredGroup, matrix_name: str) -> "pandas.DataFrame | None":
+    """The table that describes a matrix's columns. Those in obsm are not genes, and have none."""
+    if matrix_name.startswith("obsm/"):
+        return None
+    var = root[_path(root, "raw/var") if matrix_name == "raw/X" else "var"]
+    if _is_array(var):
+        return require("pandas", "sparse").DataFrame(var[()]).set_index(_member_names(var)[0])
+    return require("anndata", "sparse").io.read_elem(var)

@@ -1,89 +1,133 @@
 """AnnData objects: in memory, backed by a file, or holding dask arrays."""
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
+import anndata
 import dask.array
+import h5py
 import numpy as np
+import pandas
 import zarr
+from zarr.storage import LocalStore
 
-from bigpca.errors import InputError, require
+from bigpca.errors import InputError
 from bigpca.filesystem import Location, locate
-from bigpca.readers.anndata.annotated import AnnotatedSource, Annotations
-from bigpca.readers.anndata.files import annotate, choose, chosen_matrix, stored_matrix
+from bigpca.readers.anndata.annotations import annotate, check_held, chosen_matrix
+from bigpca.readers.anndata.files import StoredGroup, StoredNode, stored_matrix
+from bigpca.readers.arrays.annotated import AnnotatedSource, Annotations
+from bigpca.readers.arrays.base import Grid, SlicedGrid
 from bigpca.readers.arrays.cursor import read_range
 from bigpca.readers.arrays.deferred import DeferredSource, dask_sources
-from bigpca.readers.arrays.grids import Grid, SlicedGrid
 from bigpca.readers.arrays.matrices import matrix_source
-from bigpca.readers.cf.coordinates import as_text
+from bigpca.readers.schema import NUMERIC_KINDS
 from bigpca.readers.source import Selection, Source
+from bigpca.readers.text import as_text
+from bigpca.types import Matrix
 
 
-def _location_of(node: Any) -> Location | None:
+def anndata_sources(adata: object, selection: Selection) -> Sequence[Source]:
+    if not isinstance(adata, anndata.AnnData):
+        raise InputError(f"the input is a {type(adata).__name__}. Pass the AnnData that holds it.")
+    name = chosen_matrix(selection, _matrix_names(adata), "the input")
+    group, _, key = name.partition("/")
+    owner = adata.raw if group == "raw" else adata
+    matrix = owner.X if group in ("X", "raw") else getattr(adata, group)[key]
+
+    def annotations_of(parts: Sequence[Source]) -> Annotations:
+        return annotate(
+            parts,
+            selection,
+            read_obs=partial(_obs_column, adata),
+            var=None if group == "obsm" else _loaded(owner.var),  # obsm's columns are not genes
+            is_logged=name == "X" and "log1p" in adata.uns,
+            where="the input",
+        )
+
+    if isinstance(matrix, dask.array.Array):
+        blocks = dask_sources(matrix, Selection())
+        return _annotated_blocks(blocks, annotations_of(blocks))
+    source = _matrix_source(matrix, name)
+    return [AnnotatedSource(source, annotations_of([source]))]
+
+
+def _matrix_names(adata: anndata.AnnData) -> list[str]:
+    """What --variable may name."""
+    names = []
+    if _has_x(adata):
+        names.append("X")
+    if adata.raw is not None:
+        names.append("raw/X")
+    for group in ("layers", "obsm"):
+        names += [f"{group}/{key}" for key in getattr(adata, group) if key]
+    return names
+
+
+def _has_x(adata: anndata.AnnData) -> bool:
+    if adata.isbacked:
+        # `file` is not documented. But `X` fails if the file has none, and loads it for a view.
+        return "X" in adata.file
+    return adata.X is not None
+
+
+def backing_group(matrix: anndata.abc.CSRDataset | anndata.abc.CSCDataset) -> StoredGroup:
+    """The group in which a backed sparse matrix is stored."""
+    # `group` is not documented. What is can only slice the matrix, through an open file that does
+    # not pickle, and reads all of a CSC matrix for any slice of rows.
+    return matrix.group
+
+
+def _matrix_source(matrix: object, name: str) -> Source:
+    if isinstance(matrix, anndata.abc.CSRDataset | anndata.abc.CSCDataset):
+        matrix = backing_group(matrix)
+    if isinstance(matrix, h5py.Dataset | h5py.Group | zarr.Array | zarr.Group):
+        return stored_matrix(_location_of(matrix), matrix, name)
+    return matrix_source(matrix)
+
+
+def _location_of(node: StoredNode) -> Location | None:
+    """The file or store behind a node, if it is on disk."""
     if not isinstance(node, zarr.Array | zarr.Group):
         return locate(node.file.filename)
-    return locate(node.store.root) if isinstance(node.store, zarr.storage.LocalStore) else None
+    return locate(node.store.root) if isinstance(node.store, LocalStore) else None
 
 
-def _matrices(matrix: Any, name: str) -> Sequence[Source]:
-    anndata, h5py = require("anndata", "sparse"), require("h5py", "sparse")
-    if isinstance(matrix, dask.array.Array):
-        return dask_sources(matrix, Selection())
-    if isinstance(matrix, anndata.abc.CSRDataset | anndata.abc.CSCDataset):
-        matrix = matrix.group
-    if isinstance(matrix, h5py.HLObject | zarr.Array | zarr.Group):
-        return [stored_matrix(_location_of(matrix), matrix, name)]
-    return [matrix_source(matrix)]
+def _loaded(table: "pandas.DataFrame | anndata.experimental.backed.Dataset2D") -> pandas.DataFrame:
+    return table if isinstance(table, pandas.DataFrame) else table.to_memory()
 
 
-def _loaded(table: Any) -> Any:
-    return table.to_memory() if hasattr(table, "to_memory") else table
-
-
-def _object_column(adata: Any, name: str | None, option: str) -> Grid:
+def _obs_column(adata: anndata.AnnData, name: str | None, option: str) -> Grid:
+    """As `ObsReader`. A missing value becomes NaN, or "" in text."""
     if name is None:
         return SlicedGrid(as_text(np.asarray(adata.obs_names)))
-    choose(name, list(adata.obs.columns), option, "the input")
+    check_held(name, list(adata.obs.columns), option, "the input")
     column = _loaded(adata.obs[[name]])[name]
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in NUMERIC_KINDS:
         return SlicedGrid(column.to_numpy())
-    if getattr(column.dtype, "categories", column).dtype.kind in "biuf":
+    if isinstance(dtype, pandas.CategoricalDtype):
+        dtype = dtype.categories.dtype
+    if dtype.kind in NUMERIC_KINDS:
         return SlicedGrid(column.astype("Float64").to_numpy(np.float64, na_value=np.nan))
     return SlicedGrid(np.where(column.isna(), "", as_text(column.to_numpy(object))))
 
 
-def _bind(reader: Callable[[Any], Source], annotations: Annotations, block: Any) -> Source:
-    return AnnotatedSource(reader(block), annotations)
-
-
-def _band(column: Grid, start: int, stop: int) -> Grid:
-    return SlicedGrid(read_range(column, start, stop))
-
-
-def _deferred(blocks: Sequence[Any], notes: Annotations) -> Iterator[Source]:
+def _annotated_blocks(blocks: Sequence[DeferredSource], whole: Annotations) -> list[Source]:
     """Each block of a dask matrix takes its own rows' annotations along."""
-    edges = itertools.pairwise(itertools.accumulate((b.n_rows for b in blocks), initial=0))
-    for block, edge in zip(blocks, edges, strict=True):
-        labels, weights = _band(notes.labels, *edge), notes.weights and _band(notes.weights, *edge)
-        reader = partial(_bind, block.reader, Annotations(notes.schema, labels, weights))
-        yield DeferredSource(block.deferred, reader, notes.schema, block.n_rows)
+    sources: list[Source] = []
+    start = 0
+    for block in blocks:
+        assert block.n_rows is not None  # AnnData needs a matrix whose shape is known
+        stop = start + block.n_rows
+        labels = SlicedGrid(read_range(whole.labels, start, stop))
+        weights = SlicedGrid(read_range(whole.weights, start, stop)) if whole.weights else None
+        reader = partial(_computed_source, block.reader, Annotations(whole.schema, labels, weights))
+        sources.append(DeferredSource(block.deferred, reader, whole.schema, block.n_rows))
+        start = stop
+    return sources
 
 
-def anndata_sources(adata: Any, selection: Selection) -> Sequence[Source]:
-    if not isinstance(adata, require("anndata", "sparse").AnnData):
-        raise InputError(f"the input is a {type(adata).__name__}. Pass the AnnData that holds it.")
-    has_x = "X" in adata.file if adata.isbacked else adata.X is not None
-    held = ["X"] * has_x + ["raw/X"] * (adata.raw is not None)
-    held += [f"{g}/{key}" for g in ("layers", "obsm") for key in getattr(adata, g) if key]
-    name = chosen_matrix(selection, held, "the input")
-    group, _, key = name.partition("/")
-    owner = adata.raw if group == "raw" else adata
-    matrices = _matrices(owner.X if group in ("X", "raw") else getattr(adata, group)[key], name)
-    var = None if group == "obsm" else _loaded(owner.var)
-    obs, is_logged = partial(_object_column, adata), name == "X" and "log1p" in adata.uns
-    notes = annotate(matrices, var, obs, selection, "the input", is_logged)
-    if isinstance(matrices[0], DeferredSource):
-        return list(_deferred(matrices, notes))
-    return [AnnotatedSource(matrices[0], notes)]
+def _computed_source(
+    reader: Callable[[Matrix], Source], annotations: Annotations, block: Matrix
+) -> Source:
+    return AnnotatedSource(reader(block), annotations)

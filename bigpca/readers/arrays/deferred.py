@@ -3,16 +3,24 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bigpca.readers.arrays.grids import SlicedGrid, Variable, unlabelled_layout
+from bigpca.readers.arrays.base import SlicedGrid
+from bigpca.readers.arrays.grids import Variable
 from bigpca.readers.arrays.matrices import matrix_source
+from bigpca.readers.decisions.axes import unlabelled_schema
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Block, Selection, Source
+from bigpca.types import Matrix
 
-LARGEST_BLOCK = 128 << 20
+if TYPE_CHECKING:
+    import dask.array
+    from dask.delayed import Delayed
+
+LARGEST_BLOCK_BYTES = 128 << 20  # dask's own default for a chunk
+ASSUMED_DENSITY = 0.1  # of sparse blocks: the true one is unknown until they are computed
 
 
 class DeferredSource(Source):
@@ -20,52 +28,69 @@ class DeferredSource(Source):
 
     def __init__(
         self,
-        deferred: Any,
-        reader: Callable[[Any], Source],
+        deferred: "Delayed | None",
+        reader: Callable[..., Source],
         schema: Schema,
         n_rows: int | None,
     ) -> None:
-        self.deferred, self.reader, self.schema, self.n_rows = deferred, reader, schema, n_rows
+        self.deferred = deferred
+        self.reader = reader
+        self.schema = schema
+        self.n_rows = n_rows
         self.step = n_rows or 1
-        block_bytes = LARGEST_BLOCK if n_rows is None else n_rows * schema.row_bytes
+        block_bytes = LARGEST_BLOCK_BYTES if n_rows is None else n_rows * schema.row_bytes
         self.read_bytes = 3 * block_bytes  # the block, and what dask made it from
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "deferred": None}  # it travels in the graph
 
-    def bind(self, value: Any) -> Source:
+    def bind(self, value: object) -> Source:
         return self.reader(value)
 
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
         raise TypeError("a deferred source is read through `bind`")
 
 
-def _as_rows(axes: tuple[int, ...], block: Any) -> Source:
-    if isinstance(block, np.ndarray) and (block.ndim != 2 or axes != (0,)):
-        block = next(Variable(SlicedGrid(block), axes).rows([0, block.shape[axes[0]]]))
-    return matrix_source(block)
-
-
-def row_blocks(array: Any, axis: int) -> Any:
-    """A dask array rechunked so that each block is whole on all axes but one."""
-    whole: dict[int, Any] = {i: -1 for i in range(array.ndim) if i != axis}
-    if all(array.numblocks[i] == 1 for i in whole):
-        return array
-    slab_bytes = math.prod(array.shape[i] for i in whole) * array.dtype.itemsize
-    if max(array.chunks[axis]) * slab_bytes > LARGEST_BLOCK:
-        whole[axis] = max(1, LARGEST_BLOCK // slab_bytes)
-    return array.rechunk(whole)
-
-
-def dask_sources(array: Any, selection: Selection) -> Sequence[Source]:
-    schema, axes = unlabelled_layout(array.shape, array.dtype, selection.sample_dims, "the input")
-    if any(math.isnan(size) for i, size in enumerate(array.shape) if i != axes[0]):
+def dask_sources(array: "dask.array.Array", selection: Selection) -> Sequence[DeferredSource]:
+    """A source for each block of rows. Their lengths may be unknown, which dask marks with NaN."""
+    schema, axes = unlabelled_schema(array.shape, array.dtype, selection.sample_dims, "the input")
+    first_axis = axes[0]
+    if any(math.isnan(size) for axis, size in enumerate(array.shape) if axis != first_axis):
         return dask_sources(array.copy().compute_chunk_sizes(), selection)
-    array = row_blocks(array, axes[0])
-    lengths = [None if math.isnan(n) else n * schema.slab_rows for n in array.chunks[axes[0]]]
-    if hasattr(array._meta, "nnz"):
-        # The share of stored values is unknown until a block is computed.
-        schema = Schema.plain(schema.dtype, schema.n_features, density=0.1)
-    reader = partial(_as_rows, axes)
-    blocks = zip(array.to_delayed().ravel(), lengths, strict=True)
-    return [DeferredSource(block, reader, schema, length) for block, length in blocks]
+    array = chunked_along_one_axis(array, first_axis)
+    if has_sparse_blocks(array):
+        block_schema = Schema.plain(schema.dtype, schema.n_features, density=ASSUMED_DENSITY)
+    else:
+        block_schema = schema
+    reader = partial(_block_source, axes)
+    sources = []
+    for block, length in zip(array.to_delayed().ravel(), array.chunks[first_axis], strict=True):
+        n_rows = None if math.isnan(length) else length * schema.slab_rows
+        sources.append(DeferredSource(block, reader, block_schema, n_rows))
+    return sources
+
+
+def has_sparse_blocks(array: "dask.array.Array") -> bool:
+    # `_meta` is an empty array of the blocks' type. dask has no public way to tell that type,
+    # short of computing a block.
+    return hasattr(array._meta, "nnz")
+
+
+def chunked_along_one_axis(array: "dask.array.Array", axis: int) -> "dask.array.Array":
+    """A dask array rechunked so that each block is whole on all axes but one."""
+    other_axes = [other for other in range(array.ndim) if other != axis]
+    if all(array.numblocks[other] == 1 for other in other_axes):
+        return array
+    chunks = dict.fromkeys(other_axes, -1)  # dask's mark for a whole axis
+    slab_bytes = math.prod(array.shape[other] for other in other_axes) * array.dtype.itemsize
+    if max(array.chunks[axis]) * slab_bytes > LARGEST_BLOCK_BYTES:
+        chunks[axis] = max(1, LARGEST_BLOCK_BYTES // slab_bytes)
+    return array.rechunk(chunks)
+
+
+def _block_source(sample_axes: tuple[int, ...], block: Matrix) -> Source:
+    """The rows of a computed block."""
+    if isinstance(block, np.ndarray) and (block.ndim != 2 or sample_axes != (0,)):
+        length = block.shape[sample_axes[0]]
+        block = next(Variable(SlicedGrid(block), sample_axes).rows([0, length]))
+    return matrix_source(block)

@@ -1,72 +1,22 @@
-"""N-d arrays as rows: the sample axes index rows and the other axes are features."""
+"""Grids as a source of rows: the sample axes index rows and the other axes are features."""
 
 import itertools
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from bigpca.errors import InputError
 from bigpca.filesystem import Location
-from bigpca.readers.schema import Field, Schema, check_numeric
+from bigpca.readers.arrays.base import Grid
+from bigpca.readers.arrays.regions import ceil_div
+from bigpca.readers.arrays.scratch import ScratchGrid
+from bigpca.readers.decisions.axes import SampleDims, unlabelled_schema
+from bigpca.readers.schema import Schema
 from bigpca.readers.source import BLOCK_BYTES, Absence, Block, Relayout, Source, Stamp
 
-Region = tuple[slice, ...]
-
-
-class Grid(ABC):
-    """A stored N-d array that can be read by regions. Picklable and safe across threads."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    chunks: tuple[int, ...]  # the smallest region that can be read by itself
-    in_memory = False
-    small_reads = False  # as `Source.small_reads`
-
-    @abstractmethod
-    def regions(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
-        """Each region's values in turn, valid until the next. Slices have a start and a stop."""
-
-    def read_bytes(self, region_bytes: int) -> int:
-        """The memory that reading a region of this size takes, the result included."""
-        return 2 * region_bytes + 2 * self.chunk_bytes
-
-    @property
-    def chunk_bytes(self) -> int:
-        return math.prod(self.chunks) * self.dtype.itemsize
-
-    def along(self, axis: int, start: int, stop: int) -> Region:
-        """The region that is whole on all axes but one."""
-        return tuple(
-            slice(start, stop) if i == axis else slice(0, size) for i, size in enumerate(self.shape)
-        )
-
-    def stamp(self, axis: int, length: int) -> Stamp | None:
-        """As `Source.stamp`, for `length` indices of an axis. None leaves it to the file's."""
-        return None
-
-    def absence(self, axis: int) -> Absence:
-        """As `Source.absence`, in indices of an axis."""
-        return Absence()
-
-
-class SlicedGrid(Grid):
-    """Anything that slices as numpy does."""
-
-    def __init__(self, values: Any, chunks: tuple[int, ...] | None = None) -> None:
-        self.values, self.shape, self.dtype = values, values.shape, values.dtype
-        self.chunks = chunks or (1,) * values.ndim
-        self.in_memory = isinstance(values, np.ndarray)
-
-    def read_bytes(self, region_bytes: int) -> int:
-        return 1 if self.in_memory else super().read_bytes(region_bytes)
-
-    def regions(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
-        return (np.asarray(self.values[region]) for region in regions)
+__all__ = ["ArraySource", "Grid", "Variable", "unlabelled_source"]
 
 
 @dataclass(frozen=True)
@@ -76,18 +26,32 @@ class Variable:
     grid: Grid
     sample_axes: tuple[int, ...]
 
+    @property
+    def first_axis(self) -> int:
+        return self.sample_axes[0]
+
+    @property
+    def samples_lead(self) -> bool:
+        """Whether the stored order of the axes already is that of rows and features."""
+        return self.sample_axes == tuple(range(len(self.sample_axes)))
+
     def rows(self, edges: Sequence[int]) -> Iterator[np.ndarray]:
-        """The rows between each pair of indices of the first sample axis."""
+        """The rows (n, d) between each pair of indices of the first sample axis."""
         axes, grid = self.sample_axes, self.grid
-        width = math.prod(size for i, size in enumerate(grid.shape) if i not in axes)
-        leading = tuple(range(len(axes)))
-        for values in grid.regions([grid.along(axes[0], *e) for e in itertools.pairwise(edges)]):
-            ordered = values if axes == leading else np.moveaxis(values, axes, leading)
-            yield ordered.reshape(-1, width)
+        n_features = math.prod(size for axis, size in enumerate(grid.shape) if axis not in axes)
+        regions = [grid.along(self.first_axis, *pair) for pair in itertools.pairwise(edges)]
+        for values in grid.regions(regions):
+            if not self.samples_lead:
+                values = np.moveaxis(values, axes, range(len(axes)))
+            yield values.reshape(-1, n_features)
 
 
 class ArraySource(Source):
-    """Variables side by side. `weights` has the sample axes only."""
+    """Variables side by side. `weights` has the sample axes only.
+
+    They are read by slabs. A slab is the rows at one index of the first sample axis, and so one
+    row unless there are further sample axes.
+    """
 
     def __init__(
         self,
@@ -96,144 +60,112 @@ class ArraySource(Source):
         location: Location | None = None,
         weights: Variable | None = None,
     ) -> None:
-        self.variables, self.schema, self.location = tuple(variables), schema, location
+        self.variables = tuple(variables)
+        self.schema = schema
+        self.location = location
         self.weights = weights
-        self.in_memory = all(v.grid.in_memory for v in variables)
-        self.small_reads = any(v.grid.small_reads for v in variables)
-        self.length = variables[0].grid.shape[variables[0].sample_axes[0]]
-        self.n_rows = self.length * schema.slab_rows
-        thickness = min(self.length, max(v.grid.chunks[v.sample_axes[0]] for v in variables)) or 1
-        self.step = thickness * schema.slab_rows or 1
-        self._index_bytes = schema.slab_rows * schema.row_bytes or 1
-        self._thickness = thickness * max(1, BLOCK_BYTES // (thickness * self._index_bytes))
-        block_bytes = min(self._thickness, self.length) * self._index_bytes
+        self.in_memory = all(variable.grid.in_memory for variable in variables)
+        self.small_reads = any(variable.grid.small_reads for variable in variables)
+
+        self.n_slabs = variables[0].grid.shape[variables[0].first_axis]
+        self.n_rows = self.n_slabs * schema.slab_rows
+        self._slab_bytes = max(1, schema.slab_rows * schema.row_bytes)
+
+        # A block is as many whole chunks as fit in BLOCK_BYTES, and at least one.
+        thickest_chunk = max(variable.grid.chunks[variable.first_axis] for variable in variables)
+        slabs_per_chunk = max(1, min(self.n_slabs, thickest_chunk))
+        chunks_per_block = max(1, BLOCK_BYTES // (slabs_per_chunk * self._slab_bytes))
+        self._slabs_per_block = slabs_per_chunk * chunks_per_block
+        self.step = max(1, slabs_per_chunk * schema.slab_rows)
+
+        block_bytes = min(self._slabs_per_block, self.n_slabs) * self._slab_bytes
         self.read_bytes = self._reader_bytes(block_bytes)
-        chunk_bytes = max(v.grid.chunk_bytes for v in variables)
-        thin_bytes = max(BLOCK_BYTES, self._index_bytes)
-        if block_bytes > 2 * max(chunk_bytes, thin_bytes):
-            part = max(chunk_bytes, BLOCK_BYTES)
-            copying = part + max(v.grid.read_bytes(part) for v in variables)
-            self.relayout_bytes = max(copying, (2 + self._copies()) * thin_bytes)
+        self.relayout_bytes = self._relayout_bytes(block_bytes)
 
     def _reader_bytes(self, block_bytes: int) -> int:
-        shares = [field.size / (self.schema.n_features or 1) for field in self.schema.fields]
-        held = sum(
-            v.grid.read_bytes(math.ceil(block_bytes * share))
-            for v, share in zip(self.variables, shares, strict=True)
-        )
-        return held + self._copies() * block_bytes
+        """The memory that reading blocks of this size takes."""
+        total = self._block_copies() * block_bytes
+        for variable, field in zip(self.variables, self.schema.fields, strict=True):
+            share = field.size / max(1, self.schema.n_features)
+            total += variable.grid.read_bytes(math.ceil(block_bytes * share))
+        return total
 
-    def _copies(self) -> int:
-        """Blocks held by joining variables and reordering axes: the last one and the next."""
-        axes = self.variables[0].sample_axes
-        return 2 * ((len(self.variables) > 1) + (axes != tuple(range(len(axes)))))
+    def _relayout_bytes(self, block_bytes: int) -> int | None:
+        """The memory to make and read a copy with thin blocks; None if that would gain little."""
+        grids = [variable.grid for variable in self.variables]
+        chunk_bytes = max(grid.chunk_bytes for grid in grids)
+        thin_block_bytes = max(BLOCK_BYTES, self._slab_bytes)
+        if block_bytes <= 2 * max(chunk_bytes, thin_block_bytes):
+            return None
+        file_bytes = max(chunk_bytes, BLOCK_BYTES)
+        to_make = file_bytes + max(grid.read_bytes(file_bytes) for grid in grids)
+        to_read = (2 + self._block_copies()) * thin_block_bytes
+        return max(to_make, to_read)
+
+    def _block_copies(self) -> int:
+        """Joining variables and reordering axes each hold two blocks: the last one and the next."""
+        copies = 0
+        if len(self.variables) > 1:
+            copies += 2
+        if not self.variables[0].samples_lead:
+            copies += 2
+        return copies
 
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
-        slab = self.schema.slab_rows
-        stop = self.length * slab if stop is None else stop
+        slab_rows = self.schema.slab_rows
+        if stop is None:
+            stop = self.n_slabs * slab_rows
         if stop <= start:
             return
-        first, last = start // slab, -(-stop // slab)
-        aligned = first - first % (self.step // slab)
-        edges = [first, *range(aligned + self._thickness, last, self._thickness), last]
+        edges = self._block_edges(start // slab_rows, ceil_div(stop, slab_rows))
         weights = self.weights.rows(edges) if self.weights else None
         readers = [variable.rows(edges) for variable in self.variables]
-        for edge, *parts in zip(edges[:-1], *readers, strict=True):
-            wanted = slice(max(0, start - edge * slab), stop - edge * slab)
+        for first_slab, *parts in zip(edges[:-1], *readers, strict=True):
+            first_row = first_slab * slab_rows
+            wanted = slice(max(0, start - first_row), stop - first_row)
             values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
             yield Block(values[wanted], next(weights)[wanted, 0] if weights else None)
 
-    def _all_variables(self) -> tuple[Variable, ...]:
+    def _block_edges(self, start: int, stop: int) -> list[int]:
+        """Cuts of a range of slabs into blocks. The inner ones fall between chunks."""
+        slabs_per_chunk = self.step // self.schema.slab_rows
+        chunk_start = start - start % slabs_per_chunk
+        inner = range(chunk_start + self._slabs_per_block, stop, self._slabs_per_block)
+        return [start, *inner, stop]
+
+    def _variables_and_weights(self) -> tuple[Variable, ...]:
         return (*self.variables, self.weights) if self.weights else self.variables
 
     def stamp(self, n_rows: int | None) -> Stamp | None:
-        length = self.length if n_rows is None else n_rows // self.schema.slab_rows
-        stamps = [v.grid.stamp(v.sample_axes[0], length) for v in self._all_variables()]
+        n_slabs = self.n_slabs if n_rows is None else n_rows // self.schema.slab_rows
+        stamps = [v.grid.stamp(v.first_axis, n_slabs) for v in self._variables_and_weights()]
         return super().stamp(n_rows) if None in stamps else {"variables": stamps}
 
     def absence(self) -> Absence:
-        found = [v.grid.absence(v.sample_axes[0]) for v in self._all_variables()]
-        slab = self.schema.slab_rows
-        rows = sorted({(start * slab, stop * slab) for one in found for start, stop in one.rows})
-        return Absence(rows, sum(one.chunks for one in found))
+        slab_rows = self.schema.slab_rows
+        rows: set[tuple[int, int]] = set()
+        n_chunks = 0
+        for variable in self._variables_and_weights():
+            absent = variable.grid.absence(variable.first_axis)
+            rows.update((start * slab_rows, stop * slab_rows) for start, stop in absent.rows)
+            n_chunks += absent.chunks
+        return Absence(sorted(rows), n_chunks)
 
     def relayout(self, scratch: Location) -> Relayout:
-        from bigpca.readers.arrays.scratch import ScratchGrid
-
-        thickness = max(1, BLOCK_BYTES // self._index_bytes)
-        steps: list[Any] = []
+        slabs_per_block = max(1, BLOCK_BYTES // self._slab_bytes)
+        steps: list[Callable[[], None]] = []
         copies = []
         for number, variable in enumerate(self.variables):
-            copy = ScratchGrid(
-                scratch / str(number), variable.grid, variable.sample_axes[0], thickness
-            )
-            steps += [partial(copy.fill, variable.grid, part) for part in copy.parts()]
+            folder = scratch / str(number)
+            copy = ScratchGrid(folder, variable.grid, variable.first_axis, slabs_per_block)
+            steps += [partial(copy.fill, variable.grid, part) for part in copy.file_regions()]
             copies.append(replace(variable, grid=copy))
         return Relayout(steps, ArraySource(copies, self.schema, self.location, self.weights))
 
 
-def sample_axes(dims: Sequence[str], wanted: Sequence[str | int], name: object) -> tuple[int, ...]:
-    """The positions of the axes that --sample-dims names; by default the first."""
-    if not dims:
-        raise InputError(f"{name} is a single value. PCA needs rows.")
-    axes = []
-    for dim in wanted or (0,):
-        if dim in dims:
-            axes.append(list(dims).index(str(dim)))
-        elif str(dim).lstrip("-").isdigit() and -len(dims) <= int(dim) < len(dims):
-            axes.append(int(dim) % len(dims))
-        else:
-            raise InputError(
-                f"{name} has no axis {dim!r}. Give --sample-dims one of {', '.join(dims)}, "
-                f"or a number below {len(dims)}."
-            )
-    if len(set(axes)) < len(axes):
-        raise InputError("--sample-dims names one axis twice.")
-    return tuple(axes)
-
-
-def unlabelled_layout(
-    shape: Sequence[int], dtype: Any, wanted: Sequence[str | int], name: object
-) -> tuple[Schema, tuple[int, ...]]:
-    """The schema and sample axes of an array whose axes have no names."""
-    dims = [f"dim_{axis}" for axis in range(len(shape))]
-    axes = sample_axes(dims, wanted, name)
-    others = [axis for axis in range(len(shape)) if axis not in axes]
-    for group, role in ((axes, "sample"), (others, "feature")):
-        if len(group) == 1:
-            dims[group[0]] = role
-    field = Field(
-        "", tuple(dims[i] for i in others), tuple(shape[i] for i in others), {}, tuple(dims)
-    )
-    schema = Schema(
-        check_numeric(dtype, name),
-        (field,),
-        tuple(dims[i] for i in axes),
-        tuple(shape[i] for i in axes[1:]),
-    )
-    return schema, axes
-
-
 def unlabelled_source(
-    grid: Grid, wanted: Sequence[str | int] = (), location: Location | None = None
+    grid: Grid, sample_dims: SampleDims = (), location: Location | None = None
 ) -> ArraySource:
-    schema, axes = unlabelled_layout(grid.shape, grid.dtype, wanted, location or "the input")
+    """The rows of one array whose axes have no names."""
+    schema, axes = unlabelled_schema(grid.shape, grid.dtype, sample_dims, location or "the input")
     return ArraySource([Variable(grid, axes)], schema, location)
-
-
-def chunk_indices(region: Region, chunks: Sequence[int]) -> list[tuple[int, ...]]:
-    """The chunks that a region touches."""
-    spans = (range(s.start // c, -(-s.stop // c)) for s, c in zip(region, chunks, strict=True))
-    return list(itertools.product(*spans))
-
-
-def chunk_overlap(index: Sequence[int], chunks: Sequence[int], region: Region) -> Region:
-    """The part of a region that lies in one chunk."""
-    return tuple(
-        slice(max(i * size, span.start), min((i + 1) * size, span.stop))
-        for i, size, span in zip(index, chunks, region, strict=True)
-    )
-
-
-def relative_to(region: Region, corner: Sequence[int]) -> Region:
-    return tuple(slice(s.start - c, s.stop - c) for s, c in zip(region, corner, strict=True))

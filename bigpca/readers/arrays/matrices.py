@@ -1,46 +1,59 @@
 """Dense and sparse matrices in memory."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bigpca.readers.arrays.grids import SlicedGrid, unlabelled_source
+from bigpca.readers.arrays.base import SlicedGrid
+from bigpca.readers.arrays.grids import unlabelled_source
+from bigpca.readers.decisions.axes import SampleDims
+from bigpca.readers.decisions.values import masked_as_nan
 from bigpca.readers.schema import Schema, check_numeric
 from bigpca.readers.source import BLOCK_BYTES, Block, Source
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array, csr_matrix
 
-def canonical(matrix: Any) -> Any:
+
+def canonical(matrix: "csr_array | csr_matrix") -> "csr_array":
     """A csr_array with sorted, unique indices. The caller's matrix is left as it is."""
     from scipy.sparse import csr_array
 
     rows = csr_array(matrix)
     if not rows.has_canonical_format:
-        rows = rows.astype(np.float64) if rows.dtype.kind in "iu" else rows.copy()  # sums may wrap
+        may_overflow = rows.dtype.kind in "iu"  # as duplicates are summed
+        rows = rows.astype(np.float64) if may_overflow else rows.copy()
         rows.sum_duplicates()
     return rows
 
 
 class SparseSource(Source):
+    """A scipy matrix (n, d) in compressed-row form."""
+
     in_memory = True
 
-    def __init__(self, matrix: Any) -> None:
-        self.matrix = matrix.tocsr()
-        self.n_rows, width = matrix.shape
-        density = self.matrix.nnz / (matrix.shape[0] * width or 1)
-        self.schema = Schema.plain(check_numeric(matrix.dtype, "the input"), width, density=density)
-        self.step, self.read_bytes = 1, 4 * BLOCK_BYTES
+    def __init__(self, matrix: "csr_array | csr_matrix") -> None:
+        n_rows, n_features = matrix.shape
+        dtype = check_numeric(matrix.dtype, "the input")
+        density = matrix.nnz / max(1, n_rows * n_features)
+        self.matrix = matrix
+        self.schema = Schema.plain(dtype, n_features, density=density)
+        self.n_rows = n_rows
+        self.step = 1
+        self.read_bytes = 4 * BLOCK_BYTES  # the last block and the next, and a sorted copy of each
 
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
         stop = self.matrix.shape[0] if stop is None else stop
-        height = max(1, BLOCK_BYTES // self.schema.row_bytes)
-        for top in range(start, stop, height):
-            yield Block(canonical(self.matrix[top : min(top + height, stop)]))
+        block_rows = max(1, BLOCK_BYTES // self.schema.row_bytes)
+        for first in range(start, stop, block_rows):
+            yield Block(canonical(self.matrix[first : min(first + block_rows, stop)]))
 
 
-def matrix_source(values: Any, sample_dims: Sequence[str | int] = ()) -> Source:
+def matrix_source(values: object, sample_dims: SampleDims = ()) -> Source:
+    """The rows of a sparse matrix, or of anything that numpy makes an array of."""
     if hasattr(values, "tocsr"):
-        return SparseSource(values)
-    if np.ma.isMaskedArray(values):
-        values = np.ma.filled(values.astype(np.result_type(values.dtype, np.float32)), np.nan)
+        return SparseSource(values.tocsr())
+    if isinstance(values, np.ma.MaskedArray):
+        values = masked_as_nan(values)
     return unlabelled_source(SlicedGrid(np.asarray(values)), sample_dims)

@@ -4,25 +4,40 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import Any
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
 from bigpca.filesystem import Location
 from bigpca.filesystem.buffers import borrowed
 from bigpca.filesystem.location import Request
-from bigpca.readers.arrays.grids import Grid, Region
+from bigpca.readers.arrays.base import Grid
+from bigpca.readers.arrays.regions import Region, shape_of
 from bigpca.readers.damage import damaged, reading
 
+T = TypeVar("T")
 
-def run_chunks(shape: Sequence[int], itemsize: int, location: Location) -> tuple[int, ...]:
-    """The least contiguous part of a C-order array that is worth a seek."""
-    room = (1 << 20 if location.is_remote else 1 << 14) // itemsize
+# The least that is worth a seek, or a request.
+LOCAL_RUN_BYTES = 1 << 14
+REMOTE_RUN_BYTES = 1 << 20
+FILE_BUFFER_BYTES = 1 << 20
+
+
+def contiguous_chunks(shape: Sequence[int], itemsize: int, location: Location) -> tuple[int, ...]:
+    """The shape of the least contiguous part of a C-order array that is worth a seek."""
+    room = (REMOTE_RUN_BYTES if location.is_remote else LOCAL_RUN_BYTES) // itemsize
     chunks = []
     for size in reversed(shape):
         chunks.append(max(1, min(size, room)))
         room //= chunks[-1]
     return tuple(reversed(chunks))
+
+
+class _ByteRuns(NamedTuple):
+    """The contiguous runs of bytes that make up a region. All have the same size."""
+
+    offsets: Iterator[int]
+    size: int
 
 
 class RawGrid(Grid):
@@ -31,67 +46,91 @@ class RawGrid(Grid):
     def __init__(
         self,
         location: Location,
+        *,
         offset: int,
         shape: tuple[int, ...],
         dtype: np.dtype,
-        fortran: bool = False,
+        fortran_order: bool = False,
         record_bytes: int | None = None,
     ) -> None:
-        self.location, self.offset, self.shape = location, offset, shape
-        self.dtype, self._swapped = dtype.newbyteorder("="), not dtype.isnative
-        self._order = slice(None, None, -1 if fortran else 1)
-        stored = shape[self._order]
-        self._strides = [math.prod(stored[i + 1 :]) * dtype.itemsize for i in range(len(stored))]
+        self.location = location
+        self.offset = offset
+        self.shape = shape
+        self.dtype = dtype.newbyteorder("=")
+        self._is_swapped = not dtype.isnative
+        self._fortran_order = fortran_order
+
+        stored_shape = self._in_file_order(shape)
+        self._strides = [
+            math.prod(stored_shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))
+        ]
         if record_bytes is not None:
             self._strides[0] = record_bytes
-        self.chunks = run_chunks(stored, dtype.itemsize, location)[self._order]
+        self.chunks = self._in_file_order(contiguous_chunks(stored_shape, dtype.itemsize, location))
+
+    def _in_file_order(self, by_axis: tuple[T, ...]) -> tuple[T, ...]:
+        """A Fortran-order array is stored as its transpose in C order."""
+        return by_axis[::-1] if self._fortran_order else by_axis
+
+    def _in_array_order(self, values: np.ndarray) -> np.ndarray:
+        return values.T if self._fortran_order else values
 
     def read_bytes(self, region_bytes: int) -> int:
-        return region_bytes * (3 if self.location.is_remote else 2) + (1 << 20)
-
-    def _runs(self, region: Region) -> tuple[Iterator[int], int]:
-        """The offsets of a region's contiguous runs, and their common size."""
-        spans = [range(s.start, s.stop) for s in region]
-        offset, size = self.offset, self.dtype.itemsize
-        while spans and self._strides[len(spans) - 1] == size:
-            span = spans.pop()
-            offset, size = offset + span.start * size, size * len(span)
-        steps = ([i * n for i in span] for span, n in zip(spans, self._strides, strict=False))
-        return (offset + sum(place) for place in itertools.product(*steps)), size
-
-    def _fill(self, file: Any, region: Region, out: np.ndarray) -> None:
-        offsets, size = self._runs(region)
-        for offset, run in zip(offsets, out.reshape(-1).view("u1").reshape(-1, size), strict=True):
-            file.seek(offset)
-            if file.readinto(run) < size:
-                raise damaged(self.location, f"it ends before byte {offset + size:,}")
-        if self._swapped:
-            out.byteswap(inplace=True)
+        copies = 3 if self.location.is_remote else 2
+        return copies * region_bytes + FILE_BUFFER_BYTES
 
     def regions(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
-        runs = [self._runs(region[self._order]) for region in regions]
-        sizes = [math.prod(s.stop - s.start for s in r) * self.dtype.itemsize for r in regions]
-        is_contiguous = all(0 < size == run[1] for size, run in zip(sizes, runs, strict=True))
-        if not is_contiguous or self._swapped or self.offset % self.dtype.itemsize:
-            return self._gathered(regions)
-        requests = [Request(self.location.name, next(offsets), size) for offsets, size in runs]
-        return self._in_place(regions, requests)
+        stored_regions = [self._in_file_order(region) for region in regions]
+        is_aligned = self.offset % self.dtype.itemsize == 0
+        if is_aligned and not self._is_swapped and all(map(self._is_one_run, stored_regions)):
+            return self._read_in_place(stored_regions)
+        return self._read_gathered(stored_regions)
 
-    def _in_place(self, regions: Sequence[Region], requests: list[Request]) -> Iterator[np.ndarray]:
+    def _runs(self, region: Region) -> _ByteRuns:
+        spans = [range(span.start, span.stop) for span in region]
+        # The last axes merge into one run for as long as each leaves no gap for the next.
+        first_offset, size = self.offset, self.dtype.itemsize
+        while spans and self._strides[len(spans) - 1] == size:
+            span = spans.pop()
+            first_offset += span.start * size
+            size *= len(span)
+        # Each index of the axes that are left begins a run.
+        steps_by_axis = []
+        for span, stride in zip(spans, self._strides, strict=False):
+            steps_by_axis.append([index * stride for index in span])
+        offsets = (first_offset + sum(steps) for steps in itertools.product(*steps_by_axis))
+        return _ByteRuns(offsets, size)
+
+    def _is_one_run(self, region: Region) -> bool:
+        region_bytes = math.prod(shape_of(region)) * self.dtype.itemsize
+        return region_bytes > 0 and region_bytes == self._runs(region).size
+
+    def _read_in_place(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
         """Each region is one range of bytes, which needs no copy."""
+        ranges = [(next(runs.offsets), runs.size) for runs in map(self._runs, regions)]
+        requests = [Request(self.location.name, start, size) for start, size in ranges]
         with reading(self.location), closing(self.location.parent.stream(requests, 1)) as stream:
-            for region, (_, start, size), data in zip(regions, requests, stream, strict=True):
+            for region, (start, size), data in zip(regions, ranges, stream, strict=True):
                 if data is None or len(data) != size:
-                    raise damaged(self.location, f"it ends before byte {start + (size or 0):,}")
-                shape = tuple(s.stop - s.start for s in region[self._order])
-                values = np.frombuffer(data, self.dtype).reshape(shape)
-                yield values.transpose(range(values.ndim)[self._order])
+                    raise damaged(self.location, f"it ends before byte {start + size:,}")
+                values = np.frombuffer(data, self.dtype).reshape(shape_of(region))
+                yield self._in_array_order(values)
 
-    def _gathered(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
+    def _read_gathered(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
+        """Each region is copied, run by run, into a buffer."""
         with reading(self.location), self.location.open() as file:
             for region in regions:
-                stored = region[self._order]
-                with borrowed(tuple(s.stop - s.start for s in stored), self.dtype) as out:
+                with borrowed(shape_of(region), self.dtype) as out:
                     if out.size:
-                        self._fill(file, stored, out)
-                    yield out.transpose(range(out.ndim)[self._order])
+                        self._fill(file, region, out)
+                    yield self._in_array_order(out)
+
+    def _fill(self, file: BinaryIO, region: Region, out: np.ndarray) -> None:
+        offsets, size = self._runs(region)
+        targets = out.reshape(-1).view(np.uint8).reshape(-1, size)
+        for offset, target in zip(offsets, targets, strict=True):
+            file.seek(offset)
+            if file.readinto(target) < size:  # type: ignore[attr-defined]  # BinaryIO omits it
+                raise damaged(self.location, f"it ends before byte {offset + size:,}")
+        if self._is_swapped:
+            out.byteswap(inplace=True)

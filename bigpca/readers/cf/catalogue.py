@@ -2,11 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from bigpca.errors import InputError
-from bigpca.readers.cf.coordinates import REFERENCES
-from bigpca.readers.cf.decoding import Labelled
+from bigpca.readers.cf.variables import CfVariable
+from bigpca.readers.decisions.values import REFERENCE_ATTRIBUTES
 from bigpca.readers.source import Selection
 
 LATITUDE_UNITS = re.compile(r"degrees?[_ ]?n(orth)?", re.IGNORECASE)
@@ -21,70 +21,93 @@ def search_paths(name: str, group: str) -> Iterator[str]:
     yield name.lstrip("/")
 
 
-def is_latitude(array: Labelled) -> bool:
-    by_units = LATITUDE_UNITS.fullmatch(array.text("units")) is not None
-    return by_units or array.text("standard_name") == "latitude"
+def is_latitude(variable: CfVariable) -> bool:
+    by_units = LATITUDE_UNITS.fullmatch(variable.text("units")) is not None
+    return by_units or variable.text("standard_name") == "latitude"
+
+
+def is_longitude(variable: CfVariable) -> bool:
+    return LONGITUDE_UNITS.fullmatch(variable.text("units")) is not None
 
 
 class Catalogue:
-    """`arrays` by their paths. `coordinates` are those that the data set itself declares."""
+    """`variables` by their paths, in the input `name`, which itself declares some coordinates."""
 
     def __init__(
-        self, name: object, arrays: Mapping[str, Labelled], coordinates: list[str] | None = None
+        self,
+        name: object,
+        variables: Mapping[str, CfVariable],
+        declared_coordinates: Sequence[str] = (),
     ) -> None:
-        self.name, self.arrays, self._declared = name, arrays, coordinates or []
-        self.coordinates = {*self._declared, *self._named_by("coordinates")}
-        self.coordinates.update(
-            path
-            for path, array in arrays.items()
-            if array.dims == (posixpath.basename(path),)
-            or is_latitude(array)
-            or LONGITUDE_UNITS.fullmatch(array.text("units"))
-        )
+        self.name = name
+        self.variables = variables
+        self._declared_coordinates = declared_coordinates
+        self.coordinates = {*declared_coordinates, *self._named_by("coordinates")}
+        for path, variable in variables.items():
+            labels_its_own_axis = variable.dims == (posixpath.basename(path),)
+            if labels_its_own_axis or is_latitude(variable) or is_longitude(variable):
+                self.coordinates.add(path)
 
-    def _named_by(self, *attributes: str) -> set[str | None]:
-        return {
-            self.find(word.rstrip(":"), posixpath.dirname(path))
-            for path, array in self.arrays.items()
-            for attribute in attributes
-            for word in array.text(attribute).split()
-        }
+    def _named_by(self, *attributes: str) -> set[str]:
+        """The paths of the variables that others name in these attributes."""
+        paths = set()
+        for path, variable in self.variables.items():
+            words = " ".join(map(variable.text, attributes)).split()
+            for word in words:  # some attributes have the form "role: name role: name"
+                found = self.find(word.rstrip(":"), posixpath.dirname(path))
+                if found is not None:
+                    paths.add(found)
+        return paths
 
     def find(self, name: str, group: str = "") -> str | None:
-        return next((path for path in search_paths(name, group) if path in self.arrays), None)
+        """The path that this name stands for within a group."""
+        return next((path for path in search_paths(name, group) if path in self.variables), None)
 
-    def get(self, name: str, option: str, group: str = "") -> Labelled:
+    def get(self, name: str, option: str, group: str = "") -> CfVariable:
+        """The variable that an option names."""
         path = self.find(name, group)
         if path is None:
-            held = ", ".join(filter(None, self.arrays))
+            held = ", ".join(path for path in self.variables if path)
             choice = f"Give {option} one of: {held}" if held else f"Leave out {option}"
             raise InputError(f"{self.name} has no variable {name!r}. {choice}.")
-        return self.arrays[path]
+        return self.variables[path]
 
-    def coordinates_in(self, group: str) -> dict[str, Labelled]:
+    def coordinates_in(self, group: str) -> dict[str, CfVariable]:
         """The coordinates that a variable in this group sees, by their own names."""
-        names = (*map(posixpath.basename, self.arrays), *self._declared)  # a name may hold a slash
-        paths = {name: self.find(name, group) for name in names}
-        return {n: self.arrays[p] for n, p in paths.items() if p and p in self.coordinates}
+        # The declared names are tried whole, since those of an xarray object may hold a slash.
+        names = (*map(posixpath.basename, self.variables), *self._declared_coordinates)
+        found = {}
+        for name in names:
+            path = self.find(name, group)
+            if path and path in self.coordinates:
+                found[name] = self.variables[path]
+        return found
 
     def only_variable(self, selection: Selection) -> str:
-        """The data variable, if there is no doubt which."""
-        helpers = {selection.sample_weights, selection.feature_weights, selection.index}
-        others = self.coordinates | self._named_by(*REFERENCES) | helpers
-        found = [
-            path
-            for path, array in self.arrays.items()
-            if not {path, posixpath.basename(path)} & others
-            and not path.endswith(("_bnds", "_bounds"))
-            and array.grid.shape
-            and array.grid.dtype.kind in "biufc"
-        ]
-        if len(found) == 1:
-            return found[0]
-        if not self.arrays:
+        """The path of the data variable, if there is no doubt which."""
+        if not self.variables:
             raise InputError(f"{self.name} holds no variables.")
+        candidates = self._data_variables(selection)
+        if len(candidates) == 1:
+            return candidates[0]
+        if candidates:
+            held = f"{len(candidates)} data variables: {', '.join(candidates)}"
+        else:
+            held = f"no data variables, only {', '.join(self.variables)}"
         raise InputError(
-            f"{self.name} holds {len(found) or 'no'} data variables"
-            f"{': ' if found else ', only '}{', '.join(found or self.arrays)}.\n"
+            f"{self.name} holds {held}.\n"
             "Choose with --variable; repeat it to analyse several together."
         )
+
+    def _data_variables(self, selection: Selection) -> list[str]:
+        """The arrays of numbers that play no other part."""
+        named_by_options = {selection.sample_weights, selection.feature_weights, selection.index}
+        taken = {*self.coordinates, *self._named_by(*REFERENCE_ATTRIBUTES), *named_by_options}
+        paths = []
+        for path, variable in self.variables.items():
+            is_taken = path in taken or posixpath.basename(path) in taken
+            is_cell_bounds = path.endswith(("_bnds", "_bounds"))
+            holds_numbers = bool(variable.grid.shape) and variable.grid.dtype.kind in "biufc"
+            if holds_numbers and not is_taken and not is_cell_bounds:
+                paths.append(path)
+        return paths

@@ -8,221 +8,169 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.filesystem import Location
-from bigpca.readers.arrays.grids import ArraySource, Grid, Variable, sample_axes, unlabelled_layout
-from bigpca.readers.cf.catalogue import Catalogue, is_latitude
-from bigpca.readers.cf.coordinates import descriptive, read_coordinate
-from bigpca.readers.cf.decoding import Labelled, decoded, whole
+from bigpca.readers.arrays.base import Grid
+from bigpca.readers.arrays.grids import ArraySource, Variable
+from bigpca.readers.cf.catalogue import Catalogue
+from bigpca.readers.cf.coordinates import read_coordinate
+from bigpca.readers.cf.single_maps import with_scalar_as_axis
+from bigpca.readers.cf.stored_weights import feature_columns
+from bigpca.readers.cf.variables import CfVariable, Sizes, wrong_axes
+from bigpca.readers.decisions.axes import SampleDims, feature_names, sample_axes, unlabelled_schema
+from bigpca.readers.decisions.values import descriptive_attrs
 from bigpca.readers.schema import Coordinate, Field, Schema, check_numeric
 from bigpca.readers.source import Selection
 
-Sizes = Mapping[str, int]
-
 
 @dataclass(frozen=True)
-class Layout:
-    """A schema and the arrays that fill it: one for each field, then the sample weights, if any."""
+class CfLayout:
+    """A schema, and the variables that fill it: one for each field, then any sample weights."""
 
     schema: Schema
-    arrays: tuple[Labelled, ...]
+    variables: tuple[CfVariable, ...]
 
-    def with_grids(self, grids: Sequence[Grid]) -> "Layout":
-        arrays = (replace(a, grid=grid) for a, grid in zip(self.arrays, grids, strict=True))
-        return Layout(self.schema, tuple(arrays))
+    def with_grids(self, grids: Sequence[Grid]) -> "CfLayout":
+        """The same layout, with other values for each variable."""
+        pairs = zip(self.variables, grids, strict=True)
+        return CfLayout(self.schema, tuple(replace(old, grid=grid) for old, grid in pairs))
 
     def source(self, location: Location | None = None) -> ArraySource:
-        dims, count = self.schema.sample_dims, len(self.schema.fields)
-        variables = [
-            Variable(decoded(array.grid, array.attrs), tuple(map(list(array.sizes).index, dims)))
-            for array in self.arrays
-        ]
-        return ArraySource(variables[:count], self.schema, location, *variables[count:])
+        n_fields = len(self.schema.fields)
+        readable = [self._readable(variable) for variable in self.variables]
+        weights = readable[n_fields] if len(readable) > n_fields else None
+        return ArraySource(readable[:n_fields], self.schema, location, weights)
+
+    def _readable(self, variable: CfVariable) -> Variable:
+        dims = list(variable.sizes)
+        axes = tuple(dims.index(dim) for dim in self.schema.sample_dims)
+        return Variable(variable.decoded(), axes)
 
 
-def _describe(sizes: Sizes) -> str:
-    return f"({', '.join(f'{dim}: {size}' for dim, size in sizes.items())})"
+def labelled_source(catalogue: Catalogue, selection: Selection, location: Location) -> ArraySource:
+    """The rows of a file or store."""
+    return lay_out(with_scalar_as_axis(catalogue, selection), selection).source(location)
 
 
-def _within(inner: Sizes, outer: Sizes) -> bool:
-    return inner.items() <= outer.items()
+def lay_out(catalogue: Catalogue, selection: Selection) -> CfLayout:
+    """Find the selected variables, and what describes their rows and features."""
+    names = [name.strip("/") for name in selection.variable] or [catalogue.only_variable(selection)]
+    data, samples = _data_variables(catalogue, names, selection.sample_dims)
+    fields = tuple(_field(name, variable, samples) for name, variable in data.items())
+    group = posixpath.dirname(names[0])  # where other variables are looked for
 
+    coords = _coordinates(catalogue.coordinates_in(group), samples, fields)
+    if selection.index:
+        index = _index(catalogue, selection.index, group, samples)
+        coords[posixpath.basename(selection.index)] = read_coordinate(selection.index, index)
+    variables = list(data.values())
+    if selection.sample_weights:
+        variables.append(_sample_weights(catalogue, selection.sample_weights, group, samples))
 
-def _named_like(array: Labelled, sizes: Sizes) -> Labelled:
-    """An array whose axes have no names is known by its shape."""
-    if array.dims is None and array.grid.shape == tuple(sizes.values()):
-        return replace(array, dims=tuple(sizes))
-    return array
-
-
-def _misfit(option: str, name: str, array: Labelled, wanted: Sizes, where: object) -> InputError:
-    found = _describe(array.sizes) if array.dims else array.grid.shape
-    return InputError(
-        f"{name!r} in {where} has the axes {found}. "
-        f"Give {option} a variable along {_describe(wanted)}."
+    dtype = np.result_type(*(variable.decoded().dtype for variable in data.values()))
+    schema = Schema(
+        dtype=dtype.newbyteorder("="),
+        fields=fields,
+        sample_dims=tuple(samples),
+        sample_shape=tuple(samples.values())[1:],
+        names=feature_names(fields, coords),
+        coords=coords,
+        feature_columns=feature_columns(catalogue, group, fields, selection.feature_weights),
     )
+    if len(fields) > 1:
+        schema = _with_joining_axis(schema, variables, catalogue.name)
+    return CfLayout(schema, tuple(variables))
 
 
-def _with_samples(
-    array: Labelled, wanted: Sequence[str | int], name: str
-) -> tuple[Labelled, Sizes]:
-    """The array with names for its axes, and those among them that index rows."""
-    if array.dims is None:
-        schema, axes = unlabelled_layout(array.grid.shape, array.grid.dtype, wanted, name)
-        array = replace(array, dims=schema.fields[0].stored_dims)
-    else:
-        axes = sample_axes(array.dims, wanted, name)
-    if len(array.sizes) < len(array.grid.shape):
-        raise InputError(f"{name} has two axes of one name, {array.dims}. Rename one of them.")
-    sizes = list(array.sizes.items())
-    return array, dict(sizes[axis] for axis in axes)
-
-
-def _data(
-    catalogue: Catalogue, names: Sequence[str], wanted: Sequence[str | int]
-) -> tuple[list[Labelled], Sizes]:
+def _data_variables(
+    catalogue: Catalogue, names: Sequence[str], sample_dims: SampleDims
+) -> tuple[dict[str, CfVariable], Sizes]:
+    """These variables, with names for all their axes, and the sample axes that they share."""
     if len(set(names)) < len(names):
         raise InputError("--variable names one variable twice.")
-    arrays: list[Labelled] = []
-    samples: Sizes = {}
+    where = catalogue.name
+    variables = {}
+    shared: Sizes = {}
     for name in names:
-        array = catalogue.get(name, "--variable")
-        title = f"{name!r} in {catalogue.name}" if name else str(catalogue.name)
-        check_numeric(array.grid.dtype, title)
-        # The first variable decides: the others may hold the same axes in another order.
-        by_name = tuple(samples) if samples and array.dims else wanted
-        if samples and array.dims and not _within(samples, array.sizes):
-            raise _misfit("--variable", name, array, samples, catalogue.name)
-        array, found = _with_samples(array, by_name, title)
-        if samples and found != samples:
-            raise _misfit("--variable", name, array, samples, catalogue.name)
-        arrays.append(array)
-        samples = found
-    return arrays, samples
+        variable = catalogue.get(name, "--variable")
+        title = f"{name!r} in {where}" if name else str(where)
+        check_numeric(variable.grid.dtype, title)
+        wanted = sample_dims
+        if shared and variable.dims:
+            # The first variable decides: the others may hold the same axes in another order.
+            if not shared.items() <= variable.sizes.items():
+                raise wrong_axes(variable, name, where, option="--variable", wanted=shared)
+            wanted = tuple(shared)
+        variable, samples = _with_sample_axes(variable, wanted, title)
+        if shared and samples != shared:
+            raise wrong_axes(variable, name, where, option="--variable", wanted=shared)
+        variables[name] = variable
+        shared = samples
+    return variables, shared
 
 
-def _field(name: str, array: Labelled, samples: Sizes) -> Field:
-    features = {dim: size for dim, size in array.sizes.items() if dim not in samples}
-    attrs = descriptive(array.attrs)
-    attrs.pop("dtype", None)  # how xarray records bools in NetCDF
-    return Field(name, tuple(features), tuple(features.values()), attrs, tuple(array.sizes))
-
-
-def _sizes(field: Field) -> Sizes:
-    return dict(zip(field.dims, field.shape, strict=True))
-
-
-def spread(values: np.ndarray, dims: Sequence[str], field: Field) -> np.ndarray:
-    """Values along some of a field's axes, as one for each of its features."""
-    places = [field.dims.index(dim) for dim in dims]
-    padded = values.reshape(values.shape + (1,) * (len(field.dims) - len(dims)))
-    return np.broadcast_to(np.moveaxis(padded, range(len(dims)), places), field.shape).ravel()
-
-
-def _coslat(coordinates: Mapping[str, Labelled], field: Field, where: object) -> np.ndarray:
-    fitting = {
-        name: array
-        for name, array in coordinates.items()
-        if array.dims is not None and _within(array.sizes, _sizes(field))
-    }
-    found = [name for name, array in fitting.items() if is_latitude(array)]
-    found += [name for name in fitting if name.lower() in ("lat", "latitude")]
-    if not found:
-        advice = 'Give the latitude coordinate the units "degrees_north"'
-        if any(
-            is_latitude(a) and set(a.sizes) <= {*field.stored_dims} for a in coordinates.values()
-        ):
-            advice = "Name the axis of the rows, such as time, with --sample-dims"
-        raise InputError(
-            f"--feature-weights coslat needs a latitude along the feature axes "
-            f"{_describe(_sizes(field))} of {where}, and there is none.\n"
-            f"{advice}, or name a variable of weights."
-        )
-    name = next((name for name in found if fitting[name].dims), found[0])
-    latitude = read_coordinate(name, fitting[name])
-    degrees = latitude.values.astype(np.float64)
-    if fitting[name].text("units").startswith("rad"):
-        degrees = np.rad2deg(degrees)
-    weights = np.where(np.abs(degrees) >= 90, 0, np.cos(np.deg2rad(degrees)))
-    return spread(weights, latitude.dims, field)
-
-
-def _feature_weights(array: Labelled, name: str, field: Field, where: object) -> np.ndarray:
-    check_numeric(array.grid.dtype, f"{name!r} in {where}")
-    array = _named_like(array, _sizes(field))
-    if array.dims is None or not _within(array.sizes, _sizes(field)):
-        raise _misfit("--feature-weights", name, array, _sizes(field), where)
-    return spread(whole(decoded(array.grid, array.attrs)), array.dims, field)
-
-
-def _feature_columns(
-    catalogue: Catalogue, group: str, fields: Sequence[Field], name: str | None
-) -> dict[str, np.ndarray]:
-    if name == "coslat":
-        parts = [_coslat(catalogue.coordinates_in(group), f, catalogue.name) for f in fields]
-    elif name and (path := catalogue.find(name, group)):
-        parts = [_feature_weights(catalogue.arrays[path], name, f, catalogue.name) for f in fields]
+def _with_sample_axes(
+    variable: CfVariable, wanted: SampleDims, title: str
+) -> tuple[CfVariable, Sizes]:
+    """The variable with names for its axes, and those among them that index rows."""
+    grid = variable.grid
+    if variable.dims is None:
+        schema, axes = unlabelled_schema(grid.shape, grid.dtype, wanted, title)
+        variable = replace(variable, dims=schema.fields[0].stored_dims)
     else:
-        return {}
-    return {name: np.concatenate(parts)}
+        axes = sample_axes(variable.dims, wanted, title)
+    dims = list(variable.sizes)
+    if len(dims) < len(grid.shape):
+        raise InputError(f"{title} has two axes of one name, {variable.dims}. Rename one of them.")
+    return variable, {dims[axis]: grid.shape[axis] for axis in axes}
+
+
+def _field(name: str, variable: CfVariable, samples: Sizes) -> Field:
+    features = {dim: size for dim, size in variable.sizes.items() if dim not in samples}
+    attrs = descriptive_attrs(variable.attrs)
+    attrs.pop("dtype", None)  # how xarray records bools in NetCDF
+    return Field(
+        name=name,
+        dims=tuple(features),
+        shape=tuple(features.values()),
+        attrs=attrs,
+        stored_dims=tuple(variable.sizes),
+    )
 
 
 def _coordinates(
-    arrays: Mapping[str, Labelled], samples: Sizes, fields: Sequence[Field]
+    variables: Mapping[str, CfVariable], samples: Sizes, fields: Sequence[Field]
 ) -> dict[str, Coordinate]:
-    """One that spans both rows and features is as large as the data, and fits no output."""
-    sides = [samples, *map(_sizes, fields)]
+    """Those of the rows or of the features. One that spans both would fit no output."""
+    sides = [samples, *(field.sizes for field in fields)]
     return {
-        name: read_coordinate(name, array)
-        for name, array in arrays.items()
-        if array.dims is not None and any(_within(array.sizes, side) for side in sides)
+        name: read_coordinate(name, variable)
+        for name, variable in variables.items()
+        if any(variable.lies_along(side) for side in sides)
     }
 
 
-def _feature_names(
-    fields: Sequence[Field], coords: Mapping[str, Coordinate]
-) -> tuple[str, ...] | None:
-    if all(field.name and not field.dims for field in fields):
-        return tuple(field.name for field in fields)
-    if len(fields) == 1 and len(dims := fields[0].dims) == 1:
-        axis = coords.get(dims[0])
-        if axis and axis.dims == dims and axis.values.dtype == object:
-            return tuple(axis.values)
-    return None
+def _index(catalogue: Catalogue, name: str, group: str, samples: Sizes) -> CfVariable:
+    """Labels along some of the sample axes."""
+    index = catalogue.get(name, "--index", group).named_like(samples)
+    if not index.dims or not index.lies_along(samples):
+        raise wrong_axes(index, name, catalogue.name, option="--index", wanted=samples)
+    return index
 
 
-def lay_out(catalogue: Catalogue, selection: Selection) -> Layout:
-    where = catalogue.name
-    names = [name.strip("/") for name in selection.variable] or [catalogue.only_variable(selection)]
-    arrays, samples = _data(catalogue, names, selection.sample_dims)
-    dtype = np.result_type(*(decoded(array.grid, array.attrs).dtype for array in arrays))
-    fields = tuple(_field(n, array, samples) for n, array in zip(names, arrays, strict=True))
-    group = posixpath.dirname(names[0])
-    coords = _coordinates(catalogue.coordinates_in(group), samples, fields)
+def _sample_weights(catalogue: Catalogue, name: str, group: str, samples: Sizes) -> CfVariable:
+    """Weights along all of the sample axes."""
+    weights = catalogue.get(name, "--sample-weights", group).named_like(samples)
+    check_numeric(weights.grid.dtype, f"{name!r} in {catalogue.name}")
+    if weights.sizes != samples:
+        raise wrong_axes(weights, name, catalogue.name, option="--sample-weights", wanted=samples)
+    return weights
 
-    if name := selection.index:
-        index = _named_like(catalogue.get(name, "--index", group), samples)
-        if not index.dims or not _within(index.sizes, samples):
-            raise _misfit("--index", name, index, samples, where)
-        coords[posixpath.basename(name)] = read_coordinate(name, index)
-    if name := selection.sample_weights:
-        weights = _named_like(catalogue.get(name, "--sample-weights", group), samples)
-        check_numeric(weights.grid.dtype, f"{name!r} in {where}")
-        if weights.sizes != samples:
-            raise _misfit("--sample-weights", name, weights, samples, where)
-        arrays.append(weights)
 
-    schema = Schema(
-        dtype.newbyteorder("="),
-        fields,
-        tuple(samples),
-        tuple(samples.values())[1:],
-        _feature_names(fields, coords),
-        coords,
-        feature_columns=_feature_columns(catalogue, group, fields, selection.feature_weights),
-    )
-    joining = next(iter(schema.feature_axes), None)  # the axis along which variables are joined
-    if len(fields) > 1 and any(joining in array.sizes for array in arrays):
-        raise InputError(f"{where} has an axis called {joining!r}. Rename it, or pick one.")
-    if len(fields) > 1 and joining == "variable":
-        variable = Coordinate(("variable",), np.array(names, object))
-        schema = replace(schema, coords={**coords, "variable": variable})
-    return Layout(schema, tuple(arrays))
+def _with_joining_axis(schema: Schema, variables: Sequence[CfVariable], where: object) -> Schema:
+    """Outputs join several variables along a new axis, which their names label if it is theirs."""
+    dim = next(iter(schema.feature_axes))
+    if any(dim in variable.sizes for variable in variables):
+        raise InputError(f"{where} has an axis called {dim!r}. Rename it, or pick one.")
+    if dim != "variable":
+        return schema
+    names = np.array([field.name for field in schema.fields], object)
+    return replace(schema, coords={**schema.coords, dim: Coordinate((dim,), names)})

@@ -1,32 +1,55 @@
 """xarray objects: in memory, backed by a file, or lazy dask expressions."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
+import xarray
 
-from bigpca.errors import InputError, require
-from bigpca.readers.arrays.deferred import DeferredSource, row_blocks
-from bigpca.readers.arrays.grids import Region, SlicedGrid
+from bigpca.errors import InputError
+from bigpca.readers.arrays.base import SlicedGrid
+from bigpca.readers.arrays.deferred import DeferredSource, chunked_along_one_axis
+from bigpca.readers.arrays.regions import Region
 from bigpca.readers.cf.catalogue import Catalogue
-from bigpca.readers.cf.decoding import Labelled
-from bigpca.readers.cf.layout import Layout, lay_out
+from bigpca.readers.cf.layout import CfLayout, lay_out
+from bigpca.readers.cf.variables import CfVariable
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Selection, Source
+from bigpca.readers.times import TIME_KINDS, encode_times
+
+
+def xarray_sources(data: object, selection: Selection) -> Sequence[Source]:
+    if isinstance(data, xarray.DataArray):
+        name = "" if data.name is None or data.name in data.coords else str(data.name)
+        variables = {**data.coords.variables, name: data.variable}
+        selection = replace(selection, variable=selection.variable or (name,))
+    elif isinstance(data, xarray.Dataset):
+        variables = dict(data.variables)
+    else:
+        raise InputError(f"the input is a {type(data).__name__}. Pass a DataArray or a Dataset.")
+    layout = lay_out(_catalogue(variables, data.coords, selection), selection)
+    grids = [variable.grid for variable in layout.variables]
+    chosen = [grid.variable for grid in grids if isinstance(grid, _XarrayGrid)]
+    if any(variable.chunks for variable in chosen):
+        return _deferred_sources(layout, chosen)
+    return [layout.source()]
+
+
+def is_loaded(variable: xarray.Variable) -> bool:
+    """Whether its values are in memory, rather than read from a file when they are asked for."""
+    # This is private, but every public way to the values would load them.
+    return bool(variable._in_memory)
 
 
 class _XarrayGrid(SlicedGrid):
     """Slicing an xarray Variable reads only the slice, and caches nothing in the original."""
 
-    def __init__(self, variable: Any) -> None:
-        stored = variable.encoding.get("preferred_chunks", {})
-        lengths = (int(np.max(stored.get(dim, 1))) for dim in variable.dims)
-        chunks = (min(n, size) or 1 for n, size in zip(lengths, variable.shape, strict=True))
-        super().__init__(variable, tuple(chunks))
-        self.in_memory = bool(variable._in_memory)
+    def __init__(self, variable: xarray.Variable) -> None:
+        super().__init__(variable, _stored_chunks(variable))
+        self.variable = variable
+        self.in_memory = is_loaded(variable)
         if not isinstance(self.dtype, np.dtype):  # one of pandas' own
             self.dtype = np.dtype(object)
         elif not self.dtype.isnative:
@@ -39,87 +62,84 @@ class _XarrayGrid(SlicedGrid):
         return (values.astype(self.dtype, copy=False) for values in super().regions(regions))
 
 
-def _labelled(variable: Any, is_label: bool) -> Labelled:
-    xarray = require("xarray", "xarray")
-    # xarray moves the attributes that name other variables to `encoding`.
-    attrs = {k: v for k, v in variable.encoding.items() if k in ("bounds", "grid_mapping")}
-    attrs.update(variable.attrs)
-    if is_label and variable.dtype.kind in "MmO":
-        times = xarray.Variable(variable.dims, variable.values)
-        for coder in (xarray.coders.CFDatetimeCoder(), xarray.coders.CFTimedeltaCoder()):
-            times = coder.encode(times)
-        variable, attrs = times, {**attrs, **times.attrs}
-    return Labelled(_XarrayGrid(variable), tuple(map(str, variable.dims)), attrs)
+def _stored_chunks(variable: xarray.Variable) -> tuple[int, ...]:
+    """The chunks of the file behind a variable, as its backend reports them."""
+    preferred = variable.encoding.get("preferred_chunks", {})
+    chunks = []
+    for dim, size in zip(variable.dims, variable.shape, strict=True):
+        longest = int(np.max(preferred.get(dim, 1)))  # it may list the length of each
+        chunks.append(max(1, min(longest, size)))
+    return tuple(chunks)
 
 
-def _catalogue(variables: dict[Any, Any], coords: Any, selection: Selection) -> Catalogue:
+def _catalogue(
+    variables: Mapping[Hashable, xarray.Variable], coords: xarray.Coordinates, selection: Selection
+) -> Catalogue:
     # A stacked axis is labelled by its levels, which are coordinates too.
     stacked = {dim for dim, index in coords.indexes.items() if index.nlevels > 1} & set(coords.dims)
-    arrays = {
-        str(name): _labelled(variable, name in coords or name == selection.index)
+    by_name = {
+        str(name): _cf_variable(variable, is_label=name in coords or name == selection.index)
         for name, variable in variables.items()
         if name not in stacked
     }
-    return Catalogue("the input", arrays, [str(name) for name in coords])
+    return Catalogue("the input", by_name, [str(name) for name in coords])
 
 
-def _band(schema: Schema, start: int, stop: int) -> Schema:
-    """The schema of a range of the first sample axis."""
-    first = schema.sample_dims[0]
-    coords = dict(schema.coords)
-    for name, coordinate in coords.items():
-        if first in coordinate.dims:
-            band = (slice(start, stop) if dim == first else slice(None) for dim in coordinate.dims)
-            coords[name] = replace(coordinate, values=coordinate.values[tuple(band)])
-    return replace(schema, coords=coords)
+def _cf_variable(variable: xarray.Variable, is_label: bool) -> CfVariable:
+    """The variable as a file would hold it. Times that label something become numbers again."""
+    dims = tuple(map(str, variable.dims))
+    # xarray moves the attributes that name other variables to `encoding`.
+    attrs = {k: v for k, v in variable.encoding.items() if k in ("bounds", "grid_mapping")}
+    attrs.update(variable.attrs)
+    if is_label and variable.dtype.kind in TIME_KINDS:
+        variable = encode_times(dims, variable.values)
+        attrs.update(variable.attrs)
+    return CfVariable(_XarrayGrid(variable), dims, {str(k): v for k, v in attrs.items()})
 
 
-def _together(*blocks: Any) -> tuple[Any, ...]:
-    return blocks
-
-
-def _bind(layout: Layout, blocks: Sequence[Any]) -> Source:
-    native = (np.asarray(block, block.dtype.newbyteorder("=")) for block in blocks)
-    return layout.with_grids([SlicedGrid(block) for block in native]).source()
-
-
-def _deferred(layout: Layout, variables: Sequence[Any]) -> list[Source]:
+def _deferred_sources(layout: CfLayout, variables: Sequence[xarray.Variable]) -> list[Source]:
+    """A source for each dask chunk of the first sample axis."""
     import dask.array
 
-    first = layout.schema.sample_dims[0]
-    lengths = next(v.chunksizes[first] for v in variables if v.chunks)
-    operands: list[Any] = []
+    row_dim = layout.schema.sample_dims[0]
+    lengths = next(variable.chunksizes[row_dim] for variable in variables if variable.chunks)
+    arrays_and_axes: list[object] = []
     for number, variable in enumerate(variables):
-        lazy = variable if variable.chunks else variable.chunk({first: lengths})
-        axes = tuple(first if dim == first else f"{number}/{dim}" for dim in variable.dims)
-        operands += [row_blocks(lazy.data, axes.index(first)), axes]
+        lazy = variable if variable.chunks else variable.chunk({row_dim: lengths})
+        # They share only that axis, as far as dask is to know.
+        axes = tuple(dim if dim == row_dim else f"{number}/{dim}" for dim in variable.dims)
+        arrays_and_axes += [chunked_along_one_axis(lazy.data, axes.index(row_dim)), axes]
     # One graph for all the variables, so that what they have in common is computed once.
     bands = dask.array.blockwise(
-        _together, (first,), *operands, concatenate=True, meta=np.empty(0, object)
+        _as_tuple, (row_dim,), *arrays_and_axes, concatenate=True, meta=np.empty(0, object)
     )
     # Readers are pickled, and must not take the whole expression along.
-    bare = layout.with_grids([SlicedGrid(np.empty(0))] * len(variables))
-    edges = itertools.pairwise(itertools.accumulate(bands.chunks[0], initial=0))
+    without_values = layout.with_grids([SlicedGrid(np.empty(0))] * len(variables))
+    edges = itertools.accumulate(bands.chunks[0], initial=0)
     sources: list[Source] = []
-    for band, (start, stop) in zip(bands.to_delayed(), edges, strict=True):
-        schema = _band(layout.schema, start, stop)
-        reader = partial(_bind, replace(bare, schema=schema))
+    for band, (start, stop) in zip(bands.to_delayed(), itertools.pairwise(edges), strict=True):
+        schema = _schema_of_band(layout.schema, start, stop)
+        reader = partial(_computed_source, replace(without_values, schema=schema))
         sources.append(DeferredSource(band, reader, schema, (stop - start) * schema.slab_rows))
     return sources
 
 
-def xarray_sources(obj: Any, selection: Selection) -> Sequence[Source]:
-    xarray = require("xarray", "xarray")
-    if isinstance(obj, xarray.DataArray):
-        name = "" if obj.name is None or obj.name in obj.coords else str(obj.name)
-        variables = {**obj.coords.variables, name: obj.variable}
-        selection = replace(selection, variable=selection.variable or (name,))
-    elif isinstance(obj, xarray.Dataset):
-        variables = dict(obj.variables)
-    else:
-        raise InputError(f"the input is a {type(obj).__name__}. Pass a DataArray or a Dataset.")
-    layout = lay_out(_catalogue(variables, obj.coords, selection), selection)
-    chosen = [a.grid.values for a in layout.arrays if isinstance(a.grid, _XarrayGrid)]
-    if any(variable.chunks for variable in chosen):
-        return _deferred(layout, chosen)
-    return [layout.source()]
+def _as_tuple(*blocks: np.ndarray) -> tuple[np.ndarray, ...]:
+    return blocks
+
+
+def _computed_source(layout: CfLayout, blocks: Sequence[np.ndarray]) -> Source:
+    """The rows of a band, given a computed block of each variable."""
+    native = (np.asarray(block, block.dtype.newbyteorder("=")) for block in blocks)
+    return layout.with_grids([SlicedGrid(block) for block in native]).source()
+
+
+def _schema_of_band(schema: Schema, start: int, stop: int) -> Schema:
+    """The schema of a range of the first sample axis."""
+    row_dim = schema.sample_dims[0]
+    coords = dict(schema.coords)
+    for name, coordinate in coords.items():
+        if row_dim in coordinate.dims:
+            band = [slice(start, stop) if d == row_dim else slice(None) for d in coordinate.dims]
+            coords[name] = replace(coordinate, values=coordinate.values[tuple(band)])
+    return replace(schema, coords=coords)

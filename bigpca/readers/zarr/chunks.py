@@ -1,77 +1,107 @@
-"""Single zarr chunks: where they lie, and decoding them into a given buffer.
+"""Decoding one zarr chunk into a given buffer.
 
 zarr's pipeline allocates and copies every chunk, on one event loop for the whole process. For the
 usual codecs, numcodecs can instead decode straight into a reused buffer on the calling thread.
 docs/architecture.md has the measurements. Any other array is read by the pipeline.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Literal
 
 import deflate
 import google_crc32c
 import numcodecs
+import numcodecs.abc
 import numpy as np
 import zarr
+from zarr.abc.codec import BaseCodec
 
-from bigpca.readers.arrays.grids import Region
+from bigpca.errors import BigpcaError, InputError
+from bigpca.filesystem import Location
+from bigpca.readers.schema import NUMERIC_KINDS
 
 COMPRESSORS = ("zstd", "blosc", "lz4", "gzip", "zlib")
 # libdeflate is two to four times as fast as the zlib behind numcodecs.
 INFLATERS = {"gzip": deflate.gzip_decompress, "zlib": deflate.zlib_decompress}
 CHECKSUM_BYTES = 4
-END_MARK = bytes.fromhex("9e3779b97f4a7c15")
+BLOSC_HEADER_BYTES = 16  # of which the last four hold the chunk's stored length
+END_MARK = bytes.fromhex("9e3779b97f4a7c15")  # any bytes that data is unlikely to end with
 
 
-def checksum(data: np.ndarray) -> bytes:
-    """What zarr's crc32c codec appends to these bytes."""
-    return int(google_crc32c.value(data)).to_bytes(CHECKSUM_BYTES, "little")
+@contextmanager
+def blaming(folder: Location, describe_part: Callable[[], str]) -> Iterator[None]:
+    """Within this context, a codec's failure is blamed on a part of the array in `folder`."""
+    try:
+        yield
+    except Exception as error:  # every codec has its own way to fail
+        is_system_error = bool(getattr(error, "errno", None))
+        if is_system_error or isinstance(error, BigpcaError | MemoryError):
+            raise
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"cannot decode {describe_part()} of {folder}: it is corrupt ({cause}).\n"
+            "Write that part of the array again, or restore it from a copy."
+        ) from error
 
 
-def _verified(data: np.ndarray) -> np.ndarray:
-    body = data[:-CHECKSUM_BYTES]
-    if checksum(body) != data[-CHECKSUM_BYTES:].tobytes():
+def without_checksum(data: np.ndarray) -> np.ndarray:
+    """The bytes before the checksum that zarr's crc32c codec appends, if that is right."""
+    body, stored = data[:-CHECKSUM_BYTES], data[-CHECKSUM_BYTES:]
+    if int(google_crc32c.value(body)).to_bytes(CHECKSUM_BYTES, "little") != stored.tobytes():
         raise ValueError("its checksum does not match")
     return body
 
 
-def _codec_names(codecs: Sequence[Any]) -> list[str]:
-    return [codec.to_dict()["name"] for codec in codecs]
+def codec_name(codec: BaseCodec) -> str:
+    """Its name in the zarr 3 specification."""
+    return str(codec.to_dict()["name"])
 
 
-def _byte_order(codec: Any) -> Any:
-    return ">" if codec.to_dict().get("configuration", {}).get("endian") == "big" else "<"
+def codec_setting(codec: BaseCodec, key: str) -> object:
+    """An entry of its configuration, as the zarr 3 specification spells it."""
+    configuration = codec.to_dict().get("configuration")
+    return configuration.get(key) if isinstance(configuration, dict) else None
+
+
+def byte_order(bytes_codec: BaseCodec) -> Literal["<", ">"]:
+    return ">" if codec_setting(bytes_codec, "endian") == "big" else "<"
 
 
 @dataclass(frozen=True)
 class ChunkDecoder:
-    shape: tuple[int, ...]
+    """Decodes chunks that are C-order numbers, compressed once at most."""
+
     dtype: np.dtype  # as stored
-    compressor: Any
+    compressor: numcodecs.abc.Codec | None
     has_checksum: bool
 
     @classmethod
     def of(cls, array: zarr.Array) -> "ChunkDecoder | None":
-        """The decoder for chunks that are C-order values, compressed once at most."""
-        metadata: Any = array.metadata
-        if array.dtype.kind not in "biuf" or not array.ndim:
+        """None if the array's chunks are of any other kind."""
+        if array.dtype.kind not in NUMERIC_KINDS or array.ndim == 0 or array.filters:
             return None
-        if metadata.zarr_format == 2:
-            codec = metadata.compressor
-            plain = not metadata.filters and metadata.order == "C"
-            usual = codec is None or codec.codec_id in COMPRESSORS
-            return cls(array.chunks, array.dtype, codec, False) if plain and usual else None
-        codecs = metadata.codecs[0].codecs if ShardIndex.of(array) else metadata.codecs
-        first, *names = _codec_names(codecs)
+        if array.serializer is None:  # only format 3 has one
+            return cls._of_format_2(array)
+        if codec_name(array.serializer) != "bytes":
+            return None
+        names = [codec_name(codec) for codec in array.compressors if isinstance(codec, BaseCodec)]
         has_checksum = names[-1:] == ["crc32c"]
-        names = names[: len(names) - has_checksum]
-        if first != "bytes" or len(names) > 1 or not set(names) <= set(COMPRESSORS):
+        if has_checksum:
+            names.pop()
+        if len(names) > 1 or not set(names) <= set(COMPRESSORS):
             return None
         compressor = numcodecs.get_codec({"id": names[0]}) if names else None
-        dtype = array.dtype.newbyteorder(_byte_order(codecs[0]))
-        return cls(array.chunks, dtype, compressor, has_checksum)
+        return cls(array.dtype.newbyteorder(byte_order(array.serializer)), compressor, has_checksum)
+
+    @classmethod
+    def _of_format_2(cls, array: zarr.Array) -> "ChunkDecoder | None":
+        compressor = array.compressors[0] if array.compressors else None
+        is_usual = compressor is None or getattr(compressor, "codec_id", None) in COMPRESSORS
+        if array.order != "C" or not is_usual:
+            return None
+        return cls(array.dtype, compressor, has_checksum=False)
 
     @property
     def is_raw(self) -> bool:
@@ -81,70 +111,38 @@ class ChunkDecoder:
     @property
     def copies(self) -> int:
         """Buffers of a chunk's size that decoding holds, apart from its target."""
-        return 1 + (self.compressor is not None and self.compressor.codec_id in INFLATERS)
+        if self.compressor is not None and self.compressor.codec_id in INFLATERS:
+            return 2  # libdeflate returns a buffer of its own
+        return 1
 
-    def decode(self, data: Any, out: memoryview) -> None:
+    def decode(self, data: bytes | memoryview, out: memoryview) -> None:
         """Write a chunk's bytes to `out`, which has their size."""
         encoded = memoryview(data)
         if self.has_checksum:
-            encoded = _verified(np.frombuffer(encoded, np.uint8)).data
-        if self.compressor is None or self.compressor.codec_id in INFLATERS:
-            if self.compressor is not None:
-                encoded = memoryview(INFLATERS[self.compressor.codec_id](encoded, len(out)))
-            np.frombuffer(out, np.uint8).reshape(len(encoded))[:] = encoded
-            return
+            encoded = without_checksum(np.frombuffer(encoded, np.uint8)).data
+        if self.compressor is None:
+            _copy(encoded, out)
+        elif self.compressor.codec_id in INFLATERS:
+            inflate = INFLATERS[self.compressor.codec_id]
+            _copy(memoryview(inflate(encoded, len(out))), out)
+        else:
+            _decompress(self.compressor, encoded, out)
+
+
+def _copy(data: memoryview, out: memoryview) -> None:
+    # numpy copies without the GIL, and the reshape fails if the sizes differ.
+    np.frombuffer(out, np.uint8).reshape(len(data))[:] = data
+
+
+def _decompress(compressor: numcodecs.abc.Codec, encoded: memoryview, out: memoryview) -> None:
+    if compressor.codec_id == "blosc":
         # blosc trusts the length in its header, and would read past a truncated chunk.
-        is_blosc = self.compressor.codec_id == "blosc"
-        if is_blosc and not 16 <= int.from_bytes(encoded[12:16], "little") <= len(encoded):
+        declared = int.from_bytes(encoded[BLOSC_HEADER_BYTES - 4 : BLOSC_HEADER_BYTES], "little")
+        if not BLOSC_HEADER_BYTES <= declared <= len(encoded):
             raise ValueError("it is truncated")
-        # numcodecs accepts a chunk that is too short for `out`: a mark at the end tells.
-        mark = END_MARK[: len(out)]
-        out[-len(mark) :] = mark
-        self.compressor.decode(encoded, out)
-        if out[-len(mark) :] == mark and len(self.compressor.decode(encoded)) != len(out):
-            raise ValueError("it is too short")
-
-
-@dataclass(frozen=True)
-class ShardIndex:
-    """The table in each shard that gives the start and size of its chunks; -1 if absent."""
-
-    chunks: tuple[int, ...]
-    counts: tuple[int, ...]
-    byte_order: Any
-    has_checksum: bool
-    at_end: bool
-
-    @classmethod
-    def of(cls, array: zarr.Array) -> "ShardIndex | None":
-        if array.shards is None:
-            return None
-        metadata: Any = array.metadata
-        codec = metadata.codecs[0]
-        names = _codec_names(codec.index_codecs)
-        if names not in (["bytes"], ["bytes", "crc32c"]):
-            return None
-        counts = tuple(s // c for s, c in zip(array.shards, array.chunks, strict=True))
-        at_end = codec.to_dict()["configuration"]["index_location"] == "end"
-        return cls(array.chunks, counts, _byte_order(codec.index_codecs[0]), len(names) > 1, at_end)
-
-    def locate(self, chunk: Sequence[int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """A chunk's shard, and its place in there."""
-        shard, inner = zip(*map(divmod, chunk, self.counts), strict=True)
-        return shard, inner
-
-    def extent(self, shard: Sequence[int]) -> Region:
-        """The chunks of a shard."""
-        return tuple(slice(i * n, (i + 1) * n) for i, n in zip(shard, self.counts, strict=True))
-
-    def empty(self) -> np.ndarray:
-        return np.full((*self.counts, 2), -1)
-
-    def read(self, shard: IO[bytes], shard_bytes: int) -> np.ndarray:
-        size = 16 * math.prod(self.counts) + CHECKSUM_BYTES * self.has_checksum
-        if shard_bytes < size:
-            raise ValueError("the shard is empty or truncated")
-        shard.seek(shard_bytes - size if self.at_end else 0)
-        data = np.frombuffer(shard.read(size), np.uint8)
-        table = _verified(data) if self.has_checksum else data
-        return table.view(f"{self.byte_order}i8").reshape(*self.counts, 2)
+    # numcodecs accepts a chunk that is too short for `out`: a mark at the end tells.
+    mark = END_MARK[: len(out)]
+    out[-len(mark) :] = mark
+    compressor.decode(encoded, out)
+    if out[-len(mark) :] == mark and len(compressor.decode(encoded)) != len(out):
+        raise ValueError("it is too short")

@@ -16,7 +16,7 @@ from source_contract import check_sources, read, readable
 
 from bigpca.errors import InputError
 from bigpca.filesystem import locate
-from bigpca.readers.cf.coordinates import join_coordinates
+from bigpca.readers.decisions.alignment import join_coordinates
 from bigpca.readers.registry import open_sources
 from bigpca.readers.schema import Coordinate
 from bigpca.readers.source import Selection

@@ -1,5 +1,6 @@
 """Any 2-d zarr array through `run`, and damaged ones."""
 
+import asyncio
 import shutil
 import warnings
 from pathlib import Path
@@ -177,3 +178,12 @@ def test_a_damaged_result_is_never_used(name, how, tmp_path, out):
         with pytest.raises(bigpca.InputError, match=name):
             command(out, tmp_path / output)
     assert [path.name for path in tmp_path.iterdir()] == ["out.zarr"]
+
+
+def test_a_zip_opens_within_a_running_event_loop(store, tmp_path):
+    path = shutil.make_archive(tmp_path / "zipped", "zip", store(np.eye(4)))
+
+    async def as_in_a_notebook():
+        check_sources(path, np.eye(4))
+
+    asyncio.run(as_in_a_notebook())

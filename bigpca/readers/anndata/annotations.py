@@ -1,0 +1,84 @@
+"""What AnnData files and objects share: choosing a matrix, and naming its cells and genes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bigpca.errors import InputError
+from bigpca.readers.arrays.annotated import Annotations
+from bigpca.readers.arrays.base import Grid
+from bigpca.readers.damage import damaged
+from bigpca.readers.decisions.axes import check_rows_are_cells
+from bigpca.readers.schema import Schema, check_numeric
+from bigpca.readers.source import Selection, Source
+from bigpca.readers.text import as_str
+
+if TYPE_CHECKING:
+    import pandas
+
+ObsReader = Callable[[str | None, str], Grid]
+"""Gives a column of obs by its name and the option that named it; for None, the cells' names."""
+
+
+def check_held(name: str, held: Sequence[str], option: str, where: object) -> None:
+    """Refuse an option that names a matrix or obs column which the input lacks."""
+    if name not in held:
+        choice = f"Give {option} one of: {', '.join(held)}" if held else "It has none"
+        what = "matrix" if option == "--variable" else "obs column"
+        raise InputError(f"{where} has no {what} {name!r}. {choice}.")
+
+
+def chosen_matrix(selection: Selection, held: Sequence[str], where: object) -> str:
+    """One of "X", "raw/X", "layers/NAME" and "obsm/NAME"."""
+    if len(selection.variable) > 1:
+        raise InputError(
+            f"{where} is AnnData, of which one matrix is analysed. Give one --variable."
+        )
+    check_rows_are_cells(selection.sample_dims, where)
+    name = selection.variable[0].strip("/") if selection.variable else "X"
+    check_held(name, held, "--variable", where)
+    return name
+
+
+def annotate(
+    parts: Sequence[Source],
+    selection: Selection,
+    *,
+    read_obs: ObsReader,
+    var: "pandas.DataFrame | None",
+    is_logged: bool,
+    where: object,
+) -> Annotations:
+    """The annotations of a matrix that is `parts` end to end. `var` describes its columns."""
+    n_rows = sum(part.n_rows or 0 for part in parts)
+    labels = read_obs(selection.index, "--index")
+    if labels.shape != (n_rows,):
+        raise damaged(where, f"it has {n_rows} rows and {labels.shape[0]} cell names")
+    weights = None
+    if selection.sample_weights:
+        weights = read_obs(selection.sample_weights, "--sample-weights")
+        check_numeric(weights.dtype, f"obs column {selection.sample_weights!r} of {where}")
+    schema = replace(
+        parts[0].schema,
+        label_dtype=labels.dtype,
+        label_name=selection.index or "sample",
+        is_logged=is_logged,
+    )
+    if var is not None:
+        schema = _with_genes(schema, var, where)
+    return Annotations(schema, labels, weights)
+
+
+def _with_genes(schema: Schema, var: "pandas.DataFrame", where: object) -> Schema:
+    """With the genes' names, and those columns of `var` that can select or weigh them."""
+    if len(var) != schema.n_features:
+        raise damaged(where, f"it has {schema.n_features} columns and {len(var)} gene names")
+    columns = {}
+    for name, column in var.items():
+        if column.dtype.kind == "b":
+            columns[str(name)] = column.fillna(False).to_numpy(bool)
+        elif column.dtype.kind in "iuf":
+            columns[str(name)] = column.to_numpy(np.float64, na_value=np.nan)
+    return replace(schema, names=tuple(map(as_str, var.index)), feature_columns=columns)

@@ -1,0 +1,58 @@
+"""Rectangular parts of an N-d array, and how they meet its chunks."""
+
+import itertools
+from collections.abc import Sequence
+
+Region = tuple[slice, ...]
+"""A slice for each axis, with a start and a stop and no step."""
+
+ChunkIndex = tuple[int, ...]
+"""A chunk's place in the grid of chunks."""
+
+
+def ceil_div(dividend: int, divisor: int) -> int:
+    """The quotient rounded up, exact for integers of any size."""
+    return -(-dividend // divisor)
+
+
+def shape_of(region: Region) -> tuple[int, ...]:
+    return tuple(span.stop - span.start for span in region)
+
+
+def chunk_counts(shape: Sequence[int], chunks: Sequence[int]) -> tuple[int, ...]:
+    """How many chunks an array has along each axis."""
+    return tuple(ceil_div(size, chunk) for size, chunk in zip(shape, chunks, strict=True))
+
+
+def chunk_ranges(region: Region, chunks: Sequence[int]) -> list[range]:
+    """For each axis, the chunks that a region touches."""
+    return [
+        range(span.start // chunk, ceil_div(span.stop, chunk))
+        for span, chunk in zip(region, chunks, strict=True)
+    ]
+
+
+def chunk_indices(region: Region, chunks: Sequence[int]) -> list[ChunkIndex]:
+    """The chunks that a region touches, in C order."""
+    return list(itertools.product(*chunk_ranges(region, chunks)))
+
+
+def chunk_corner(index: Sequence[int], chunks: Sequence[int]) -> tuple[int, ...]:
+    """The place in the array of a chunk's first value."""
+    return tuple(i * chunk for i, chunk in zip(index, chunks, strict=True))
+
+
+def chunk_overlap(index: Sequence[int], chunks: Sequence[int], region: Region) -> Region:
+    """The part of a region that lies in one chunk."""
+    return tuple(
+        slice(max(i * chunk, span.start), min((i + 1) * chunk, span.stop))
+        for i, chunk, span in zip(index, chunks, region, strict=True)
+    )
+
+
+def relative_to(region: Region, corner: Sequence[int]) -> Region:
+    """The same region, in a part of the array that begins at `corner`."""
+    return tuple(
+        slice(span.start - origin, span.stop - origin)
+        for span, origin in zip(region, corner, strict=True)
+    )

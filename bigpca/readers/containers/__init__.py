@@ -1,0 +1,1 @@
+"""Stores and files that may hold plain arrays, CF variables or AnnData: telling which."""
