@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from bigpca.readers.tables.csv_cells import NUMBER
 from bigpca.readers.tables.csv_rows import CsvRow, LineError
@@ -11,32 +10,27 @@ from bigpca.readers.tables.csv_rows import CsvRow, LineError
 MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
-class _MarkedCell(NamedTuple):
-    """A number with a point or a comma in it."""
-
-    line: int
-    position: int
-    text: str
-
-
 def find_decimal_mark(
     rows: Sequence[CsvRow], positions: Sequence[int], delimiter: str
 ) -> str | None:
     """The decimal mark of the columns at `positions`; None if their cells do not show it."""
-    marked: dict[str, list[_MarkedCell]] = {".": [], ",": []}
+    marked: dict[str, list[str]] = {".": [], ",": []}  # the numbers that hold each mark
+    marked_columns: dict[str, set[int]] = {".": set(), ",": set()}
+    first_lines: dict[str, int] = {}
     columns_with_integers = set()
     for line, cells in rows:
         for position in positions:
             if position >= len(cells) or not NUMBER.fullmatch(cell := cells[position]):
                 continue
-            if "." in cell:
-                if delimiter == ",":  # the usual file, settled by its first decimal
-                    return "."
-                marked["."].append(_MarkedCell(line, position, cell))
-            elif "," in cell:
-                marked[","].append(_MarkedCell(line, position, cell))
-            else:
+            if "." not in cell and "," not in cell:
                 columns_with_integers.add(position)
+                continue
+            mark = "." if "." in cell else ","
+            if mark == "." and delimiter == ",":  # the usual file, settled by its first decimal
+                return mark
+            marked[mark].append(cell)
+            marked_columns[mark].add(position)
+            first_lines.setdefault(mark, line)
 
     n_certain = {mark: _count_certain(cells) for mark, cells in marked.items()}
     mark = max(marked, key=lambda mark: (n_certain[mark], len(marked[mark])))
@@ -47,17 +41,16 @@ def find_decimal_mark(
     if delimiter == ";":
         # Either mark is common here. Three fixed decimals would be written in every cell of a
         # column, and a thousands separator only in the large ones.
-        if not any(cell.position in columns_with_integers for cell in marked[mark]):
+        if marked_columns[mark].isdisjoint(columns_with_integers):
             return mark
     elif mark == ".":
         return mark
-    first = marked[mark][0]
     raise LineError(
-        first.line,
-        f'"{first.text}" may have decimals or a thousands separator.\n'
+        first_lines[mark],
+        f'"{marked[mark][0]}" may have decimals or a thousands separator.\n'
         "Save the file with commas between cells, decimal points and no thousands separators.",
     )
 
 
-def _count_certain(cells: Sequence[_MarkedCell]) -> int:
-    return sum(not MAYBE_THOUSANDS.fullmatch(cell.text) for cell in cells)
+def _count_certain(cells: Sequence[str]) -> int:
+    return sum(not MAYBE_THOUSANDS.fullmatch(cell) for cell in cells)

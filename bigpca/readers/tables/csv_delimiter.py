@@ -29,13 +29,14 @@ class _Evidence(NamedTuple):
 def find_delimiter(head: Sequence[bytes]) -> str:
     """The delimiter that a file's first lines show; a comma if they show none."""
     # Bytes that are not UTF-8 are reported, with their line, when the rows are split.
-    text = QUOTED_TEXT.sub(_placeholder, b"".join(head).decode(errors="replace"))
-    candidates = [delimiter for delimiter in DELIMITERS if delimiter in text]
+    text = b"".join(head).decode(errors="replace")
+    unquoted = QUOTED_TEXT.sub("", text)
+    candidates = [delimiter for delimiter in DELIMITERS if delimiter in unquoted]
     if not candidates:
         return ","
     if len(candidates) == 1:
         return candidates[0]
-    lines = LINE_END.split(text)
+    lines = LINE_END.split(QUOTED_TEXT.sub(_placeholder, text))
     header, data = _header_and_data(lines, candidates)
     return max(candidates, key=lambda delimiter: _evidence(delimiter, lines, header, data))
 
