@@ -1,29 +1,13 @@
 """Exact PCA for data larger than memory."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from bigpca.api import (
-    calibrate,
-    demo,
-    explain,
-    export,
-    fit,
-    info,
-    merge,
-    plan,
-    reconstruct,
-    report,
-    run,
-    transform,
-    update,
-)
+from bigpca.api.applying import explain, reconstruct, transform
+from bigpca.api.fitting import fit, plan, run
+from bigpca.api.results import demo, export, info, report, to_anndata
+from bigpca.api.updating import calibrate, merge, update
 from bigpca.errors import BigpcaError, GateError, InputError
 from bigpca.version import __version__
-
-if TYPE_CHECKING:
-    from bigpca.estimator import PCA, load
-    from bigpca.jobs.anndata_slots import to_anndata
 
 __all__ = [
     "PCA",
@@ -48,10 +32,14 @@ __all__ = [
     "update",
 ]
 
-_ON_FIRST_USE = {"PCA": "estimator", "load": "estimator", "to_anndata": "jobs.anndata_slots"}
+if TYPE_CHECKING:
+    from bigpca.estimator import PCA, load
+else:
 
+    def __getattr__(name: str) -> object:
+        """The estimator is imported on first use, because scikit-learn takes a second to load."""
+        if name not in ("PCA", "load"):
+            raise AttributeError(f"module 'bigpca' has no attribute {name!r}")
+        from bigpca import estimator
 
-def __getattr__(name: str) -> Any:
-    if name not in _ON_FIRST_USE:
-        raise AttributeError(f"module 'bigpca' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"bigpca.{_ON_FIRST_USE[name]}"), name)
+        return getattr(estimator, name)

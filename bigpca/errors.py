@@ -2,13 +2,23 @@
 
 import importlib
 from types import ModuleType
-from typing import Any
+
+from bigpca.options.spelling import with_keywords
+from bigpca.summaries import GatedSummary
 
 
 class BigpcaError(Exception):
     """Base class. The message says what was found, where, and what to do."""
 
     exit_code = 1
+
+    @property
+    def message(self) -> str:
+        """The message as it was written, which names options by their flags."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return with_keywords(self.message)
 
 
 class InputError(BigpcaError, ValueError):
@@ -54,9 +64,12 @@ class GateError(BigpcaError):
 
     exit_code = 3
 
-    def __init__(self, message: str, summary: dict[str, Any] | None = None) -> None:
+    def __init__(self, message: str, summary: GatedSummary) -> None:
         super().__init__(message)
-        self.summary = summary or {}
+        self.summary = summary
+
+    def __reduce__(self) -> tuple[type, tuple[str, GatedSummary]]:
+        return type(self), (self.message, self.summary)
 
 
 def require(module: str, extra: str) -> ModuleType:

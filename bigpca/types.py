@@ -1,8 +1,8 @@
 """Names for the kinds of value that cross every layer. Importing this loads no numpy."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 if TYPE_CHECKING:
     import numpy as np
@@ -15,3 +15,50 @@ Json: TypeAlias = "str | float | bool | Sequence[Json] | Mapping[str, Json] | No
 
 Matrix: TypeAlias = "np.ndarray | csr_array"
 """Rows of shape (n, d), dense or sparse."""
+
+
+class HasShape(Protocol):
+    """An array, a sparse matrix, a data frame or an AnnData, of whichever library."""
+
+    @property
+    def shape(self) -> object: ...
+
+
+class HasDims(Protocol):
+    """An `xarray.Dataset`, which has no shape."""
+
+    @property
+    def dims(self) -> object: ...
+
+
+class HasDtype(Protocol):
+    """A numpy scalar type or dtype, such as `numpy.float32`."""
+
+    @property
+    def itemsize(self) -> object: ...
+
+
+class DaskClient(Protocol):
+    """A `distributed.Client`."""
+
+    def scheduler_info(self) -> object: ...
+
+
+Data: TypeAlias = PathLike | Sequence[object] | HasShape | HasDims
+"""An input: a path, URL or glob, a list of those, or an object that holds rows."""
+
+Weights: TypeAlias = PathLike | Sequence[object] | HasShape | Mapping[str, float]
+"""A column's name, a file, the values, or the values by name."""
+
+Names: TypeAlias = str | int | Iterable[str | int]
+"""Names or positions: one, several, or a string of them with commas between."""
+
+MissingPolicy: TypeAlias = Literal["error", "drop-rows", "drop-columns", "mean"]
+SolverName: TypeAlias = Literal["auto", "scatter", "gram", "krylov"]
+AbsentChunks: TypeAlias = Literal["error", "fill"]
+FloatName: TypeAlias = Literal["float16", "float32", "float64"]
+FloatType: TypeAlias = FloatName | type | HasDtype
+Precision: TypeAlias = Literal["auto", "float64"]
+Device: TypeAlias = Literal["cpu", "cuda"]
+StorageOptions: TypeAlias = Mapping[str, object] | Sequence[str]
+"""Settings for object storage: a mapping, or strings of the form KEY=VALUE."""

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 PRELOADED = [
-    *("bigpca.cli", "bigpca.jobs.batch", "bigpca.jobs.update", "bigpca.jobs.describe"),
+    *("bigpca.cli", "bigpca.commands.run", "bigpca.commands.update", "bigpca.commands.info"),
     *(
-        "bigpca.readers.zarr.store",
+        "bigpca.readers.containers.zarr_stores",
         "bigpca.filesystem.remote",
         "dask.threaded",
         "filelock",
@@ -36,13 +36,13 @@ class Outcome(NamedTuple):
 
 def cut_small(assign: Callable[[Any, str, Any], None] = setattr) -> None:
     """Make the planner cut a small job into many tasks, as it does a large one."""
-    from bigpca.engine import scheduling
-    from bigpca.jobs import job
+    from bigpca.engine import startup
+    from bigpca.engine.planning import schedule
 
     for name in ("TASK", "LONGEST_TASK", "SMALLEST_TASK"):
-        assign(scheduling, f"{name}_SECONDS", 1e-9)
-    assign(scheduling, "RESULT_BYTES_PER_SECOND", 1e18)
-    assign(job, "SMALL_VALUES", 0)
+        assign(schedule, f"{name}_SECONDS", 1e-9)
+    assign(schedule, "RESULT_BYTES_PER_SECOND", 1e18)
+    assign(startup, "SMALL_VALUES", 0)
 
 
 def _main(words: list[str], settings: Mapping[str, str], folder: str, prepare: Any) -> None:

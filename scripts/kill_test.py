@@ -97,16 +97,16 @@ def check_against_svd(found: Arrays, fitted: np.ndarray, scored: np.ndarray | No
 
 def _announce(pipe: Any) -> None:
     """In the job's process: tell when it starts, and when each publishing begins and ends."""
-    from bigpca.results.destination import Destination
+    from bigpca.results.transaction import OutputTransaction
 
-    publish = Destination.publish
+    publish = OutputTransaction.publish
 
-    def announced(self: Destination, root: Mapping[str, Any]) -> None:
+    def announced(self: OutputTransaction, root: Mapping[str, Any]) -> None:
         pipe.send(time.monotonic())
         publish(self, root)
         pipe.send(time.monotonic())
 
-    Destination.publish = announced  # type: ignore[method-assign]
+    OutputTransaction.publish = announced  # type: ignore[method-assign]
     pipe.send(time.monotonic())
 
 

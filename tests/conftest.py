@@ -3,7 +3,7 @@ import itertools
 import pytest
 import zarr
 from hypothesis import settings
-from places import SHARED_DATA
+from places import NO_SHARED_DATA, SHARED_DATA
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -12,7 +12,7 @@ settings.load_profile("seeded")
 @pytest.fixture
 def shared():
     if not SHARED_DATA.is_dir():
-        pytest.skip("the public data sets are not beside this checkout")
+        pytest.skip(NO_SHARED_DATA)
     return SHARED_DATA
 
 
@@ -52,11 +52,38 @@ def model(tmp_path):
 @pytest.fixture
 def small_tasks(monkeypatch):
     """Cuts even a small job into many tasks, as a large one is."""
-    from bigpca.engine import scheduling
-    from bigpca.jobs import job
+    from bigpca.engine import startup
+    from bigpca.engine.planning import schedule
 
-    monkeypatch.setattr(scheduling, "TASK_SECONDS", 1e-5)
-    monkeypatch.setattr(scheduling, "LONGEST_TASK_SECONDS", 1e-5)
-    monkeypatch.setattr(scheduling, "SMALLEST_TASK_SECONDS", 1e-9)
-    monkeypatch.setattr(scheduling, "RESULT_BYTES_PER_SECOND", 1e15)
-    monkeypatch.setattr(job, "SMALL_VALUES", 0)
+    monkeypatch.setattr(schedule, "TASK_SECONDS", 1e-5)
+    monkeypatch.setattr(schedule, "LONGEST_TASK_SECONDS", 1e-5)
+    monkeypatch.setattr(schedule, "SMALLEST_TASK_SECONDS", 1e-9)
+    monkeypatch.setattr(schedule, "RESULT_BYTES_PER_SECOND", 1e15)
+    monkeypatch.setattr(startup, "SMALL_VALUES", 0)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--everything-installed",
+        action="store_true",
+        help="fail a test that skips for lack of anything that .ci/run installs",
+    )
+
+
+def refuse_skip(report, config):
+    is_skip = report.skipped and not hasattr(report, "wasxfail")
+    if is_skip and config.getoption("--everything-installed"):
+        reason = report.longrepr[2]
+        if not any(allowed in reason for allowed in ("needs a GPU", NO_SHARED_DATA)):
+            report.outcome, report.longrepr = "failed", f"{reason}, but that should be installed"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return refuse_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report(collector):
+    return refuse_skip((yield), collector.config)

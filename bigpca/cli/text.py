@@ -3,18 +3,20 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-Summary = Mapping[str, Any]
+Summary = Mapping[str, Any]  # of any command; `bigpca.summaries` has the keys of each
 CURVE_ROWS = 24
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
+    if value is None:
+        return "-"
     if isinstance(value, float):
         return f"{value:.6g}"
-    text = f"{value:,}" if type(value) is int else "-" if value is None else str(value)
+    text = f"{value:,}" if type(value) is int else str(value)
     return text if text.isprintable() else repr(text)  # a user's name cannot steer the terminal
 
 
-def _table(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+def _table(rows: Iterable[Sequence[object]]) -> Iterator[str]:
     cells = [[_cell(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -25,7 +27,7 @@ def _size(size: int) -> str:
     return f"{size / 1e6:,.0f} MB"
 
 
-def _model(summary: Summary) -> Iterator[tuple[str, Any]]:
+def _model(summary: Summary) -> Iterator[tuple[str, object]]:
     if "n_features" in summary:
         yield "rows", summary["n_samples"]
         yield "features", summary["n_features"]
@@ -39,10 +41,11 @@ def _model(summary: Summary) -> Iterator[tuple[str, Any]]:
             how += f", {summary['limits_age_days']:g} days old"
         yield "limits", f"error {summary['q_limit']:.6g}, T2 {summary['t2_limit']:.6g} ({how})"
     if "solver" in summary:
-        yield "solver", ": ".join(filter(None, [summary["solver"], summary.get("solver_reason")]))
+        reason = f": {summary['solver_reason']}" if summary.get("solver_reason") else ""
+        yield "solver", summary["solver"] + reason
 
 
-def _facts(summary: Summary) -> Iterator[tuple[str, Any]]:
+def _facts(summary: Summary) -> Iterator[tuple[str, object]]:
     yield from _model(summary)
     if "n_outliers" in summary:
         yield "outliers", f"{summary['n_outliers']:,} ({summary['outlier_fraction']:.2%})"
@@ -80,11 +83,12 @@ def _facts(summary: Summary) -> Iterator[tuple[str, Any]]:
     elif summary["command"] == "info":
         yield "written", "by {command} at {created}".format(**summary["provenance"])
     elif summary["passes"]:
-        passes = f"{summary['passes']} pass{'es' * (summary['passes'] > 1)}"
+        passes = "1 pass" if summary["passes"] == 1 else f"{summary['passes']} passes"
         yield "time", f"{summary['seconds']:.2f} s, {passes}, {summary['rows_read']:,} rows read"
 
 
-def _curve(summary: Summary) -> list[Sequence[Any]]:
+def _curve(summary: Summary) -> list[Sequence[object]]:
+    """The first ten values of k, and then ever fewer."""
     curve, k = summary["by_k"], summary["n_components"]
     shown = {
         k,
@@ -97,14 +101,14 @@ def _curve(summary: Summary) -> list[Sequence[Any]]:
             e["eigenvalue"],
             f"{e['variance_kept']:.2%}",
             e["mean_reconstruction_error"],
-            "<- stored" * (e["k"] == k),
+            "<- stored" if e["k"] == k else "",
         )
         for e in curve
         if e["k"] in shown
     ]
 
 
-def _tables(summary: Summary) -> Iterator[list[Sequence[Any]]]:
+def _tables(summary: Summary) -> Iterator[list[Sequence[object]]]:
     for name, title in (("error_contributions", "of the error"), ("t2_contributions", "of T2")):
         if name in summary:
             rows = [

@@ -1,1 +1,1 @@
-"""The plan, and the only code that runs dask."""
+"""Passes over a data set: how they are cut up, and running them on threads or a cluster."""

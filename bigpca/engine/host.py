@@ -2,16 +2,20 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from itertools import repeat
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
 
 R = TypeVar("R")
 
-DEFAULT_SHARE = 0.6
+DEFAULT_SHARE = 0.6  # of the free memory
+SMALL_MATRIX = 1 << 19  # entries; work on such a one is over before other threads would pay
 CGROUP_FILES = (("", "memory.max"), ("memory", "memory.limit_in_bytes"))
 
 # Set by the command line, whose budget covers the whole process rather than what a call adds.
@@ -52,7 +56,7 @@ def core_count() -> int:
 
 
 @functools.cache
-def _blas() -> Any:
+def _blas() -> "ThreadpoolController":
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
@@ -92,7 +96,15 @@ class _BlasLimit:
 blas_threads = _BlasLimit()
 
 
-def interruptible(function: Callable[[], R]) -> R:
+def dense_algebra(function: Callable[[], R], entries: int) -> R:
+    """Call LAPACK on the driver, for matrices with this many entries."""
+    if entries > SMALL_MATRIX:
+        return _interruptible(function)
+    with blas_threads(1):  # BLAS's other threads would go on spinning into the next pass
+        return function()
+
+
+def _interruptible(function: Callable[[], R]) -> R:
     """Call on another thread: Python sees Ctrl-C only between LAPACK calls, which take minutes."""
     outcome: Future[R] = Future()
 
@@ -107,12 +119,3 @@ def interruptible(function: Callable[[], R]) -> R:
     while thread.is_alive():
         thread.join(0.2)
     return outcome.result()
-
-
-def on_threads(function: Callable[[Any], R], items: Sequence[Any]) -> list[R]:
-    """A thread for each item, the caller's among them: for work that is over in milliseconds."""
-    if len(items) == 1:
-        return [function(items[0])]
-    with blas_threads(1), ThreadPoolExecutor(len(items) - 1) as pool:
-        others = pool.map(function, items[1:])
-        return [function(items[0]), *others]

@@ -6,7 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bigpca.linalg.arithmetic import EPSILON, TINY
-from bigpca.linalg.spectrum import NEGLIGIBLE, PROMISED, SMALLEST_ROW_ERROR, row_tolerance
+from bigpca.linalg.spectrum import (
+    NEGLIGIBLE,
+    SMALLEST_PROMISED_EIGENVALUE,
+    SMALLEST_ROW_ERROR,
+    row_tolerance,
+)
 from bigpca.linalg.subspace import RitzPairs, Subspace
 
 # Products with A are off by about EPSILON times the largest eigenvalue that is not deflated. So an
@@ -50,7 +55,7 @@ class StoppingRule:
         largest = max(locked_values[0] if len(locked_values) else values[0], TINY)
         count = min(wanted, len(norms))
         if values[0] < NEGLIGIBLE * largest:  # all that is left is 0, if it stays below the promise
-            target = PROMISED * largest / ZERO_MARGIN
+            target = SMALLEST_PROMISED_EIGENVALUE * largest / ZERO_MARGIN
             return Convergence(excess=norms[:count] / target, must_deflate=False)
         resolved = count if self.in_memory else self._count_resolved(values[:count])
         must_deflate = resolved < count
@@ -67,7 +72,7 @@ class StoppingRule:
         self, ritz: RitzPairs, count: int, must_deflate: bool, largest: float, discarded: float
     ) -> np.ndarray:
         """The residual (count,) that each of the first pairs must reach."""
-        smallest = PROMISED * largest
+        smallest = SMALLEST_PROMISED_EIGENVALUE * largest
         values = ritz.values[:count].clip(smallest)
         # An estimate from above of the largest eigenvalue that the block lacks.
         last = len(ritz.residual_norms) - 1

@@ -31,7 +31,7 @@ STANDARD_CUTS = tuple(sorted({int(1.6**power) for power in range(40)}))
 
 
 @dataclass(frozen=True)
-class Tails:
+class TailFactors:
     """Measured limits over Gaussian ones, with the first `cuts[i]` components kept."""
 
     cuts: tuple[int, ...]  # (c,) ascending
@@ -43,12 +43,12 @@ class Tails:
         """The factors for Q and for T² (2, len(cuts)), interpolated."""
         return np.array([np.interp(cuts, self.cuts, factors) for factors in (self.q, self.t2)])
 
-    def merge(self, other: "Tails") -> "Tails":
+    def merge(self, other: "TailFactors") -> "TailFactors":
         """The weighted mean of both, at the cuts of either."""
         cuts = tuple(sorted({*self.cuts, *other.cuts}))
         weight = self.weight + other.weight
         q, t2 = (self.at(cuts) * self.weight + other.at(cuts) * other.weight) / weight
-        return Tails(cuts=cuts, q=tuple(q.tolist()), t2=tuple(t2.tolist()), weight=weight)
+        return TailFactors(cuts=cuts, q=tuple(q.tolist()), t2=tuple(t2.tolist()), weight=weight)
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,11 @@ class Limits:
     q: float
     t2: float
     method: str  # sample, gaussian, carried or calibrated
-    tails: Tails | None = None
+    tails: TailFactors | None = None
     calibrated_at: str | None = None
 
     @classmethod
-    def of(cls, model: Model, alpha: float, tails: Tails | None, method: str) -> "Limits":
+    def of(cls, model: Model, alpha: float, tails: TailFactors | None, method: str) -> "Limits":
         """The model's Gaussian limits times `tails`; `method` says where those came from."""
         cuts = (model.n_components,)
         limits = gaussian_limits(model, cuts, alpha)
@@ -112,13 +112,13 @@ def _rounding_floor(model: Model) -> float:
 
 def measure_tails(
     model: Model, sample: RowSample, alpha: float, weight: float, arithmetic: Arithmetic
-) -> Tails | None:
+) -> TailFactors | None:
     """From a sample of fitted rows that stands for this weight of them; None if it is too small."""
     if (sample.count + 1) * alpha < 1:
         return None
     cuts = _cuts(model)
     projector = Projector(replace(model, whiten=False), arithmetic)
-    fitted = np.hstack([statistics(projector, rows).T for rows in sample.batches()])
+    fitted = np.hstack([statistics_at_cuts(projector, rows).T for rows in sample.batches()])
     q, t2 = np.split(fitted, 2)
     fresh = np.concatenate(as_if_left_out(model, cuts, q, t2))
     measured = _upper_quantiles(fresh, sample.weights(), alpha)
@@ -129,7 +129,7 @@ def measure_tails(
     return _tails(model, measured, alpha, weight, smallest_factors)
 
 
-def calibrated_tails(model: Model, sample: RowSample, alpha: float) -> Tails:
+def calibrated_tails(model: Model, sample: RowSample, alpha: float) -> TailFactors:
     """From a sample of the `statistics` of fresh, known-good rows."""
     measured = []
     for i in range(2 * len(_cuts(model))):  # one at a time, so that they are not all copied
@@ -138,7 +138,7 @@ def calibrated_tails(model: Model, sample: RowSample, alpha: float) -> Tails:
     return _tails(model, np.concatenate(measured), alpha, weight=sample.count)
 
 
-def statistics(projector: Projector, rows: Matrix) -> np.ndarray:
+def statistics_at_cuts(projector: Projector, rows: Matrix) -> np.ndarray:
     """Q at each cut and then T² at each cut (n, 2c), of rows (n, d). The model must not whiten."""
     model = projector.model
     cuts = _cuts(model)
@@ -170,11 +170,11 @@ def _tails(
     alpha: float,
     weight: float,
     smallest_factors: np.ndarray | float = 0.0,
-) -> Tails:
+) -> TailFactors:
     """The measured limits (2c,) over the Gaussian ones, but no less than `smallest_factors`."""
     cuts = _cuts(model)
     gaussian = gaussian_limits(model, cuts, alpha)
     measured = measured.reshape(gaussian.shape)
     factors = np.divide(measured, gaussian, out=np.ones_like(measured), where=gaussian > 0)
     q, t2 = factors.clip(smallest_factors)
-    return Tails(cuts=cuts, q=tuple(q.tolist()), t2=tuple(t2.tolist()), weight=weight)
+    return TailFactors(cuts=cuts, q=tuple(q.tolist()), t2=tuple(t2.tolist()), weight=weight)

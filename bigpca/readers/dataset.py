@@ -30,8 +30,6 @@ from bigpca.readers.schema import Coordinate, Schema
 from bigpca.readers.source import Block, Selection, Source
 from bigpca.types import Matrix
 
-__all__ = ["Dataset", "Partition", "Span"]
-
 DASK_PARTITION_BYTES = 32 << 20  # dask holds all the blocks of a partition at once
 
 

@@ -10,14 +10,11 @@ import numpy as np
 from bigpca.errors import InputError
 from bigpca.readers.decisions.alignment import (
     check_same_grid,
-    column_order,
     feature_coordinates,
     positions,
 )
 from bigpca.readers.schema import Coordinate, Schema
 from bigpca.readers.text import some_of
-
-__all__ = ["Features", "column_order", "some_of"]
 
 
 @dataclass(frozen=True)

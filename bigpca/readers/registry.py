@@ -129,7 +129,7 @@ def open_sources(data: object, selection: Selection) -> Sequence[Source]:
         sources = [source for path in data for source in open_sources(path, selection)]
         which_data.refuse_repeated_files(sources)
         return sources
-    object_format = reader_for_object(data)
+    object_format = format_of_object(data)
     if object_format is None:
         return [matrix_source(data, selection.sample_dims)]
     return object_format.open(data, selection)
@@ -141,7 +141,7 @@ def is_path_list(data: object) -> TypeGuard[Sequence[PathLike]]:
     return all(isinstance(item, str | os.PathLike) for item in data)
 
 
-def reader_for_object(data: object) -> ObjectFormat | None:
+def format_of_object(data: object) -> ObjectFormat | None:
     """The format whose package defines this object's class, or one of its base classes."""
     modules = [f"{base.__module__}." for base in type(data).__mro__]
     for entry in FORMATS:

@@ -82,7 +82,7 @@ class Schema:
     label_dtype: np.dtype | None = None  # of `Block.labels`, if there are any; object means str
     label_name: str = "sample"
     label_columns: tuple[str, ...] = ()  # a table's columns that are not features
-    table_columns: tuple[str, ...] = ()  # all of a table's named columns, whatever their use
+    table_columns: tuple[str, ...] = ()  # all of a table's columns, whatever their use
     unapplied_columns: tuple[str, ...] = ()  # a table's --columns, where row steps come first
     is_logged: bool = False  # the input says that log1p has been applied to it
     # Per-feature values that --columns and --feature-weights may name, such as "coslat".

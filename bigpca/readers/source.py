@@ -9,14 +9,14 @@ import numpy as np
 
 from bigpca.filesystem import Location
 from bigpca.readers.schema import Schema
-from bigpca.types import Matrix
+from bigpca.types import Json, Matrix
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
 
 BLOCK_BYTES = 8 << 20  # a good size for one read, where the format leaves the choice
 
-Stamp: TypeAlias = Mapping[str, object]
+Stamp: TypeAlias = Mapping[str, Json]
 """A cheap record, in JSON values, of the state of stored rows. It tells later what changed."""
 
 

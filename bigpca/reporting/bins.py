@@ -106,7 +106,7 @@ class Trace:
         return self._sums / np.where(self._counts > 0, self._counts, np.nan)
 
 
-class Worst:
+class WorstRows:
     """The `count` rows that are furthest past either limit."""
 
     def __init__(self, count: int, q_limit: float, t2_limit: float) -> None:

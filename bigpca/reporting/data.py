@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bigpca.jobs.job import Job
-from bigpca.reporting.bins import Axis, Density, Trace, Worst
-from bigpca.results.layout import stored_name
-from bigpca.results.result import StoredRows
+from bigpca.engine.executor import Executor
+from bigpca.engine.planning.schedule import reserve
+from bigpca.options import Options
+from bigpca.reporting.bins import Axis, Density, Trace, WorstRows
+from bigpca.results.format import stored_name
+from bigpca.results.result import Result, StoredRows
 
 BATCH_ROWS = 1 << 16
 BATCH_BYTES = 256 * BATCH_ROWS  # the float64 columns, and what binning them takes
@@ -27,9 +29,11 @@ PAIRS: dict[int, list[tuple[int, ...]]] = {
 
 
 class Survey(NamedTuple):
+    """What the first pass finds."""
+
     axes: list[Axis]  # for each column of a batch
     traces: tuple[Trace, Trace]  # of the error and of T²
-    worst: Worst
+    worst: WorstRows
 
 
 def _batches(source: StoredRows, width: int) -> Iterator[np.ndarray]:
@@ -48,9 +52,8 @@ def _batches(source: StoredRows, width: int) -> Iterator[np.ndarray]:
 
 
 class ReportData:
-    def __init__(self, job: Job, source: Any) -> None:
-        self.job, self.result = job, job.open_result(source)
-        job.start()
+    def __init__(self, result: Result, options: Options, executor: Executor) -> None:
+        self.result, self.options, self.executor = result, options, executor
         shape = self.result.arrays()["components"]["shape"]
         self._held = DRAWING_BYTES + MODEL_COPIES * 8 * int(np.prod(shape))
         self.has_rows, self.passes = "scores" in self.result, 0
@@ -61,12 +64,12 @@ class ReportData:
             widths = {"reconstruction_error": 1, "t2": 1, "scores": self._width}
             self._sources = [(self.result.rows(n, samples), w) for n, w in widths.items()]
         reading = sum(source.read_bytes for source, _ in self._sources)
-        self.reserve(BATCH_BYTES * self.has_rows + reading)
+        self.reserve(BATCH_BYTES + reading if self.has_rows else 0)
         self.fitted = self.result.fitted()
 
     def reserve(self, size: int) -> None:
         """Refuse a step that does not fit in the budget beside the model and the figures."""
-        self.job.reserve(self._held + size)
+        reserve(self.executor.resources, self._held + size)
 
     def _pass(self) -> Iterator[list[np.ndarray]]:
         self.result.samples(with_coordinates=False)  # refuses a result that holds no scores
@@ -77,7 +80,7 @@ class ReportData:
     @cached_property
     def survey(self) -> Survey:
         model, limits, n_rows = self.fitted.model, self.fitted.limits, self.result.n_rows
-        traces, worst = (Trace(n_rows), Trace(n_rows)), Worst(WORST_ROWS, limits.q, limits.t2)
+        traces, worst = (Trace(n_rows), Trace(n_rows)), WorstRows(WORST_ROWS, limits.q, limits.t2)
         lows, highs = np.full((2, FIRST_SCORE + self._width), np.nan)
         for number, columns in enumerate(self._pass()):
             lows = np.fmin(lows, [np.fmin.reduce(column) for column in columns])
@@ -108,7 +111,7 @@ class ReportData:
 
     def indices(self, position: int) -> dict[str, int]:
         """Where a row lies on the sample axes."""
-        samples = self.result.attrs["samples"]
+        samples = self.result.samples_document
         indices = map(int, np.unravel_index(position, samples["shape"]))
         return dict(zip(samples["dims"], indices, strict=True))
 
@@ -123,5 +126,5 @@ class ReportData:
 
     def row_number(self, position: int) -> int:
         """A row's number in the input. The scores of an update begin part of the way through."""
-        numbers = self.result.row_numbers
+        numbers = self.result.samples_document["row_numbers"]
         return int(self.cell(numbers, position)[0]) if numbers else position

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from bigpca.errors import InputError
+from bigpca.pca.fitted import FittedModel
 from bigpca.readers.schema import Field, Schema
 from bigpca.reporting import canvas
 from bigpca.reporting.bins import peaks
 from bigpca.reporting.canvas import BLUE, GREY, Chart, plain
-from bigpca.results.record import Fitted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,7 +73,7 @@ def _columns(count: int) -> int:
     return 2 if count == 4 else min(count, 3)
 
 
-def _bars(axes: "Axes", fitted: Fitted, values: np.ndarray) -> None:
+def _bars(axes: "Axes", fitted: FittedModel, values: np.ndarray) -> None:
     """The largest of a component's loadings (d,), by name."""
     if len(values) <= BARS:  # then every panel has the same order, and they can be compared
         shown = np.arange(len(values))
@@ -151,7 +151,7 @@ def _draw_field(
     panel.set_title(f"{title}\n{subtitle}".strip())
 
 
-def _grids(fitted: Fitted, chosen: Sequence[int]) -> Chart:
+def _grids(fitted: FittedModel, chosen: Sequence[int]) -> Chart:
     """A panel for each chosen component and each of the strongest variables."""
     schema, model = fitted.features.schema, fitted.model
     fields = schema.field_slices()
@@ -171,7 +171,7 @@ def _grids(fitted: Fitted, chosen: Sequence[int]) -> Chart:
 
 
 @canvas.styled()
-def loadings(fitted: Fitted, components: Sequence[int] | None = None) -> Chart:
+def loadings(fitted: FittedModel, components: Sequence[int] | None = None) -> Chart:
     """The components with these numbers, counted from 0; by default the first few."""
     model, schema = fitted.model, fitted.features.schema
     as_bars, k = _wants_bars(schema), fitted.model.n_components

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bigpca.errors import InputError
+from bigpca.pca.fitted import FittedModel
+from bigpca.pca.history import UpdateRecord
 from bigpca.reporting import canvas
 from bigpca.reporting.canvas import BLUE, GREY, RED, Chart
-from bigpca.results.record import HISTORY_FIELDS, Fitted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +41,7 @@ def _against_k(panel: "Axes", title: str, values: np.ndarray, k: int) -> None:
 
 
 @canvas.styled()
-def spectrum(fitted: Fitted) -> Chart:
+def spectrum(fitted: FittedModel) -> Chart:
     """Each component's variance, the variance kept and the mean error, against k."""
     model, k = fitted.model, fitted.model.n_components
     kept_shares = np.cumsum(model.spectrum) / (model.total_variance or 1)
@@ -74,11 +75,12 @@ def _against_updates(
 
 
 @canvas.styled()
-def drift(fitted: Fitted) -> Chart:
+def drift(fitted: FittedModel) -> Chart:
     """How the new rows fitted and how far the model moved, at each update."""
     if len(fitted.history) < 2:
         raise InputError("the model has not been updated yet. Drift shows from the second update.")
-    history = dict(zip(HISTORY_FIELDS, fitted.history[1:].T, strict=True))
+    columns = np.array(fitted.history[1:], float).T
+    history = dict(zip(UpdateRecord._fields, columns, strict=True))
     n_limits = 2 if fitted.limits.q > 0 else 1  # either limit can flag a row
     false_alarms = 1 - (1 - fitted.limits.alpha) ** n_limits
     figure, (error, outliers, angle, shift) = canvas.panels(4, columns=2, height=2.3, sharex=True)

@@ -63,9 +63,9 @@ def _square_panels(count: int) -> tuple[Chart, list["Axes"]]:
 
 
 @canvas.styled()
-def scores(subject: ReportData) -> Chart:
+def scores(data: ReportData) -> Chart:
     """The density of the rows on the first components, two to a panel."""
-    densities, ratios = subject.densities[1:], subject.fitted.model.variance_ratio
+    densities, ratios = data.densities[1:], data.fitted.model.variance_ratio
     figure, axes = _square_panels(len(densities))
     for panel, density in zip(axes, densities, strict=True):
         labels = [canvas.component_title(i - FIRST_SCORE, ratios) for i in density.columns]
@@ -77,22 +77,22 @@ def scores(subject: ReportData) -> Chart:
 
 
 @canvas.styled()
-def error_against_t2(subject: ReportData) -> Chart:
+def error_against_t2(data: ReportData) -> Chart:
     """The density of the rows over T² and the reconstruction error, with the limits."""
     figure, [axes] = _square_panels(1)
-    _density(figure, axes, subject.densities[0], [T2_LABEL, ERROR_LABEL])
-    _limit_line(axes, subject.fitted.limits.q)
-    _limit_line(axes, subject.fitted.limits.t2, vertical=True)
+    _density(figure, axes, data.densities[0], [T2_LABEL, ERROR_LABEL])
+    _limit_line(axes, data.fitted.limits.q)
+    _limit_line(axes, data.fitted.limits.t2, vertical=True)
     return figure
 
 
-def _row_axis(subject: ReportData) -> tuple[int, str]:
+def _row_axis(data: ReportData) -> tuple[int, str]:
     """The first row's number and the axis' name. An update's rows need not be consecutive."""
-    last = subject.result.n_rows - 1
+    last = data.result.n_rows - 1
     if last < 0:
         return 0, "row"
-    first = subject.row_number(0)
-    if subject.row_number(last) - first == last:
+    first = data.row_number(0)
+    if data.row_number(last) - first == last:
         return first, "row"
     return 0, "position among the scored rows"
 
@@ -110,10 +110,10 @@ def _trace(axes: "Axes", trace: Trace, first_row: int) -> None:
 
 
 @canvas.styled()
-def error_along_rows(subject: ReportData) -> Chart:
+def error_along_rows(data: ReportData) -> Chart:
     """The reconstruction error and T² in the order of the rows, with their limits."""
-    survey, limits = subject.survey, (subject.fitted.limits.q, subject.fitted.limits.t2)
-    first, label = _row_axis(subject)
+    survey, limits = data.survey, (data.fitted.limits.q, data.fitted.limits.t2)
+    first, label = _row_axis(data)
     worst_positions, *worst_values = np.reshape(survey.worst.rows, (-1, 3)).T
     figure, axes = canvas.panels(2, columns=1, height=2.3, sharex=True)
     for i, name in enumerate((ERROR_LABEL, T2_LABEL)):

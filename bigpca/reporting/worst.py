@@ -2,18 +2,22 @@
 
 import math
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bigpca.errors import BigpcaError, InputError, MissingExtraError
-from bigpca.jobs.explain import explain_row, open_rows
-from bigpca.jobs.summary import Summary
+from bigpca.linalg.spectrum import SMALLEST_ROW_ERROR
+from bigpca.pca.explain import explain_row, with_row_numbers
+from bigpca.pca.inputs import open_for_scoring
+from bigpca.pca.stored_options import scoring_options
 from bigpca.readers.cf.coordinates import with_dates
 from bigpca.readers.schema import Coordinate
 from bigpca.reporting.data import ReportData
-from bigpca.results.layout import stored_name
-from bigpca.results.rows import TIME_ATTRS
+from bigpca.results.format import stored_name
+from bigpca.results.row_chunks import TIME_ATTRS
+from bigpca.summaries import Contribution
+from bigpca.types import Data
 
 FEATURES = 8
 AGREEMENT = 1e-3  # well above the rounding of stored outputs
@@ -26,7 +30,7 @@ class BadRow(NamedTuple):
     error: float
     t2: float
     by_error: bool  # it is further past the limit on the error than past that on T²
-    features: tuple[Summary, ...] = ()  # ranked by their share of that statistic
+    features: tuple[Contribution, ...] = ()  # ranked by their share of that statistic
 
 
 def _text(coordinate: Coordinate) -> str:
@@ -41,64 +45,66 @@ def _text(coordinate: Coordinate) -> str:
     return f"{values[0]:.7g}" if values.dtype.kind == "f" else str(values[0])
 
 
-def _label(subject: ReportData, position: int) -> str:
-    result, samples = subject.result, subject.result.attrs["samples"]
+def _label(data: ReportData, position: int) -> str:
+    result, samples = data.result, data.result.samples_document
     arrays = {name: stored_name(name) for name, dims in samples["coords"].items() if dims}
     if samples["label_name"] is not None:
         arrays[samples["label_name"]] = stored_name(samples["dims"][0])
-    parts: dict[str, Any] = subject.indices(position) if len(samples["dims"]) > 1 else {}
+    parts: dict[str, object] = {**data.indices(position)} if len(samples["dims"]) > 1 else {}
     for name, stored in arrays.items():
         attrs = result.arrays()[stored]["attributes"]
-        parts[name] = _text(Coordinate(("row",), subject.cell(stored, position), attrs))
+        parts[name] = _text(Coordinate(("row",), data.cell(stored, position), attrs))
     return ", ".join(f"{name}={value}" for name, value in parts.items())
 
 
-def _explained(subject: ReportData, data: Any, rows: list[BadRow]) -> list[BadRow]:
-    job, fitted = subject.job, subject.fitted
-    runner = job.scanner.runner
-    try:
-        dataset = open_rows(job, data, fitted)
-    finally:  # a new runner would count the model and the figures against the budget twice
-        job.scanner.runner = runner
-    subject.reserve(max(source.read_bytes for source in dataset.sources))
+def _explained(data: ReportData, source: Data, rows: list[BadRow]) -> list[BadRow]:
+    fitted, executor = data.fitted, data.executor
+    options = scoring_options(data.options, fitted)
+    dataset = with_row_numbers(open_for_scoring(source, options, fitted), fitted, executor)
+    data.reserve(max(each.read_bytes for each in dataset.sources))
     explained = []
     for row in rows:
-        found = explain_row(job, dataset, fitted, row.number, FEATURES)
-        rounding = 1e-8 * fitted.model.total_variance * (1 + row.t2)
-        pairs = ((found["reconstruction_error"], row.error, rounding), (found["t2"], row.t2, 1e-3))
-        if not all(math.isclose(a, b, rel_tol=AGREEMENT, abs_tol=floor) for a, b, floor in pairs):
+        found = explain_row(dataset, row.number, FEATURES, fitted, options, executor)
+        rounding = SMALLEST_ROW_ERROR * fitted.model.total_variance * (1 + row.t2)
+        if not (
+            math.isclose(
+                found["reconstruction_error"], row.error, rel_tol=AGREEMENT, abs_tol=rounding
+            )
+            and math.isclose(found["t2"], row.t2, rel_tol=AGREEMENT, abs_tol=AGREEMENT)
+        ):
             raise InputError(
                 f"row {row.number} of {dataset.name} is not the row that was scored: its error and "
                 f"T² are {found['reconstruction_error']:.4g} and {found['t2']:.4g}, not "
                 f"{row.error:.4g} and {row.t2:.4g}.\n{ADVICE}"
             )
-        ranked = found["error_contributions" if row.by_error else "t2_contributions"]
+        ranked = found["error_contributions"] if row.by_error else found["t2_contributions"]
         explained.append(row._replace(features=tuple(ranked)))
     return explained
 
 
-def worst_rows(subject: ReportData) -> tuple[list[BadRow], str | None]:
+def worst_rows(data: ReportData) -> tuple[list[BadRow], str | None]:
     """The rows, worst first, and why they lack their features if they do."""
-    limits = subject.fitted.limits
+    limits = data.fitted.limits
     rows = [
         BadRow(
-            subject.row_number(position),
-            _label(subject, position),
-            error,
-            t2,
-            error / (limits.q or 1) >= t2 / (limits.t2 or 1),
+            number=data.row_number(position),
+            label=_label(data, position),
+            error=error,
+            t2=t2,
+            by_error=error / (limits.q or 1) >= t2 / (limits.t2 or 1),
         )
-        for position, error, t2 in subject.survey.worst.rows
+        for position, error, t2 in data.survey.worst.rows
     ]
     if not rows:
         return rows, None
-    if subject.job.options.data is not None:
-        return _explained(subject, subject.job.options.data, rows), None
-    inputs = subject.result.attrs["provenance"]["inputs"]
+    if data.options.data is not None:
+        return _explained(data, data.options.data, rows), None
+    inputs = data.result.attrs["provenance"]["inputs"]
     if len(inputs) != 1:
         return rows, f"A result holds no raw rows, and this one names no single input. {ADVICE}"
     try:
-        return _explained(subject, inputs[0], rows), None
+        return _explained(data, inputs[0], rows), None
     except (BigpcaError, OSError) as error:  # an input that has moved on is no reason to fail
-        reason = str(error).partition("\n")[0]
+        message = error.message if isinstance(error, BigpcaError) else str(error)
+        reason = message.partition("\n")[0]
         return rows, f"The rows could not be read from the input: {reason} {ADVICE}"

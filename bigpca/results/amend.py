@@ -1,41 +1,43 @@
 """Giving a stored result other control limits."""
 
-from typing import Any
-
 import numpy as np
 
 from bigpca.filesystem import Location
+from bigpca.monitoring.limits import Limits
+from bigpca.pca.fitted import FittedModel
 from bigpca.results.arrays import ArraySpec
-from bigpca.results.destination import ROOT
-from bigpca.results.layout import model_attributes
-from bigpca.results.record import Fitted
+from bigpca.results.format import METADATA, Root, RootAttributes
+from bigpca.results.model_format import encode_model
 from bigpca.results.result import Result
+from bigpca.summaries import OutlierSummary
+
+SUMMARY_KEYS = ("model_id", "q_limit", "t2_limit", "alpha", "limits_method")
 
 
-def restage_with_limits(result: Result, fitted: Fitted, stage: Location) -> dict[str, Any]:
+def restage_with_limits(result: Result, fitted: FittedModel, stage: Location) -> Root:
     """Copy a result to `stage` with its rows flagged anew. Returns the root document."""
-    source, limits = result.location, fitted.limits
-    source.each(lambda key: (source / key).copy_to(stage / key), source.walk().keys() - {ROOT})
-    attributes = {**result.attrs, **model_attributes(fitted)}
-    changed = ("model_id", "q_limit", "t2_limit", "alpha", "limits_method")
-    summary = attributes["summary"] = {
-        **attributes["summary"],
-        **{n: attributes[n] for n in changed},
-    }
+    source = result.location
+    source.each(lambda key: (source / key).copy_to(stage / key), source.walk().keys() - {METADATA})
+    changed = encode_model(fitted).attributes
+    summary = {**result.attrs["summary"], **{k: v for k, v in changed.items() if k in SUMMARY_KEYS}}
     if "outlier" in result:
-        flags, errors, t2 = map(result.grid, ("outlier", "reconstruction_error", "t2"))
-        spec, (length, *_), (step, *_) = (
-            ArraySpec((), flags.shape, flags.chunks, flags.dtype),
-            flags.shape,
-            flags.chunks,
-        )
-        bands = [flags.along(0, top, min(top + step, length)) for top in range(0, length, step)]
-        flagged = scored = 0
-        for index, values in enumerate(zip(errors.regions(bands), t2.regions(bands), strict=True)):
-            exceeded = limits.exceeded(*values)
-            key, buffers = spec.encode(exceeded, index)
-            (stage / "outlier" / key).write(*buffers)
-            flagged += int(np.count_nonzero(exceeded))
-            scored += int(np.count_nonzero(~np.isnan(values[0])))
-        summary |= {"n_outliers": flagged, "outlier_fraction": flagged / (scored or 1)}
+        summary |= _flag_again(result, fitted.limits, stage)
+    attributes: RootAttributes = {**result.attrs, **changed, "summary": summary}
     return {**result.root, "attributes": attributes}
+
+
+def _flag_again(result: Result, limits: Limits, stage: Location) -> OutlierSummary:
+    flags, errors, t2 = map(result.grid, ("outlier", "reconstruction_error", "t2"))
+    spec = ArraySpec(dims=(), shape=flags.shape, chunks=flags.chunks, dtype=flags.dtype)
+    length, step = flags.shape[0], flags.chunks[0]
+    chunks = [flags.along(0, top, min(top + step, length)) for top in range(0, length, step)]
+    flagged = scored = 0
+    for index, (q, distances) in enumerate(
+        zip(errors.regions(chunks), t2.regions(chunks), strict=True)
+    ):
+        exceeded = limits.exceeded(q, distances)
+        key, buffers = spec.encode(exceeded, index)
+        (stage / "outlier" / key).write(*buffers)
+        flagged += int(np.count_nonzero(exceeded))
+        scored += int(np.count_nonzero(~np.isnan(q)))
+    return OutlierSummary(n_outliers=flagged, outlier_fraction=flagged / (scored or 1))

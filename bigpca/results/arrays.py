@@ -5,68 +5,86 @@ straight to storage, and zarr's single event loop stays out of the way.
 """
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import google_crc32c
 import numpy as np
 
+from bigpca.results.format import NamedConfiguration, Node
+from bigpca.types import Json
+
 CHUNK_BYTES = 32 << 20
 
+Buffers = tuple[bytes | memoryview, ...]  # a file's content, end to end
 
-def to_json(document: Any) -> bytes:
+
+def to_json(document: Mapping[str, object]) -> bytes:
     return json.dumps(document, ensure_ascii=False, allow_nan=False, indent=1).encode()
 
 
-def group_metadata(attributes: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    return {"zarr_format": 3, "node_type": "group", "attributes": attributes or {}}
+class StoredArray(NamedTuple):
+    """An array that is written at once."""
+
+    dims: tuple[str, ...]
+    values: np.ndarray
+    attrs: Mapping[str, Json] = {}
+    chunk_length: int | None = None  # along the first axis, if it is not to follow from the size
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ArraySpec:
     dims: tuple[str, ...]
     shape: tuple[int, ...]
     chunks: tuple[int, ...]
     dtype: np.dtype  # object stands for text
-    attrs: Mapping[str, Any] = field(default_factory=dict)
+    attrs: Mapping[str, Json] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, values: np.ndarray, dims: tuple[str, ...], **attrs: Any) -> "ArraySpec":
-        """For an array that is written at once, in even chunks along its first axis."""
+    def of(cls, array: StoredArray) -> "ArraySpec":
+        """With even chunks along the first axis."""
+        values = array.values
         chunks = [max(1, size) for size in values.shape]
         if chunks:
-            chunks[0] = -(-chunks[0] // max(1, -(-values.nbytes // CHUNK_BYTES)))
+            count = max(1, math.ceil(values.nbytes / CHUNK_BYTES))
+            chunks[0] = array.chunk_length or math.ceil(chunks[0] / count)
         dtype = np.dtype(object) if values.dtype.kind in "OUTS" else values.dtype.newbyteorder("=")
-        return cls(dims, values.shape, tuple(chunks), dtype, attrs)
+        return cls(
+            dims=array.dims,
+            shape=values.shape,
+            chunks=tuple(chunks),
+            dtype=dtype,
+            attrs=array.attrs,
+        )
 
     @property
-    def blank(self) -> Any:
-        return {"f": np.nan, "O": "", "b": False}.get(self.dtype.kind, 0)
+    def fill_value(self) -> float | str:
+        fill_values: dict[str, float | str] = {"f": np.nan, "O": "", "b": False}
+        return fill_values.get(self.dtype.kind, 0)
 
-    def metadata(self) -> dict[str, Any]:
-        raw = {"name": "bytes", "configuration": {"endian": "little"}}
-        text = self.dtype.kind == "O"
+    def metadata(self) -> Node:
+        is_text = self.dtype.kind == "O"
+        raw: NamedConfiguration = {"name": "bytes", "configuration": {"endian": "little"}}
+        text: NamedConfiguration = {"name": "vlen-utf8", "configuration": {}}
         return {
             "zarr_format": 3,
             "node_type": "array",
-            "shape": self.shape,
-            "data_type": "string" if text else self.dtype.name,
-            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": self.chunks}},
+            "shape": list(self.shape),
+            "data_type": "string" if is_text else self.dtype.name,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(self.chunks)}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-            "fill_value": "NaN" if self.dtype.kind == "f" else self.blank,
-            "codecs": [
-                {"name": "vlen-utf8", "configuration": {}} if text else raw,
-                {"name": "crc32c"},
-            ],
-            "dimension_names": self.dims,
+            "fill_value": "NaN" if self.dtype.kind == "f" else self.fill_value,
+            "codecs": [text if is_text else raw, {"name": "crc32c"}],
+            "dimension_names": list(self.dims),
             "attributes": self.attrs,
         }
 
-    def encode(self, values: np.ndarray, index: int, axis: int = 0) -> tuple[str, tuple[Any, ...]]:
+    def encode(self, values: np.ndarray, index: int, axis: int = 0) -> tuple[str, Buffers]:
         """The key and buffers of the chunk at this index of an axis."""
         if values.shape != self.chunks:
-            padded = np.full(self.chunks, self.blank, self.dtype)
+            padded = np.full(self.chunks, self.fill_value, self.dtype)
             padded[tuple(map(slice, values.shape))] = values
             values = padded
         if self.dtype.kind == "O":
@@ -78,10 +96,10 @@ class ArraySpec:
             data = np.frombuffer(VLenUTF8().encode(np.array(texts, object)), np.uint8)
         else:
             data = np.ascontiguousarray(values, self.dtype.newbyteorder("<")).ravel().view(np.uint8)
-        key = ".".join(["c", *(str(index * (i == axis)) for i in range(len(self.shape)))])
+        key = ".".join(["c", *(str(index if i == axis else 0) for i in range(len(self.shape)))])
         return key, (data.data, int(google_crc32c.value(data)).to_bytes(4, "little"))
 
-    def encode_all(self, values: np.ndarray) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    def encode_all(self, values: np.ndarray) -> Iterator[tuple[str, Buffers]]:
         if not self.shape:
             yield self.encode(values, 0)
         elif values.size:

@@ -1,168 +1,150 @@
-"""A job's progress, saved now and then so that the same command can take it up again.
+"""A job's progress, saved now and then so that the same command can take it up again."""
 
-Values are frozen dataclasses of bigpca's own, tuples and arrays. They are stored as JSON and raw
-bytes, not pickled: loading a checkpoint runs no code that it names.
-"""
-
-import dataclasses
-import importlib
 import json
 import os
 import time
 import uuid
 import weakref
 import zlib
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field
+from typing import NotRequired, TypedDict, cast
 
 import google_crc32c
 import numpy as np
 
+from bigpca.engine.journal import Journal
 from bigpca.filesystem import Location
+from bigpca.results.records import decode, encode
+from bigpca.types import Json
 
 INTERVAL_SECONDS = 5.0
 COST_RATIO = 10  # a checkpoint that took t seconds is followed by this many t of work, at least
-QUICK_SECONDS = 0.5
-QUICK_BYTES_PER_SECOND = 100e6
+QUICK_BYTES = 50e6  # take about half a second to write
 OWN_FILE_BYTES = 1 << 18  # larger arrays are written once, however many checkpoints hold them
+LENGTH_BYTES = 8  # the file `state` is the manifest's length, the manifest, and the small arrays
 
-Files = dict[int, tuple[weakref.ref[np.ndarray], dict[str, Any]]]  # by the id of their array
+
+class ArrayEntry(TypedDict):
+    """Where an array's bytes are: in a file of its own, or at an offset after the manifest."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    order: str
+    size: int
+    crc: int
+    file: NotRequired[str]
+    offset: NotRequired[int]
 
 
-class Checkpoint:
-    def __init__(self, folder: Location, resumed: bool) -> None:
+OwnFiles = dict[int, tuple[weakref.ref[np.ndarray], ArrayEntry]]  # by the id of their array
+
+
+@dataclass
+class _Draft:
+    """A checkpoint as it is to be written."""
+
+    on_disk: OwnFiles  # from the checkpoint before
+    manifest: Json = None
+    own_files: OwnFiles = field(default_factory=dict)
+    new_files: dict[str, np.ndarray] = field(default_factory=dict)
+    small_arrays: list[np.ndarray] = field(default_factory=list)
+    small_bytes: int = 0
+
+    def place(self, values: np.ndarray) -> Json:
+        known = self.own_files.get(id(values)) or self.on_disk.get(id(values))
+        if known and known[0]() is values:
+            self.own_files[id(values)] = known
+            return cast(Json, known[1])
+        # BLAS rounds differently in the other order, and a resumed job is to give the same bits.
+        is_by_columns = values.flags.f_contiguous and not values.flags.c_contiguous
+        data = values.ravel("F" if is_by_columns else "C").view(np.uint8)
+        entry = ArrayEntry(
+            dtype=values.dtype.str,
+            shape=values.shape,
+            order="F" if is_by_columns else "C",
+            size=data.nbytes,
+            crc=google_crc32c.value(data),
+        )
+        if data.nbytes < OWN_FILE_BYTES:
+            entry["offset"] = self.small_bytes
+            self.small_arrays.append(data)
+            self.small_bytes += data.nbytes
+        else:
+            entry["file"] = uuid.uuid4().hex
+            self.new_files[entry["file"]] = data
+            self.own_files[id(values)] = (weakref.ref(values), entry)
+        return cast(Json, entry)
+
+    @property
+    def new_bytes(self) -> int:
+        return self.small_bytes + sum(data.nbytes for data in self.new_files.values())
+
+
+class Checkpoint(Journal):
+    def __init__(self, folder: Location, resume: bool) -> None:
+        super().__init__()
         self._folder = folder
         self._interval = float(os.environ.get("BIGPCA_CHECKPOINT_SECONDS", INTERVAL_SECONDS))
         self._due = time.monotonic() + self._interval
-        self._files: Files = {}
-        self.entries: dict[str, Any] = self._load() if resumed else {}
-        self.is_saved = bool(self.entries)
+        self._own_files: OwnFiles = {}
+        if resume:
+            self._entries = self._load()
+        self.is_saved = bool(self._entries)
 
     def save_if_due(self) -> None:
         began = time.monotonic()
-        if began >= self._due:
-            self._write(*self._encoded())
+        if began < self._due:
+            return
+        self._write(self._draft())
+        if self._interval:  # with an interval of 0, every chance is taken
             now = time.monotonic()
-            self._due = now + max(self._interval, COST_RATIO * (now - began) * bool(self._interval))
+            self._due = now + max(self._interval, COST_RATIO * (now - began))
 
     def save_if_quick(self) -> None:
         """For an interrupted job, which has to stop soon."""
-        manifest, inline, fresh = self._encoded()
-        size = sum(values.nbytes for values in (*inline, *fresh.values()))
-        if self.entries and size < QUICK_SECONDS * QUICK_BYTES_PER_SECOND:
-            self._write(manifest, inline, fresh)
+        draft = self._draft()
+        if self._entries and draft.new_bytes < QUICK_BYTES:
+            self._write(draft)
 
-    def _encoded(self) -> tuple[Any, list[np.ndarray], dict[str, np.ndarray]]:
-        inline: list[np.ndarray] = []
-        fresh: dict[str, np.ndarray] = {}
-        files: Files = {}
-        self._next_files = files
-        offset = 0
+    def _draft(self) -> _Draft:
+        draft = _Draft(on_disk=self._own_files)
+        draft.manifest = encode(dict(self._entries), draft.place)
+        return draft
 
-        def place(values: np.ndarray) -> dict[str, Any]:
-            nonlocal offset
-            known = files.get(id(values)) or self._files.get(id(values))
-            if known and known[0]() is values:
-                files[id(values)] = known
-                return known[1]
-            data = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
-            entry = {"dtype": values.dtype.str, "shape": values.shape, "size": data.nbytes}
-            entry["crc"] = google_crc32c.value(data)
-            if data.nbytes < OWN_FILE_BYTES:
-                entry["offset"], offset = offset, offset + data.nbytes
-                inline.append(data)
-            else:
-                entry["file"] = name = uuid.uuid4().hex
-                fresh[name], files[id(values)] = data, (weakref.ref(values), entry)
-            return entry
-
-        return _encode(dict(self.entries), place), inline, fresh
-
-    def _write(
-        self, manifest: Any, inline: list[np.ndarray], fresh: Mapping[str, np.ndarray]
-    ) -> None:
+    def _write(self, draft: _Draft) -> None:
         folder = self._folder
-        folder.each(lambda name: (folder / name).write(fresh[name].data), fresh)
-        header = zlib.compress(json.dumps(manifest).encode(), 1)
-        (folder / "state").write(
-            len(header).to_bytes(8, "little"), header, *(a.data for a in inline)
-        )
-        before, self._files, self.is_saved = self._files, self._next_files, True
-        kept = {entry["file"] for _, entry in self._files.values()}
-        for name in {entry["file"] for _, entry in before.values()} - kept:
+        folder.each(lambda name: (folder / name).write(draft.new_files[name].data), draft.new_files)
+        manifest = zlib.compress(json.dumps(draft.manifest).encode(), 1)
+        length = len(manifest).to_bytes(LENGTH_BYTES, "little")
+        (folder / "state").write(length, manifest, *(data.data for data in draft.small_arrays))
+        self._own_files, self.is_saved = draft.own_files, True
+        for name in _file_names(draft.on_disk) - _file_names(draft.own_files):
             (folder / name).delete()
 
-    def _load(self) -> dict[str, Any]:
+    def _load(self) -> dict[str, object]:
         state = memoryview((self._folder / "state").read() or b"")
-        end = 8 + int.from_bytes(state[:8], "little")
+        manifest_end = LENGTH_BYTES + int.from_bytes(state[:LENGTH_BYTES], "little")
 
-        def fetch(entry: dict[str, Any]) -> np.ndarray:
+        def fetch(document: object) -> np.ndarray:
+            entry = cast(ArrayEntry, document)
             if "file" in entry:
-                data: Any = (self._folder / entry["file"]).read() or b""
+                data = (self._folder / entry["file"]).read() or b""
             else:
-                data = bytes(state[end + entry["offset"] :][: entry["size"]])
+                data = bytes(state[manifest_end + entry["offset"] :][: entry["size"]])
             if google_crc32c.value(data) != entry["crc"]:
                 raise ValueError("damaged")
-            values = np.frombuffer(data, entry["dtype"]).reshape(entry["shape"])
+            flat = np.frombuffer(data, entry["dtype"])
+            values = flat.reshape(entry["shape"], order="F" if entry["order"] == "F" else "C")
             if "file" in entry:
-                self._files[id(values)] = (weakref.ref(values), entry)
+                self._own_files[id(values)] = (weakref.ref(values), entry)
             return values
 
         try:
-            return _decode(json.loads(zlib.decompress(state[8:end])), fetch)
+            manifest = json.loads(zlib.decompress(state[LENGTH_BYTES:manifest_end]))
+            return cast(dict[str, object], decode(manifest, fetch))
         except (ValueError, zlib.error):  # absent or damaged: the job starts again
             return {}
 
 
-def _encode(value: Any, place: Any) -> Any:
-    if value is None or isinstance(value, str | bool | int | float):
-        return value
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, np.dtype):
-        return {"dtype": value.str}
-    if isinstance(value, np.ndarray):
-        if value.dtype.kind in "OT":
-            return {"texts": [str(item) for item in value.ravel()], "shape": value.shape}
-        return {"array": place(value)}
-    if hasattr(value, "indptr"):
-        parts = (value.data, value.indices, value.indptr)
-        return {"csr": _encode(parts, place), "shape": value.shape}
-    if isinstance(value, Mapping):
-        return {"items": {name: _encode(item, place) for name, item in value.items()}}
-    if type(value) in (tuple, list):
-        return {type(value).__name__: [_encode(item, place) for item in value]}
-    names = getattr(value, "_fields", None) or [field.name for field in dataclasses.fields(value)]
-    record = [type(value).__module__, type(value).__name__]
-    return {"record": record, "fields": [_encode(getattr(value, name), place) for name in names]}
-
-
-def _decode(value: Any, fetch: Any) -> Any:
-    match value:
-        case {"array": entry}:
-            return fetch(entry)
-        case {"dtype": name}:
-            return np.dtype(name)
-        case {"texts": texts, "shape": shape}:
-            return np.array(texts, object).reshape(shape)
-        case {"csr": parts, "shape": shape}:
-            from scipy.sparse import csr_array
-
-            return csr_array(_decode(parts, fetch), shape=tuple(shape), copy=True)
-        case {"items": items}:
-            return {name: _decode(item, fetch) for name, item in items.items()}
-        case {"tuple": items}:
-            return tuple(_decode(item, fetch) for item in items)
-        case {"list": items}:
-            return [_decode(item, fetch) for item in items]
-        case {"record": [module, name], "fields": fields}:
-            return _record_type(module, name)(*(_decode(item, fetch) for item in fields))
-    return value
-
-
-def _record_type(module: str, name: str) -> Any:
-    ours = module.startswith("bigpca.") and "__" not in module
-    kind = getattr(importlib.import_module(module), name, None) if ours else None
-    if not (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")):
-        raise ValueError(f"{module}.{name} is not a record")
-    return kind
+def _file_names(files: OwnFiles) -> set[str]:
+    return {entry["file"] for _, entry in files.values()}

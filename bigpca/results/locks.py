@@ -8,10 +8,15 @@ import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol, cast
 
 from bigpca.errors import BusyError, StorageError
 from bigpca.filesystem import Location
+
+if TYPE_CHECKING:
+    from obstore import UpdateVersion
+
+    from bigpca.filesystem.remote import RemoteLocation
 
 LEASE_SECONDS = 10.0
 RENEWALS = 5  # within one lease
@@ -69,10 +74,11 @@ class Lease:
     Watching it, rather than reading a time from it, needs no agreement between clocks.
     """
 
-    def __init__(self, file: Any, target: Location) -> None:
+    def __init__(self, file: "RemoteLocation", target: Location) -> None:
         self._file, self._target = file, target
         self._seconds = float(os.environ.get("BIGPCA_LEASE_SECONDS", LEASE_SECONDS))
-        self._owner, self._version = uuid.uuid4().hex, None
+        self._owner = uuid.uuid4().hex
+        self._version: UpdateVersion | None = None
         self._writing, self._released = threading.Lock(), threading.Event()
         self._lost, self._renewed = False, 0.0
         while not self._write():
@@ -92,7 +98,7 @@ class Lease:
         self._version, self._renewed = version, sent
         return True
 
-    def _outlast(self) -> Any:
+    def _outlast(self) -> "UpdateVersion | None":
         """The version of a dead lease, or None if it was released."""
         first, version = self._file.read_versioned()
         if first is None:
@@ -133,4 +139,6 @@ class Lease:
 
 
 def acquire(file: Location, target: Location) -> Lock:
-    return Lease(file, target) if file.is_remote else FileLock(file, target)
+    if file.is_remote:
+        return Lease(cast("RemoteLocation", file), target)
+    return FileLock(file, target)

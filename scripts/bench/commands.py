@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import bigpca
-from bigpca.options import flag
+from bigpca.options.spelling import flag
 
 from .inputs import prepare
 from .workloads import Job, Outcome

@@ -15,8 +15,7 @@ import psutil
 import zarr
 
 import bigpca
-from bigpca.engine.feed import Feed
-from bigpca.engine.scanner import AS_STORED, work_of
+from bigpca.engine.tasks import CountTask, work_on_partitions
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.source import Selection
 
@@ -60,8 +59,8 @@ def plan_10tb(job: Job) -> Outcome:
     plan = bigpca.plan(str(job.output), n_components=job.workload.k, threads=100, memory="100GB")
     # Every task of both passes, although a cluster is only ever sent a few for each thread.
     dataset = Dataset.open(str(job.output), Selection())
-    feed, partitions = Feed(dataset, AS_STORED, ()), dataset.partitions(rows // plan["tasks"] + 1)
-    graph = work_of(feed, partitions, 1).graph("pass", feed)
+    task, partitions = CountTask(dataset), dataset.partitions(rows // plan["tasks"] + 1)
+    graph = work_on_partitions(task, dataset, partitions, 1).graph("pass", task.run)
     return Outcome(note=f"{len(graph):,} tasks")
 
 

@@ -12,9 +12,10 @@ import pytest
 from command_line import invoke
 from reference import arrays, assert_result, signal, svd
 
-from bigpca import api
-from bigpca.jobs import demo
-from bigpca.options import flag
+from bigpca.api.keywords import option_names
+from bigpca.cli.commands import COMMANDS
+from bigpca.commands import demo
+from bigpca.options.spelling import flag
 
 ROWS = signal(300, 8)
 PROMISED = {
@@ -35,11 +36,12 @@ def here(tmp_path, store, monkeypatch):
     invoke("run", "data.zarr", "model.zarr", "-k", 3)
 
 
-@pytest.mark.parametrize("name", api.COMMANDS)
-def test_help_shows_every_option_and_an_example(name):
+@pytest.mark.parametrize("function", COMMANDS)
+def test_help_shows_every_option_and_an_example(function):
+    name = function.__name__
     text = invoke(name, "--help").stdout
     assert f"Example:\n    bigpca {name}" in text
-    assert all(flag(o) in text for o in api.COMMANDS[name].options if o != "progress")
+    assert all(flag(o) in text for o in option_names(function) if o != "progress")
     assert name in invoke("--help").stdout
 
 

@@ -207,7 +207,7 @@ def test_a_full_disk_leaves_the_old_result(refused, monkeypatch):
     def full(*arguments):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("bigpca.results.rows.RowArray.store", full)
+    monkeypatch.setattr("bigpca.results.row_chunks.RowArray.store", full)
     refused("run data.zarr result.zarr -k 3 --overwrite", "the disk is full", code=1)
 
 
@@ -224,5 +224,5 @@ def test_a_file_deep_inside_a_result_is_not_lost(store, out, tmp_path):
 def test_a_value_with_no_logarithm_is_never_taken_for_a_gap(missing, out):
     rows = np.ones((20, 3))
     rows[7, 2] = -4
-    with pytest.raises(bigpca.InputError, match=r"-4 at row 7, column 2, but --log1p"):
+    with pytest.raises(bigpca.InputError, match=r"-4 at row 7, column 2, but log1p=True"):
         bigpca.run(rows, out, k=1, log1p=True, missing=missing)

@@ -5,7 +5,7 @@ import pytest
 from reference import arrays, signal
 
 import bigpca
-from bigpca.jobs import export
+from bigpca.results import export_table
 
 pd = pytest.importorskip("pandas")
 ROWS = signal(200, 6)
@@ -18,7 +18,7 @@ def read(path):
 @pytest.mark.parametrize("dtype", ["float16", "float64"])
 @pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
 def test_every_row_output(name, dtype, store, out, tmp_path, small_tasks, monkeypatch):
-    monkeypatch.setattr(export, "GROUP_BYTES", 2000)
+    monkeypatch.setattr(export_table, "GROUP_BYTES", 2000)
     rows = ROWS.copy()
     rows[7] = np.nan
     bigpca.run(store(rows), out, k=2, dtype=dtype)
@@ -64,7 +64,7 @@ def test_the_bare_model_gives_the_scores(options, out, tmp_path):
 def test_an_export_is_replaced_only_on_request(name, out, tmp_path):
     bigpca.run(ROWS, out, k=2)
     bigpca.export(out, tmp_path / name)
-    with pytest.raises(bigpca.InputError, match="--overwrite"):
+    with pytest.raises(bigpca.InputError, match="overwrite=True"):
         bigpca.export(out, tmp_path / name)
     bigpca.export(out, tmp_path / name, overwrite=True)
     assert {path.name for path in tmp_path.iterdir()} == {name, "out.zarr"}

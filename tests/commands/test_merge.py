@@ -47,7 +47,7 @@ def test_merge_refuses_what_does_not_belong_together(store, model, tmp_path):
         copy: "same rows",
         both: "same rows",
         narrow: "features",
-        scaled: "--standardize",
+        scaled: "`standardize` is True and False",
         scores: "no moments",
     }
     for other, cause in refusals.items():
@@ -59,7 +59,7 @@ def test_merge_refuses_what_does_not_belong_together(store, model, tmp_path):
 def test_merge_names_the_k_that_its_moments_can_give(store, model, tmp_path):
     rows = with_spectrum(400, 8, [1, 1e-3, 2e-9, 1e-12])
     models = fit_parts(store, tmp_path, np.split(rows, 2), k=4)
-    with pytest.raises(InputError, match="-k 3"):
+    with pytest.raises(InputError, match="n_components=3"):
         bigpca.merge(models, model)
     bigpca.merge(models, model, k=3)
     assert_model(model, rows, 1e-6)

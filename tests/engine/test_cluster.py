@@ -20,9 +20,11 @@ from reference import arrays, assert_result, svd
 from reference import signal as rows_of
 
 import bigpca
-from bigpca.engine import cluster as cluster_module
+from bigpca.engine.executors import cluster as cluster_module
 from bigpca.errors import ClusterError, InputError
+from bigpca.pca.first_pass import FIRST_PASS
 from bigpca.results.checkpoint import Checkpoint
+from bigpca.results.scores import SCORING_PASS
 
 ROWS = rows_of(3000, 20)
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
@@ -162,7 +164,7 @@ def test_groups_merge_on_workers_and_a_large_task_travels_once(
     merges, submit = [], distributed.Client.submit
 
     def noted(client, function, *arguments, **details):
-        merges.append(function is cluster_module.merge_all)
+        merges.append(function is cluster_module.merge_on_worker)
         return submit(client, function, *arguments, **details)
 
     monkeypatch.setattr(cluster_module, "DRIVER_FAN_IN", 1)
@@ -221,12 +223,12 @@ def test_workers_stay_within_their_limits(cluster, tmp_path, out):
 
 def test_workers_die_in_either_pass_and_a_late_one_gets_work(empty, data, out, monkeypatch):
     bigpca.run(data, out, n_components=4, scheduler=empty.hire(2).address)
-    undisturbed, pending = arrays(out), ["fitting: moments", "scoring"]
+    undisturbed, pending = arrays(out), [FIRST_PASS, SCORING_PASS]
 
     def disturb(checkpoint):
-        if pending and pending[0] in checkpoint.entries:
+        if pending and pending[0] in checkpoint:
             empty.workers.pop(0).kill()
-            if pending.pop(0) == "scoring":  # that was the last worker
+            if pending.pop(0) is SCORING_PASS:  # that was the last worker
                 empty.hire()
 
     monkeypatch.setattr(Checkpoint, "save_if_due", disturb)

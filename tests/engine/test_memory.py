@@ -11,7 +11,7 @@ import zarr
 from reference import command, signal, summary_of
 
 import bigpca
-from bigpca.engine import feed, scanner
+from bigpca.engine.tasks import PartitionTask
 from bigpca.errors import BudgetError
 
 # A small parent, because a child's peak starts from that of the process that made it.
@@ -72,9 +72,9 @@ def test_a_refusal_names_a_budget_that_works(shape, chunks, solver, store, out):
 
 
 def test_what_cannot_work_is_refused_from_metadata(tmp_path, out):
-    with pytest.raises(BudgetError, match=r"--memory \d+MB\.\nReading one block"):
+    with pytest.raises(BudgetError, match=r'memory="\d+MB"\.\nReading one block'):
         bigpca.run(empty(tmp_path / "a.zarr", (10**6, 100), (10**6, 100)), out, memory="300MB")
-    with pytest.raises(BudgetError, match=r"--memory [\d.]+GB"):
+    with pytest.raises(BudgetError, match=r'memory="[\d.]+GB"'):
         bigpca.run(
             empty(tmp_path / "b.zarr", (10**6, 10**6), (8, 10**6)), out, k=50_000, memory="2GB"
         )
@@ -100,19 +100,19 @@ def test_the_planner_takes_the_cheapest_route_that_fits(shape, memory, solver, t
 
 @pytest.mark.usefixtures("small_tasks")
 def test_few_results_wait_to_be_merged_from_a_dask_array(monkeypatch):
-    finished, waiting, call, merge = [], [], feed.Feed.__call__, scanner.merged
+    finished, waiting, call, merge = [], [], PartitionTask.run, PartitionTask.merge
 
     def counted(*arguments):
         finished.append(call(*arguments))
         return finished[-1]
 
     def merged(*values):
-        waiting.append(len(finished) - len(waiting))
+        waiting.append(len(finished) - len(waiting) - 1)
         return merge(*values)
 
-    monkeypatch.setattr(feed.Feed, "__call__", counted)
-    monkeypatch.setattr(scanner, "merged", merged)
+    monkeypatch.setattr(PartitionTask, "run", counted)
+    monkeypatch.setattr(PartitionTask, "merge", merged)
     rows = da.random.default_rng(0).normal(size=(60_000, 6), chunks=(200, 3)) + 1
     bigpca.PCA(2, threads=2).fit(rows)
-    assert len(waiting) == 300
+    assert len(waiting) == 300 - 1
     assert max(waiting) < 50

@@ -21,8 +21,10 @@ from reference import signal as rows_of
 import bigpca
 from bigpca.errors import BusyError, InputError, NotFoundError, OutputExistsError, StorageError
 from bigpca.filesystem import clients, locate
+from bigpca.options import DEFAULTS
 from bigpca.results.checkpoint import Checkpoint
-from bigpca.results.destination import Destination
+from bigpca.results.scores import SCORING_PASS
+from bigpca.results.transaction import OutputTransaction
 
 ROWS = rows_of(600, 10)
 SIGNATURE = "dummy-signature-42"
@@ -277,7 +279,7 @@ def test_google_and_azure_addresses_reach_their_endpoints(s3, monkeypatch):
 
 def test_a_second_job_stops(s3, bucket, data, monkeypatch):
     monkeypatch.setenv("BIGPCA_LEASE_SECONDS", "3")
-    with Destination(locate(f"{bucket}/out.zarr")):
+    with OutputTransaction(locate(f"{bucket}/out.zarr")):
         outcome = Command(["run", data, f"{bucket}/out.zarr"]).wait()
     assert outcome.code == 1
     assert f"another bigpca job (process {os.getpid()} on " in outcome.stderr
@@ -289,7 +291,7 @@ def die_while_scoring():
 
     def saved(checkpoint):
         save(checkpoint)
-        if "scoring" in checkpoint.entries:
+        if SCORING_PASS in checkpoint:
             os.kill(os.getpid(), signal.SIGKILL)
 
     Checkpoint.save_if_due = saved
@@ -308,11 +310,11 @@ def test_a_stalled_job_leaves_its_successor_alone(s3, bucket, monkeypatch):
     monkeypatch.setenv("BIGPCA_LEASE_SECONDS", "0.2")
     monkeypatch.setattr("bigpca.results.locks.Lease._keep", lambda lease: None)
     location = locate(f"{bucket}/out.zarr")
-    stalled = Destination(location).__enter__()
-    stalled.begin("first")
-    with Destination(location) as successor:
-        successor.begin("second")
+    stalled = OutputTransaction(location).__enter__()
+    stalled.begin("first", DEFAULTS)
+    with OutputTransaction(location) as successor:
+        job = successor.begin("second", DEFAULTS).folder.name
         with pytest.raises(BusyError, match="stalled") as caught:
             stalled.publish({"consolidated_metadata": {"metadata": {}}})
         stalled.__exit__(BusyError, caught.value, None)
-        assert s3.keys(bucket) == [".out.zarr.bigpca/lock", ".out.zarr.bigpca/second/begun"]
+        assert s3.keys(bucket) == [f".out.zarr.bigpca/{job}/begun", ".out.zarr.bigpca/lock"]

@@ -6,7 +6,7 @@ from reference import assert_result, signal, svd, with_spectrum
 
 import bigpca
 
-cupy = pytest.importorskip("cupy")
+cupy = pytest.importorskip("cupy", reason="needs a GPU, and CuPy")
 pytestmark = pytest.mark.skipif(not cupy.is_available(), reason="needs a GPU")
 
 

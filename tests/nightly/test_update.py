@@ -19,7 +19,7 @@ from reference import (
 
 import bigpca
 from bigpca import GateError, InputError
-from bigpca.jobs import routes
+from bigpca.pca import eigenproblem
 
 
 def snapshot(path):
@@ -115,7 +115,7 @@ def test_rows_that_vanished(how, choice, store, model, tmp_path):
     bigpca.update(data, model, k=3)
     shutil.rmtree(first if how == "store" else f"{first}/c/0")
     store(rows[200:300], name="days/3.zarr")
-    with pytest.raises(InputError, match=r"(?s)vanished.*--keep-vanished.*--refit"):
+    with pytest.raises(InputError, match=r"(?s)vanished.*keep_vanished=True.*refit=True"):
         bigpca.update(data, model)
     bigpca.update(data, model, **{choice: True})
     store(rows[300:], name="days/4.zarr")
@@ -146,7 +146,7 @@ def test_options_come_from_the_model_except_k(store, model):
     data = store(rows[:300])
     assert bigpca.update(data, model, k=0.9, standardize=True)["n_components"] == 4
     append(data, rows[300:] * 5)
-    with pytest.raises(InputError, match=r"--ddof 0\.0 conflicts"):
+    with pytest.raises(InputError, match=r"`ddof` conflicts with the model: it is 0\.0"):
         bigpca.update(data, model, ddof=0)
     assert bigpca.update(data, model, k=0.9)["n_components"] == 4
     summary = bigpca.update(data, model, k=7)
@@ -155,7 +155,7 @@ def test_options_come_from_the_model_except_k(store, model):
 
 
 def test_float32_moments_that_fall_short_are_read_again(store, model, monkeypatch):
-    monkeypatch.setattr(routes, "SINGLE_FROM", 0)
+    monkeypatch.setattr(eigenproblem, "FLOAT32_FROM_FLOPS", 0)
     rows = with_spectrum(40_000, 24, [9, 8, 1, 1, 1, 1, 1e-5, 1e-6], dtype=np.float32)
     data = store(rows)
     bigpca.fit(data, model, k=2)
@@ -214,7 +214,7 @@ def test_a_gate_holds_until_the_user_decides(gate, choice, store, model, out, tm
     for rows in (None, None, later):  # good rows do not dilute the alert
         if rows is not None:
             append(data, rows)
-        with pytest.raises(GateError, match="--accept") as caught:
+        with pytest.raises(GateError, match="accept=True") as caught:
             bigpca.update(data, model, scores=out)
         assert arrays(out)["outlier"][:300].all()
         assert caught.value.summary["held_rows"] == len(arrays(out)["row"])

@@ -7,10 +7,10 @@ import zarr
 from reference import arrays, assert_exact, assert_result, signal, svd, tolerance, with_spectrum
 
 import bigpca
-from bigpca.engine import scheduling
+from bigpca.engine.planning import sizes
 from bigpca.errors import AccuracyError
-from bigpca.jobs import routes
 from bigpca.linalg import krylov
+from bigpca.pca import eigenproblem
 
 
 def counts(n, d, dtype):
@@ -41,7 +41,7 @@ GRID = {
 
 @pytest.fixture
 def eager_float32(monkeypatch):
-    monkeypatch.setattr(routes, "SINGLE_FROM", 0)
+    monkeypatch.setattr(eigenproblem, "FLOAT32_FROM_FLOPS", 0)
 
 
 @pytest.mark.usefixtures("eager_float32")
@@ -99,7 +99,7 @@ def test_no_center(solver, ddof, store, out):
 @pytest.mark.parametrize("solver", ["scatter", "krylov"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_compiled_sparse_kernels(solver, dtype, monkeypatch, out):
-    monkeypatch.setattr(scheduling, "uses_numba", lambda problem: problem.is_sparse)
+    monkeypatch.setattr(sizes, "NUMBA_FROM_FLOPS", 0)
     rows = counts(5000, 150, dtype).toarray()
     rows[:, 7] += 1e4  # a full column far from 0
     repeats = np.random.default_rng(0).integers(1, 3, len(rows))
@@ -222,7 +222,7 @@ def test_the_three_identities():
 
 @pytest.mark.usefixtures("eager_float32", "small_tasks")
 def test_tasks_that_choose_their_own_precision(monkeypatch, store, out, model):
-    monkeypatch.setattr(routes, "HUGE_CHUNK_BYTES", 0)
+    monkeypatch.setattr(eigenproblem, "HUGE_CHUNK_BYTES", 0)
     rows = signal(9000, 40, dtype=np.float32, noise=1)
     rows[:300] = rows[0]  # tells the first task nothing, so that it alone takes float64
     bigpca.run(store(rows, (1000, 40)), out, k=2)

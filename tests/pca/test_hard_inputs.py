@@ -145,7 +145,7 @@ def test_one_bad_value_is_named(value, word, row, store, out, tmp_path):
     rows[row, 17] = rows[5999, 3] = value
     data = store(rows, (100, 8))
     with pytest.raises(
-        InputError, match=rf"{word} at row {row}, column 17\.\n.*--missing drop-rows"
+        InputError, match=rf'{word} at row {row}, column 17\.\n.*missing="drop-rows"'
     ):
         bigpca.run(data, out, k=2)
     assert [path.name for path in tmp_path.iterdir()] == ["data0.zarr"]
@@ -199,7 +199,7 @@ def test_resized_but_not_yet_written(shards, store, out):
     rows = signal(100, 6)
     data = store(rows, (20, 3), shards=shards)
     zarr.open_array(data).resize((160, 6))
-    with pytest.raises(InputError, match=r"rows 100 to 159.*\n.*--absent-chunks fill"):
+    with pytest.raises(InputError, match=r'rows 100 to 159.*\n.*absent_chunks="fill"'):
         bigpca.run(data, out, k=2)
     assert bigpca.run(data, out, k=2, absent_chunks="fill")["absent_chunks"] == 6
     assert_result(out, np.vstack([rows, np.zeros((60, 6))]), 2)

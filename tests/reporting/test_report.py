@@ -103,7 +103,7 @@ def test_a_single_spike_shows_everywhere(store, out):
 def test_summaries_do_not_depend_on_the_batches(height):
     values = np.random.default_rng(0).exponential(size=2400)
     values[::7] = np.nan
-    trace, worst = bins.Trace(len(values)), bins.Worst(4, 1, 1)
+    trace, worst = bins.Trace(len(values)), bins.WorstRows(4, 1, 1)
     for start in range(0, len(values), height):
         part = values[start : start + height]
         trace.add(start, part)
@@ -189,7 +189,7 @@ def test_nightly_scores_go_by_their_row_numbers(store, out, tmp_path):
     assert page.worst()[0][0] == "555" and page.worst()[0][-1].startswith("7")
     assert plots.error_along_rows(out).axes[0].lines[0].get_xdata()[0] == 400
     assert len(plots.drift(model).axes[2].lines[0].get_xdata()) == 2
-    with pytest.raises(InputError, match="--data INPUT"):
+    with pytest.raises(InputError, match='data="INPUT"'):
         plots.worst_rows(out)
 
 
@@ -260,7 +260,7 @@ def test_the_output_harms_nothing(store, out, tmp_path):
     data, page = store(signal(30, 6)), tmp_path / "page.html"
     bigpca.fit(data, out, n_components=1)
     assert summary_of("report", out, page)["output"] == str(page)
-    with pytest.raises(OutputExistsError, match="--overwrite"):
+    with pytest.raises(OutputExistsError, match="overwrite=True"):
         bigpca.report(out, page)
     page.write_text("<p>mine")
     with pytest.raises(OutputExistsError, match="never replaced"):

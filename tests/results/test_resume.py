@@ -21,16 +21,20 @@ from reference import signal as rows_of
 import bigpca
 from bigpca.errors import BusyError
 from bigpca.filesystem import LocalLocation, locate, remote
+from bigpca.pca.first_pass import FIRST_PASS
+from bigpca.pca.solvers.gram import GRAM_PASS
+from bigpca.pca.solvers.krylov import PRODUCT_PASS
 from bigpca.results.checkpoint import Checkpoint
-from bigpca.results.destination import Destination
 from bigpca.results.locks import Lease
+from bigpca.results.scores import SCORING_PASS
+from bigpca.results.transaction import OutputTransaction
 
 ROWS = rows_of(480, 150)
 FULL = OSError(errno.ENOSPC, "No space left on device")
 STEPS = [
-    *[("scatter", "fitting: moments"), ("scatter", "scoring")],
-    *[("gram", "fitting: variances"), ("gram", "fitting: moments"), ("gram", "scoring")],
-    *[("krylov", "fitting: variances"), ("krylov", "fitting: product")],
+    *[("scatter", FIRST_PASS), ("scatter", SCORING_PASS)],
+    *[("gram", FIRST_PASS), ("gram", GRAM_PASS), ("gram", SCORING_PASS)],
+    *[("krylov", FIRST_PASS), ("krylov", PRODUCT_PASS)],
 ]
 
 
@@ -47,7 +51,7 @@ def during(step, action, assign=setattr):
 
     def saved(checkpoint):
         save(checkpoint)
-        if step in checkpoint.entries:
+        if step in checkpoint:
             action()
 
     assign(Checkpoint, "save_if_due", saved)
@@ -97,7 +101,7 @@ def test_kill_9_on_every_solver(data, out, solver, step):
     assert_resumes(data, out, solver=solver)
 
 
-@pytest.mark.parametrize("step", ["fitting: moments", "scoring"])
+@pytest.mark.parametrize("step", [FIRST_PASS, SCORING_PASS])
 @pytest.mark.parametrize(
     ("action", "message"),
     [
@@ -115,13 +119,13 @@ def test_other_ends(data, out, step, action, message):
 
 
 def test_ctrl_c_saves_what_no_checkpoint_holds_yet(data, out):
-    stopping = partial(during, "scoring", partial(suffer, signal.SIGINT))
+    stopping = partial(during, SCORING_PASS, partial(suffer, signal.SIGINT))
     job = Command(["run", data, out, "-k", 4], stopping, BIGPCA_CHECKPOINT_SECONDS="1000")
     assert job.wait().code == 1
     assert_resumes(data, out)
 
 
-@pytest.mark.parametrize("step", ["fitting: variances", "fitting: moments", "scoring"])
+@pytest.mark.parametrize("step", [FIRST_PASS, GRAM_PASS, SCORING_PASS])
 def test_scratch_is_taken_up_and_removed(data, out, tmp_path, step):
     options = {"solver": "gram", "scratch": tmp_path / "scratch"}
     interrupted(step, bigpca.run, data, out, n_components=4, **options)
@@ -131,7 +135,7 @@ def test_scratch_is_taken_up_and_removed(data, out, tmp_path, step):
 
 def test_progress_on_lost_scratch_is_dropped_for_good(data, out, tmp_path, monkeypatch):
     options = {"n_components": 4, "solver": "gram", "scratch": tmp_path / "scratch"}
-    interrupted("fitting: moments", bigpca.run, data, out, **options)
+    interrupted(GRAM_PASS, bigpca.run, data, out, **options)
     shutil.rmtree(tmp_path / "scratch")
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(Checkpoint, "save_if_due", lambda checkpoint: fail())
@@ -140,12 +144,12 @@ def test_progress_on_lost_scratch_is_dropped_for_good(data, out, tmp_path, monke
     assert_result(out, ROWS, 4)
 
 
-@pytest.mark.parametrize("step", ["fitting: moments", "scoring"])
+@pytest.mark.parametrize("step", [FIRST_PASS, SCORING_PASS])
 @pytest.mark.parametrize(("before", "after"), [(1, 3), (3, 1)])
 def test_other_threads(data, out, monkeypatch, step, before, after):
-    from bigpca.engine import scheduling
+    from bigpca.engine.planning import schedule
 
-    monkeypatch.setattr(scheduling, "TASK_SECONDS", 1e9)  # so that the threads decide the tasks
+    monkeypatch.setattr(schedule, "TASK_SECONDS", 1e9)  # so that the threads decide the tasks
     interrupted(step, bigpca.run, data, out, n_components=4, solver="scatter", threads=before)
     summary = bigpca.run(data, out, n_components=4, solver="scatter", threads=after)
     assert summary["rows_read"] < 2 * len(ROWS)
@@ -153,7 +157,7 @@ def test_other_threads(data, out, monkeypatch, step, before, after):
 
 
 def test_what_a_killed_writer_left_is_not_published(data, out, tmp_path):
-    interrupted("scoring", bigpca.run, data, out, n_components=4)
+    interrupted(SCORING_PASS, bigpca.run, data, out, n_components=4)
     [stage] = tmp_path.glob(".out.zarr.bigpca/*/stage")
     for name in (".1.partial", "scores/.2.partial", "scores/c.99.0"):
         (stage / name).write_bytes(b"half")
@@ -162,10 +166,10 @@ def test_what_a_killed_writer_left_is_not_published(data, out, tmp_path):
 
 def test_other_data_or_settings_start_again(data, out, tmp_path):
     run = partial(bigpca.run, data, out, n_components=4, solver="scatter", overwrite=True)
-    interrupted("scoring", run)
+    interrupted(SCORING_PASS, run)
     assert run(standardize=True)["rows_read"] == 2 * len(ROWS)
     assert_result(out, ROWS, 4, standardize=True)
-    interrupted("scoring", run)
+    interrupted(SCORING_PASS, run)
     zarr.open_array(data, mode="a")[3] = 7
     assert run()["rows_read"] == 2 * len(ROWS)
     assert_result(out, zarr.open_array(data)[:], 4)
@@ -175,7 +179,7 @@ def test_other_data_or_settings_start_again(data, out, tmp_path):
 @pytest.mark.parametrize("harm", ["emptied", "halved", "header", "last byte", "array", "no array"])
 def test_a_damaged_checkpoint_is_not_used(data, out, tmp_path, monkeypatch, harm):
     monkeypatch.setattr("bigpca.results.checkpoint.OWN_FILE_BYTES", 10_000)
-    interrupted("fitting: moments", bigpca.run, data, out, n_components=4, solver="scatter")
+    interrupted(FIRST_PASS, bigpca.run, data, out, n_components=4, solver="scatter")
     files = tmp_path.glob(".out.zarr.bigpca/*/checkpoint/*")
     file = next(path for path in files if (path.name != "state") == ("array" in harm))
     content = bytearray(file.read_bytes())
@@ -194,10 +198,10 @@ def test_update_scores_again_when_its_staged_scores_are_gone(data, out, tmp_path
     model, more = arrays(out), rows_of(480, 150, seed=1)
     zarr.open_array(data, mode="a").append(more)
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr("bigpca.jobs.night.Night.publish", lambda *_: fail())
+        patch.setattr("bigpca.commands.update._Night._publish_model", lambda *_: fail())
         update()
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr("bigpca.jobs.folding.read", lambda *_: fail())
+        patch.setattr("bigpca.nightly.step.measure_rows", lambda *_: fail())
         update()
     assert update()["n_samples"] == 960
     expected = (more - model["mean"]) @ model["components"].T
@@ -214,7 +218,7 @@ def test_a_second_job_stops_and_the_first_is_unharmed(data, out, monkeypatch):
             with pytest.raises(BusyError):
                 bigpca.fit(data, out)
 
-    during("scoring", intrude, monkeypatch.setattr)
+    during(SCORING_PASS, intrude, monkeypatch.setattr)
     bigpca.run(data, out, n_components=4)
     assert outcomes[0].code == 1 and f"another bigpca job is writing {out}" in outcomes[0].stderr
     assert_result(out, ROWS, 4)
@@ -225,13 +229,13 @@ class Saboteur:
 
     def __init__(self, monkeypatch):
         self.aim(None, False)
-        publish = Destination.publish
+        publish = OutputTransaction.publish
 
         def counted(destination, root):
             self.steps = itertools.count()
             publish(destination, root)
 
-        monkeypatch.setattr(Destination, "publish", counted)
+        monkeypatch.setattr(OutputTransaction, "publish", counted)
 
     def aim(self, target, fatal):
         self.target, self.fatal, self.steps, self.struck = target, fatal, None, False

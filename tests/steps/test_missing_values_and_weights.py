@@ -61,7 +61,7 @@ def test_gaps_at_the_fit_and_later(missing, first, form, out, tmp_path):
 def test_a_gap_is_an_error_by_default(row, form, out):
     rows = ROWS.copy()
     rows[row, 3] = rows[:, 0] = np.nan
-    with pytest.raises(bigpca.InputError, match=rf"NaN at row {row}, column 3.*\n.*--missing"):
+    with pytest.raises(bigpca.InputError, match=rf"NaN at row {row}, column 3.*\n.*missing="):
         bigpca.run(form(rows), out, k=2)
 
 
@@ -109,7 +109,7 @@ def test_changed_weights_are_no_repeat(store, out):
     data = store(ROWS)
     bigpca.fit(data, out, sample_weights=WEIGHTS)
     assert bigpca.fit(data, out, sample_weights=WEIGHTS)["passes"] == 0
-    with pytest.raises(bigpca.InputError, match="--overwrite"):
+    with pytest.raises(bigpca.InputError, match="overwrite=True"):
         bigpca.fit(data, out, sample_weights=WEIGHTS + 1)
 
 

@@ -18,10 +18,10 @@ from bigpca.errors import InputError, require
 from bigpca.filesystem import Location
 from bigpca.readers.anndata.annotations import annotate, check_held, chosen_matrix
 from bigpca.readers.arrays.annotated import AnnotatedSource, AnnotationGrid
+from bigpca.readers.arrays.array_source import unlabelled_source
 from bigpca.readers.arrays.base import Grid, SlicedGrid
 from bigpca.readers.arrays.csc import CscSource
 from bigpca.readers.arrays.csr import CompressedArrays, CsrSource
-from bigpca.readers.arrays.grids import unlabelled_source
 from bigpca.readers.hdf5.grid import Hdf5Grid
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.zarr.grid import ZarrGrid

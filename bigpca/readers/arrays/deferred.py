@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bigpca.readers.arrays.array_source import SampledGrid
 from bigpca.readers.arrays.base import SlicedGrid
-from bigpca.readers.arrays.grids import Variable
 from bigpca.readers.arrays.matrices import matrix_source
 from bigpca.readers.decisions.axes import unlabelled_schema
 from bigpca.readers.schema import Schema
@@ -92,5 +92,5 @@ def _block_source(sample_axes: tuple[int, ...], block: Matrix) -> Source:
     """The rows of a computed block."""
     if isinstance(block, np.ndarray) and (block.ndim != 2 or sample_axes != (0,)):
         length = block.shape[sample_axes[0]]
-        block = next(Variable(SlicedGrid(block), sample_axes).rows([0, length]))
+        block = next(SampledGrid(SlicedGrid(block), sample_axes).rows([0, length]))
     return matrix_source(block)

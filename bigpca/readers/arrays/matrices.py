@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bigpca.readers.arrays.array_source import unlabelled_source
 from bigpca.readers.arrays.base import SlicedGrid
-from bigpca.readers.arrays.grids import unlabelled_source
 from bigpca.readers.decisions.axes import SampleDims
 from bigpca.readers.decisions.values import masked_as_nan
 from bigpca.readers.schema import Schema, check_numeric

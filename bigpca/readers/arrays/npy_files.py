@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from numpy.lib import format as npy
 
 from bigpca.filesystem import Location
-from bigpca.readers.arrays.grids import unlabelled_source
+from bigpca.readers.arrays.array_source import unlabelled_source
 from bigpca.readers.arrays.raw_grid import RawGrid
 from bigpca.readers.damage import reading
 from bigpca.readers.decisions.which_data import refuse_member_names

@@ -8,8 +8,8 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.filesystem import Location
+from bigpca.readers.arrays.array_source import ArraySource, SampledGrid
 from bigpca.readers.arrays.base import Grid
-from bigpca.readers.arrays.grids import ArraySource, Variable
 from bigpca.readers.cf.catalogue import Catalogue
 from bigpca.readers.cf.coordinates import read_coordinate
 from bigpca.readers.cf.single_maps import with_scalar_as_axis
@@ -39,10 +39,10 @@ class CfLayout:
         weights = readable[n_fields] if len(readable) > n_fields else None
         return ArraySource(readable[:n_fields], self.schema, location, weights)
 
-    def _readable(self, variable: CfVariable) -> Variable:
+    def _readable(self, variable: CfVariable) -> SampledGrid:
         dims = list(variable.sizes)
         axes = tuple(dims.index(dim) for dim in self.schema.sample_dims)
-        return Variable(variable.decoded(), axes)
+        return SampledGrid(variable.decoded(), axes)
 
 
 def labelled_source(catalogue: Catalogue, selection: Selection, location: Location) -> ArraySource:

@@ -23,7 +23,7 @@ def open_netcdf_or_hdf5(location: Location, selection: Selection) -> Sequence[So
         magic = file.read(4)
     if magic in UNSUPPORTED_BY_MAGIC:
         kind = UNSUPPORTED_BY_MAGIC[magic]
-        raise InputError(f"{location} is {kind}. Convert it with: nccopy -k nc4 OLD NEW")
+        raise InputError(f'{location} is {kind}. Convert it with "nccopy -k nc4 OLD NEW".')
     if magic.startswith(b"CDF"):
         catalogue = netcdf3_catalogue(location)
     else:  # NetCDF 4 is HDF5

@@ -10,8 +10,8 @@ from zarr.storage import LocalStore
 
 from bigpca.errors import BigpcaError, InputError, NotFoundError
 from bigpca.filesystem import Location, locate
+from bigpca.readers.arrays.array_source import unlabelled_source
 from bigpca.readers.arrays.base import SlicedGrid
-from bigpca.readers.arrays.grids import unlabelled_source
 from bigpca.readers.cf.zarr_variables import has_cf_metadata, labelled_zarr_source
 from bigpca.readers.damage import reading
 from bigpca.readers.source import Selection, Source

@@ -21,7 +21,7 @@ def csv_stamp(location: Location, data_offset: int) -> Stamp | None:
     entry = location.stat()
     if entry is None:
         return None
-    stamp = {"size": entry.size, "version": entry.version}
+    stamp: Stamp = {"size": entry.size, "version": entry.version}
     if codec_of(location):  # its size does not tell how much text it held
         return stamp
     return {**stamp, "offset": data_offset, "crc32c": _read_prefix(location, entry.size).crc32c}

@@ -89,7 +89,7 @@ def plan_table(
         label_dtype=index.dtype if index else None,
         label_name=index.name if index else "sample",
         label_columns=tuple(labels),
-        table_columns=own_names if has_names else (),
+        table_columns=own_names,
         unapplied_columns=deferred,
     )
     return TablePlan(table_name, schema, features=tuple(features), index=index, weights=weights)

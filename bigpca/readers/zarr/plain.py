@@ -7,7 +7,7 @@ import zarr
 from bigpca.errors import InputError
 from bigpca.filesystem import Location
 from bigpca.readers.arrays.annotated import AnnotatedSource, AnnotationGrid, Annotations
-from bigpca.readers.arrays.grids import ArraySource, Variable
+from bigpca.readers.arrays.array_source import ArraySource, SampledGrid
 from bigpca.readers.decisions.axes import unlabelled_schema
 from bigpca.readers.decisions.which_data import refuse_member_names
 from bigpca.readers.source import Selection, Source
@@ -38,14 +38,14 @@ def plain_source(location: Location, node: zarr.Array | zarr.Group, selection: S
         return AnnotatedSource(matrix, Annotations(schema, labels, weights))
     if weights is not None:
         every_axis = tuple(range(len(sample_shape)))
-        return ArraySource(matrix.variables, schema, location, Variable(weights, every_axis))
+        return ArraySource(matrix.variables, schema, location, SampledGrid(weights, every_axis))
     return matrix
 
 
 def _matrix(location: Location, array: zarr.Array, selection: Selection) -> ArraySource:
     name = str(location / array.path)
     schema, axes = unlabelled_schema(array.shape, array.dtype, selection.sample_dims, name)
-    return ArraySource([Variable(ZarrGrid(location, array), axes)], schema, location)
+    return ArraySource([SampledGrid(ZarrGrid(location, array), axes)], schema, location)
 
 
 def _chosen_array(location: Location, group: zarr.Group, selection: Selection) -> zarr.Array:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from places import SHARED_DATA
+from places import NO_SHARED_DATA, SHARED_DATA
 from scipy import sparse
 from source_contract import check_sources, dense, read, readable
 
@@ -21,7 +21,7 @@ from bigpca.readers.registry import open_sources
 from bigpca.readers.source import Selection
 
 DATA = SHARED_DATA / "single_cell"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the shared data sets are absent")
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=NO_SHARED_DATA)
 LAYOUTS = {"dense": np.asarray, "csr": sparse.csr_matrix, "csc": sparse.csc_matrix}
 GENES = ("a", "b", "b", "c", "d", "e", "f")
 
@@ -104,8 +104,8 @@ def test_every_form_and_layout(form, layout, tmp_path):
     ("selection", "message"),
     [
         ({"variable": ("counts",)}, "one of: X, raw/X, layers/counts, obsm/embedding"),
-        ({"variable": ("X", "raw/X")}, "one --variable"),
-        ({"sample_dims": (1,)}, "--sample-dims"),
+        ({"variable": ("X", "raw/X")}, "one `variable`"),
+        ({"sample_dims": (1,)}, "`sample_dims`"),
         ({"index": "type"}, "no obs column 'type'"),
         ({"sample_weights": "kind"}, "holds text"),
     ],

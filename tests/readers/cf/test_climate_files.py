@@ -34,15 +34,15 @@ def test_time_as_a_feature_axis_is_pointed_out(out):
     data = cube().transpose("lon", "lat", "time")
     assert "--sample-dims time" in remarks(bigpca.run(data, out, k=2))
     assert "--sample-dims" not in remarks(bigpca.plan(data, k=2, sample_dims="lon"))
-    with pytest.raises(InputError, match="--sample-dims time"):
+    with pytest.raises(InputError, match='sample_dims="time"'):
         bigpca.PCA(2).fit(data.where((data.lon > 0) | (data.lat > 0)))
-    with pytest.raises(InputError, match="such as time, with --sample-dims"):
+    with pytest.raises(InputError, match="such as time, with `sample_dims`"):
         bigpca.plan(cube().transpose("lat", "lon", "time"), feature_weights="coslat")
 
 
 def test_a_file_for_each_time(tmp_path, out):
     folder = saved(tmp_path / "maps", *cube())
-    with pytest.raises(InputError, match="--sample-dims time"):
+    with pytest.raises(InputError, match='sample_dims="time"'):
         bigpca.run(folder, out, k=2)
     bigpca.run(folder, out, k=2, sample_dims="time")
     assert_result(out, cube().values.reshape(12, -1), 2)

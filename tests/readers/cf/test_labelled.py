@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import xarray as xr
 import zarr
-from places import SHARED_DATA
+from places import NO_SHARED_DATA, SHARED_DATA
 from source_contract import check_sources, read, readable
 
 from bigpca.errors import InputError
@@ -22,7 +22,7 @@ from bigpca.readers.schema import Coordinate
 from bigpca.readers.source import Selection
 
 DATA = SHARED_DATA
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the shared data sets are absent")
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=NO_SHARED_DATA)
 FILES = ["netcdf3", "records", "netcdf4", "zarr2", "zarr3"]
 FORMS = [*FILES, "memory", "lazy", "dask"]
 
@@ -187,15 +187,15 @@ def test_names_of_features(form, save):
 @pytest.mark.parametrize(
     ("selection", "message"),
     [
-        ({}, "2 data variables: sst, w.\nChoose with --variable"),
+        ({}, "2 data variables: sst, w.\nChoose with `variable`"),
         ({"variable": ("sea",)}, "no variable 'sea'"),
         ({"variable": ("sst", "sst")}, "twice"),
         ({"variable": ("sst", "basin")}, r"along \(time: 12\)"),
         ({"variable": ("coast",)}, "holds text"),
         ({"variable": ("sst",), "sample_dims": ("z",)}, "no axis 'z'"),
-        ({"variable": ("sst",), "sample_weights": "y"}, "--sample-weights"),
-        ({"variable": ("sst",), "feature_weights": "w"}, "--feature-weights"),
-        ({"variable": ("sst",), "index": "x"}, "--index"),
+        ({"variable": ("sst",), "sample_weights": "y"}, "`sample_weights`"),
+        ({"variable": ("sst",), "feature_weights": "w"}, "`feature_weights`"),
+        ({"variable": ("sst",), "index": "x"}, "`index`"),
         ({"variable": ("w",), "feature_weights": "coslat"}, "degrees_north"),
     ],
 )

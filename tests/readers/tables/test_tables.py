@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from places import ROOT, SHARED_DATA
+from places import NO_SHARED_DATA, ROOT, SHARED_DATA
 from source_contract import check_sources, read
 from table_samples import NAN, SMALL, X, gather
 
@@ -105,10 +105,10 @@ def test_columns_come_in_the_tables_order(stored):
 @pytest.mark.parametrize(
     ("selection", "message"),
     [
-        ({"columns": ("z",)}, '"z" in --columns is not a column.*"a", "b"'),
-        ({"columns": ("name",)}, '"name" in --columns is not a feature'),
-        ({"exclude": ("z",)}, '"z" in --exclude'),
-        ({"index": "z"}, 'no column "z" for --index'),
+        ({"columns": ("z",)}, '"z" in `columns` is not a column.*"a", "b"'),
+        ({"columns": ("name",)}, '"name" in `columns` is not a feature'),
+        ({"exclude": ("z",)}, '"z" in `exclude`'),
+        ({"index": "z"}, 'no column "z" for `index`'),
         ({"sample_weights": "name"}, "holds labels"),
         ({"columns": ("a",), "exclude": ("a",)}, "no numeric column"),
     ],
@@ -297,7 +297,7 @@ def test_pandas_needs_no_other_extra():
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
 
 
-@pytest.mark.skipif(not SHARED_DATA.exists(), reason="the shared data is absent")
+@pytest.mark.skipif(not SHARED_DATA.exists(), reason=NO_SHARED_DATA)
 def test_iris_matches_r():
     values = gather(SHARED_DATA / "tables/iris.csv")
     deviations = np.sqrt(np.linalg.eigvalsh(np.cov(values.T))[::-1])

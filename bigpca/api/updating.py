@@ -1,0 +1,204 @@
+"""The commands that change a model, or make one of several."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from bigpca.api.keywords import documented, parse_options
+from bigpca.options import DEFAULTS
+from bigpca.summaries import (
+    CalibrateSummary,
+    StoreSummary,
+    UpdateSummary,
+)
+from bigpca.types import (
+    AbsentChunks,
+    DaskClient,
+    Data,
+    Device,
+    FloatType,
+    MissingPolicy,
+    Names,
+    PathLike,
+    Precision,
+    SolverName,
+    StorageOptions,
+    Weights,
+)
+
+
+@documented
+def update(
+    input: Data,
+    model: PathLike,
+    *,
+    n_components: float | None = None,
+    k: float | None = None,
+    standardize: bool | None = None,
+    no_center: bool | None = None,
+    whiten: bool | None = None,
+    ddof: float | None = None,
+    alpha: float | None = None,
+    normalize_total: float | None = None,
+    normalize_l2: bool | None = None,
+    log1p: bool | None = None,
+    columns: Names | None = None,
+    exclude: Names | None = None,
+    missing: MissingPolicy | None = None,
+    feature_weights: Weights | None = None,
+    sample_weights: Weights | None = None,
+    solver: SolverName = DEFAULTS.solver,
+    variable: Names | None = None,
+    sample_dims: Names | None = None,
+    index: str | None = None,
+    absent_chunks: AbsentChunks | None = None,
+    dtype: FloatType | None = None,
+    max_outliers: float | None = None,
+    scores: PathLike | None = None,
+    window: int | None = None,
+    max_drift: float | None = None,
+    accept: bool = False,
+    skip: bool = False,
+    keep_vanished: bool = False,
+    refit: bool = False,
+    precision: Precision | None = None,
+    memory: int | str | None = None,
+    threads: int | None = None,
+    device: Device = DEFAULTS.device,
+    scheduler: str | DaskClient | None = None,
+    worker_timeout: float = DEFAULTS.worker_timeout,
+    scratch: PathLike | None = None,
+    storage_option: StorageOptions | None = None,
+    storage_options: StorageOptions | None = None,
+    progress: bool = False,
+    overwrite: bool = False,
+) -> UpdateSummary:
+    """Create the model, or fold in the rows that are new.
+
+    Once the model exists, options that are left out come from it.
+
+    Parameters
+    ----------
+    input : str, path or list of paths
+        All the rows so far, of shape (n_samples, n_features): a path, URL or glob.
+    model : str or path
+        The zarr store that holds the model, or is to.
+    {options}
+
+    Returns
+    -------
+    UpdateSummary
+        A dict with the rows that were added, their outliers, and how far the model moved.
+
+    Raises
+    ------
+    GateError
+        If `max_outliers` or `max_drift` is exceeded. The model then stays as it was.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bigpca
+    >>> rows = np.random.default_rng(0).normal(size=(1000, 8))
+    >>> np.save("day1.npy", rows[:600])
+    >>> bigpca.update("day*.npy", "model.zarr", n_components=3)["rows_added"]
+    600
+    >>> np.save("day2.npy", rows[600:])
+    >>> bigpca.update("day*.npy", "model.zarr")["rows_added"]
+    400
+    """
+    options = parse_options(locals())
+    from bigpca.commands.update import update
+
+    return update(input, model, options)
+
+
+@documented
+def merge(
+    *models: PathLike | Sequence[PathLike],
+    n_components: float | None = None,
+    k: float | None = None,
+    memory: int | str | None = None,
+    storage_option: StorageOptions | None = None,
+    storage_options: StorageOptions | None = None,
+    overwrite: bool = False,
+) -> StoreSummary:
+    """Make the exact model of several models' rows together.
+
+    Parameters
+    ----------
+    *models : str, path or a list of them
+        The stores to merge, and last the one to write. They must have the same features.
+    {options}
+
+    Returns
+    -------
+    StoreSummary
+        A dict that describes the merged model.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bigpca
+    >>> rows = np.random.default_rng(0).normal(size=(1000, 8))
+    >>> _ = bigpca.fit(rows[:600], "north.zarr", n_components=3)
+    >>> _ = bigpca.fit(rows[600:], "south.zarr", n_components=3)
+    >>> bigpca.merge("north.zarr", "south.zarr", "both.zarr")["n_samples"]
+    1000
+    """
+    options = parse_options(locals())
+    from bigpca.commands.merge import merge
+
+    paths: list[PathLike] = []
+    for given in models:
+        paths += given if isinstance(given, list | tuple) else [cast(PathLike, given)]
+    return merge(paths, options)
+
+
+@documented
+def calibrate(
+    input: Data,
+    model: PathLike,
+    *,
+    alpha: float | None = None,
+    variable: Names | None = None,
+    sample_dims: Names | None = None,
+    index: str | None = None,
+    absent_chunks: AbsentChunks | None = None,
+    precision: Precision | None = None,
+    memory: int | str | None = None,
+    threads: int | None = None,
+    device: Device = DEFAULTS.device,
+    scheduler: str | DaskClient | None = None,
+    worker_timeout: float = DEFAULTS.worker_timeout,
+    scratch: PathLike | None = None,
+    storage_option: StorageOptions | None = None,
+    storage_options: StorageOptions | None = None,
+    progress: bool = False,
+) -> CalibrateSummary:
+    """Set a model's control limits from known-good rows.
+
+    Parameters
+    ----------
+    {input}
+    model : str or path
+        The store whose limits are replaced. If it holds rows, they are flagged anew.
+    {options}
+
+    Returns
+    -------
+    CalibrateSummary
+        A dict with the new limits.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bigpca
+    >>> rows = np.random.default_rng(0).normal(size=(1000, 8))
+    >>> _ = bigpca.fit(rows[:500], "model.zarr", n_components=3)
+    >>> bigpca.calibrate(rows[500:], "model.zarr", alpha=0.05)["limits_method"]
+    'calibrated'
+    """
+    options = parse_options(locals())
+    from bigpca.commands.calibrate import calibrate
+
+    return calibrate(input, model, options)

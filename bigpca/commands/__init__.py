@@ -1,0 +1,1 @@
+"""One file for each command, and the parts of their summaries. Begin with `run.py`."""

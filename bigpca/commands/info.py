@@ -1,0 +1,51 @@
+"""info: what a store holds, and the variance and error against k."""
+
+from typing import cast
+
+import numpy as np
+
+from bigpca.commands import summary
+from bigpca.commands.call import Call
+from bigpca.linalg.model import Model
+from bigpca.options import Options
+from bigpca.results.result import open_result
+from bigpca.summaries import ArraySummary, CurvePoint, InfoSummary, StoreSummary
+from bigpca.types import PathLike
+
+
+def info(path: PathLike, options: Options) -> InfoSummary:
+    call = Call.begin("info", options)
+    stored = open_result(path, options)
+    fitted = stored.fitted()
+    written = cast(StoreSummary, dict(stored.attrs["summary"]))
+    written.pop("limits_age_days", None)  # they have aged since
+    arrays = {
+        name: ArraySummary(
+            dims=node["dimension_names"], shape=node["shape"], dtype=node["data_type"]
+        )
+        for name, node in stored.arrays().items()
+    }
+    return {
+        **summary.of_model(fitted),
+        **written,
+        "format_version": stored.attrs["bigpca_format"],
+        "has_moments": "moments/scatter_0" in stored,
+        "settings": fitted.options.settings(),
+        "provenance": stored.attrs["provenance"],
+        "arrays": arrays,
+        "by_k": _curve(fitted.model),
+        "history": fitted.history_entries(),
+        **call.summary(None, written["remarks"]),
+    }
+
+
+def _curve(model: Model) -> list[CurvePoint]:
+    """The variance kept and the training rows' mean error, for each k that the spectrum covers."""
+    kept = (np.cumsum(model.spectrum) / (model.total_variance or 1)).clip(0, 1)
+    columns = zip(
+        model.spectrum.tolist(), kept.tolist(), model.mean_errors[1:].tolist(), strict=True
+    )
+    return [
+        CurvePoint(k=k, eigenvalue=value, variance_kept=share, mean_reconstruction_error=error)
+        for k, (value, share, error) in enumerate(columns, 1)
+    ]

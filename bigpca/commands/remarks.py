@@ -1,0 +1,102 @@
+"""What was left out, and likely mistakes, for the summary."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from bigpca.engine.batches import ScanCounts
+from bigpca.errors import InputError
+from bigpca.options import Options
+from bigpca.pca.fitted import FittedModel
+from bigpca.pca.inputs import is_time_axis, sample_axis_hint
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.text import some_of
+from bigpca.readers.units import other_units
+
+DOMINANT_SHARE = 0.6  # of the variance, in one column
+LISTED_RISING = 5
+
+
+def _on_file_order(dataset: Dataset) -> Iterator[str]:
+    paths = [str(source.location) for source in dataset.sources]
+    padded = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), path) for path in paths]
+    late = [i for i in range(1, len(paths)) if padded[i] < padded[i - 1]]
+    if late and paths == sorted(paths):
+        yield (
+            f"Files are read in the order of the alphabet, so {paths[late[0]]} follows "
+            f"{paths[late[0] - 1]}. For numeric order, pad the numbers with zeros."
+        )
+
+
+def _on_repeated_times(dataset: Dataset) -> Iterator[str]:
+    dim = dataset.schema.sample_dims[0]
+    with suppress(InputError, KeyError):  # times that cannot be joined cannot be compared
+        if is_time_axis(dataset.schema, dim):
+            times = dataset.sample_coordinates()[dim].values
+            if repeats := len(times) - len(np.unique(times)):
+                yield f"{repeats:,} values of {dim} repeat. If files overlap, rows count twice."
+
+
+def on_input(dataset: Dataset, options: Options) -> Iterator[str]:
+    if dataset.schema.label_columns:
+        yield f"These columns are labels, not features: {', '.join(dataset.schema.label_columns)}."
+    if dataset.is_stored and dataset.sources[1:]:
+        yield from _on_file_order(dataset)
+        yield from _on_repeated_times(dataset)
+        for source in dataset.sources:
+            if units := other_units(dataset.schema, source.schema):
+                yield f"Some files are in {units[0]!r}, and others in {units[1]!r}."
+    if hint := sample_axis_hint(dataset.schema, options):
+        yield hint
+
+
+def on_reading(
+    dataset: Dataset, fitted: FittedModel, counts: ScanCounts, absent_chunks: int
+) -> Iterator[str]:
+    if absent_chunks:
+        yield f"{absent_chunks} absent chunks were read as the fill value."
+    features, filled = fitted.features, 0
+    if fitted.options.missing == "mean" and counts.missing_counts is not None:
+        filled = int(counts.missing_counts.sum())
+    widest = max(source.schema.n_features for source in dataset.sources)
+    left_out = {
+        "Columns left out because they hold NaN or have weight 0": int((~features.active).sum()),
+        "Rows left out because they are NaN in every column": counts.blank_rows,
+        "Rows left out because they have missing values": counts.dropped_rows,
+        "Missing values replaced by their column's mean": filled,
+        "Columns of the input that are not in the model, and were ignored": widest
+        - features.input_width,
+    }
+    yield from (f"{what}: {count:,}." for what, count in left_out.items() if count > 0)
+    if dataset.schema.is_logged and fitted.options.log1p:
+        yield (
+            'The input has uns["log1p"], so X may have been logged twice. Choose the raw counts '
+            "with --variable, or fit without --normalize-total and --log1p."
+        )
+    if units := other_units(features.schema, dataset.schema):
+        yield f"The model's units are {units[0]!r}, but the input's are {units[1]!r}."
+
+
+def on_fit(dataset: Dataset, fitted: FittedModel, rising: Sequence[str]) -> Iterator[str]:
+    model, label, standardized = fitted.model, fitted.features.label, fitted.options.standardize
+    variances = (model.deviation / model.standardization.scale) ** 2
+    largest = int(variances.argmax())
+    share = variances[largest] / (variances.sum() or 1)
+    if len(variances) > 2 and share > DOMINANT_SHARE and not standardized:
+        advice = "If the columns have different units, use --standardize."
+        if dataset.schema.density is not None and not fitted.preprocessing.changes_values:
+            advice += " For raw counts, use --normalize-total and --log1p."
+        yield f"Column {label(largest)} alone holds {share:.0%} of the variance. {advice}"
+    for name in rising[:LISTED_RISING]:
+        yield (
+            f"Column {name} only ever rises, like a timestamp. "
+            "If it is one, use --exclude or --index."
+        )
+    constant = np.flatnonzero(variances == 0)
+    if not model.total_variance:
+        yield "All rows are the same: there is no variance to explain."
+    elif standardized and len(constant) and dataset.sources[0].selects_columns:
+        names = some_of([label(column) for column in constant.tolist()])
+        yield f"These columns are constant, so a later change counts in their own units: {names}."

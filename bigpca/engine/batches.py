@@ -1,0 +1,165 @@
+"""Reading a partition as batches of prepared rows."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bigpca.engine.bad_cells import BadCell
+from bigpca.errors import InputError
+from bigpca.linalg.arithmetic import GPU_TILE_BYTES
+from bigpca.linalg.matrices import densified, tiles
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.partitions import Span
+from bigpca.steps.preprocessing import RowSteps
+from bigpca.steps.step import BadValue, PreparedRows
+from bigpca.types import Matrix
+
+BATCH_BYTES = 4 << 20  # stays in the cache while the steps work on it
+SPARSE_BATCH_BYTES = 16 << 20  # scipy has a large overhead for each call
+BATCH_ROWS = 1 << 15  # with few features, a row's outputs are what fills the cache
+KERNEL_ROWS = 256  # BLAS is slow on fewer
+WIDE_BATCH_BYTES = 32 << 20  # the most that a batch takes in order to have that many rows
+FEWEST_ROWS = 16
+
+
+def batch_rows(row_bytes: int, sparse: bool, on_gpu: bool = False) -> int:
+    """Rows that stay in cache while they are prepared, unless the kernels need more of them."""
+    if on_gpu:
+        rows = GPU_TILE_BYTES // row_bytes
+    else:
+        rows = min((SPARSE_BATCH_BYTES if sparse else BATCH_BYTES) // row_bytes, BATCH_ROWS)
+    return max(rows, min(KERNEL_ROWS, WIDE_BATCH_BYTES // row_bytes), FEWEST_ROWS)
+
+
+@dataclass(frozen=True)
+class PreparedDataset:
+    """What a pass reads: a data set, and the steps that its rows go through."""
+
+    dataset: Dataset
+    steps: RowSteps
+    missing_advice: str = ""  # what to tell the user if a missing value stops the pass
+    is_input: bool = True  # or else a copy, whose rows do not count as read
+
+
+class Batch(NamedTuple):
+    """Consecutive rows of a source."""
+
+    source: int
+    start: int  # in that source
+    size: int  # rows as read
+    rows: Matrix  # (kept rows, d)
+    kept: np.ndarray | None  # a mask (size,); None if all are kept
+    weights: np.ndarray | None  # (kept rows,)
+    labels: np.ndarray | None  # (size,)
+
+    def without_zero_weights(self) -> "Batch":
+        """Rows of weight 0 are scored but not fitted."""
+        if self.weights is None or self.weights.all():
+            return self
+        positive = self.weights > 0
+        kept = np.ones(self.size, bool) if self.kept is None else self.kept.copy()
+        kept[kept] = positive
+        return self._replace(rows=self.rows[positive], kept=kept, weights=self.weights[positive])
+
+
+class ScanCounts(NamedTuple):
+    """What any pass finds out about the rows, whatever else it computes."""
+
+    rows: int = 0
+    blank_rows: int = 0  # NaN in every column
+    dropped_rows: int = 0  # for their missing values
+    missing_counts: np.ndarray | None = None  # (d,) cells dropped or filled
+    lengths: tuple[tuple[int, int], ...] = ()  # (source, rows), where those were unknown
+    first_row_digests: tuple[tuple[int, str], ...] = ()  # (source, digest)
+
+    def merge(self, other: "ScanCounts") -> "ScanCounts":
+        missing = self.missing_counts
+        if other.missing_counts is not None:
+            missing = other.missing_counts if missing is None else missing + other.missing_counts
+        return ScanCounts(
+            rows=self.rows + other.rows,
+            blank_rows=self.blank_rows + other.blank_rows,
+            dropped_rows=self.dropped_rows + other.dropped_rows,
+            missing_counts=missing,
+            lengths=self.lengths + other.lengths,
+            first_row_digests=self.first_row_digests + other.first_row_digests,
+        )
+
+
+class BatchReader:
+    """Yields batches of up to `height` rows, and keeps `counts` of all that it has yielded."""
+
+    def __init__(self, rows: PreparedDataset, height: int, with_labels: bool) -> None:
+        self._dataset, self._steps = rows.dataset, rows.steps
+        self._height, self._with_labels = height, with_labels
+        self.counts = ScanCounts()
+
+    def read(self, span: Span, computed: object) -> Iterator[Batch]:
+        """`computed` is the dask block that the span's source stands for, if it does."""
+        top = span.start
+        for block in self._dataset.blocks(span, self._with_labels, computed):
+            for place, values in tiles(block.values, self._height):
+                weights = None if block.weights is None else block.weights[place]
+                labels = None if block.labels is None else block.labels[place]
+                yield self._batch(span.source, top + place.start, values, weights, labels)
+            top += block.values.shape[0]
+        if span.stop is None:
+            self.counts = self.counts.merge(ScanCounts(lengths=((span.source, top),)))
+        elif top < span.stop:
+            raise InputError(f"{self._dataset.name} changed while it was read: rows are missing.")
+
+    def _batch(
+        self,
+        source: int,
+        start: int,
+        values: Matrix,
+        weights: np.ndarray | None,
+        labels: np.ndarray | None,
+    ) -> Batch:
+        try:
+            prepared = self._steps.apply(values)
+            if weights is not None:
+                weights = self._kept_weights(np.asarray(weights, np.float64), prepared)
+        except BadValue as bad:
+            raise BadCell(source, start + bad.row, bad) from None
+        size = values.shape[0]
+        is_first = start == 0 and self._dataset.is_stored
+        counts = ScanCounts(
+            rows=size,
+            blank_rows=prepared.blank_rows,
+            dropped_rows=size - prepared.values.shape[0] - prepared.blank_rows,
+            missing_counts=prepared.missing_counts,
+            first_row_digests=((source, _first_row_digest(values)),) if is_first else (),
+        )
+        self.counts = self.counts.merge(counts)
+        return Batch(
+            source=source,
+            start=start,
+            size=size,
+            rows=prepared.values,
+            kept=prepared.kept,
+            weights=weights,
+            labels=labels,
+        )
+
+    def _kept_weights(self, weights: np.ndarray, prepared: PreparedRows) -> np.ndarray:
+        if self._steps.missing is None:
+            # A blank row may lack its weight too. The pass that leaves it out checks the others.
+            return np.nan_to_num(weights, posinf=0).clip(0)
+        is_bad = ~(np.isfinite(weights) & (weights >= 0))
+        if prepared.kept is not None:
+            is_bad &= prepared.kept
+        if is_bad.any():
+            row = int(is_bad.argmax())
+            raise BadValue(
+                row, None, float(weights[row]), "Weights must be finite and not negative"
+            )
+        return weights if prepared.kept is None else weights[prepared.kept]
+
+
+def _first_row_digest(values: Matrix) -> str:
+    first = np.ascontiguousarray(densified(values[:1]), np.float64)
+    return hashlib.sha256(first.data).hexdigest()[:16]

@@ -1,0 +1,212 @@
+"""Passes over a data set, with progress bars, checkpoints and errors that name their cell."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Generic, NamedTuple, TypeVar
+
+from bigpca.engine.bad_cells import BadCell, BadCellError, cell_error
+from bigpca.engine.batches import PreparedDataset, ScanCounts
+from bigpca.engine.executors.work import Backend, Tick, Work, no_tick
+from bigpca.engine.journal import Journal, Key
+from bigpca.engine.planning.memory import reading_needs
+from bigpca.engine.planning.schedule import PassCost, Schedule, schedule, seconds_per_row
+from bigpca.engine.planning.sizes import ProblemSize, Resources
+from bigpca.engine.reducers.first_rows import FirstRows, FirstRowsReducer
+from bigpca.engine.reducers.reducer import ReducerOf
+from bigpca.engine.tasks import CountTask, PartitionTask, Reduced, StepTask, work_on_partitions
+from bigpca.engine.workspace import MARKER, SCRATCH_ATTEMPT, Workspace, scratch_elsewhere
+from bigpca.filesystem import Location
+from bigpca.options import Options
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.partitions import Partition, Span
+
+T = TypeVar("T")
+
+# With more tasks than this for each thread, trying one twice costs little.
+SHORT_TASKS_FROM = 4
+
+
+class PassProgress(NamedTuple, Generic[T]):
+    task_rows: int  # a resumed pass has to cut the rows as before
+    tasks_done: int = 0
+    total: Reduced[T] | None = None
+
+
+@dataclass(frozen=True)
+class Pass(Key[PassProgress[T]]):
+    """The journal's key for a pass whose reducer gives a T."""
+
+    label: str = field(kw_only=True)  # of its progress bar
+
+
+@dataclass
+class Usage:
+    """What an executor has done, for the summary."""
+
+    passes: int = 0
+    rows_read: int = 0
+    rechunked: list[str] = field(default_factory=list)  # sources
+
+
+class Executor:
+    """Runs one call's passes. `engine/startup.py` makes it, and `cleanup` ends with that call."""
+
+    def __init__(self, backend: Backend, options: Options, cleanup: ExitStack) -> None:
+        self._backend, self._options, self._cleanup = backend, options, cleanup
+        self._workspace = Workspace()
+        self._scratch: Location | None = None
+        self.usage = Usage()
+
+    @property
+    def resources(self) -> Resources:
+        return self._backend.resources
+
+    @property
+    def journal(self) -> Journal:
+        return self._workspace.journal
+
+    def reduce(
+        self, rows: PreparedDataset, reducer: ReducerOf[T], schedule: Schedule, key: Pass[T]
+    ) -> Reduced[T]:
+        """One pass: a `PartitionTask` for each partition, and their values merged in order."""
+        journal, dataset = self.journal, rows.dataset
+        task_rows, tasks_done, total = journal.once(key, lambda: PassProgress(schedule.task_rows))
+        rows_done = total.counts.rows if total else 0
+        del total  # the journal holds it, and lets go of it at the next merge
+        partitions = dataset.partitions(task_rows, task_rows if schedule.is_aligned else 1)
+        task = PartitionTask(rows, reducer)
+        if len(partitions) > SHORT_TASKS_FROM * schedule.concurrency and task.may_skip_finite_check:
+            task = replace(task, skip_finite_check=uuid.uuid4().hex)
+
+        def consume(count: int, reduced: Reduced[T]) -> None:
+            progress = journal[key]
+            if progress.total:
+                reduced = task.merge(progress.total, reduced)
+            settled = Reduced(reduced.counts, reducer.settle(reduced.value))
+            journal[key] = PassProgress(task_rows, progress.tasks_done + count, settled)
+            del progress
+            journal.save_if_due()
+
+        shared = [*self._markers(), *reducer.demands.shared]
+        left = partitions[tasks_done:]
+        work = work_on_partitions(task, dataset, left, schedule.concurrency, shared)
+        try:
+            with self._progress_bar(key.label, dataset.n_rows, rows_done, "rows") as tick:
+                self._backend.run(work, consume, tick)
+        except BadCell as cell:
+            journal.discard(key)
+            raise self.cell_error(cell, rows) from None
+
+        total = journal[key].total
+        if total is None:  # there were no rows
+            total = Reduced(ScanCounts(), reducer.finish(reducer.start(Partition((), 0))))
+        self.usage.passes += 1
+        if rows.is_input:
+            self.usage.rows_read += total.counts.rows - rows_done
+        return total
+
+    def first_rows(
+        self, rows: PreparedDataset, count: int, with_label: bool = False
+    ) -> FirstRows | None:
+        """About `count` rows that are not wholly NaN, reading no more than it takes. Not a pass."""
+        dataset, reducer = rows.dataset, FirstRowsReducer(count, with_label)
+        found: FirstRows | None = None
+
+        def consume(tasks: int, reduced: Reduced[FirstRows | None]) -> None:
+            nonlocal found
+            found = reducer.merge(found, reduced.value)
+
+        # A task can stop in the middle of a file, but dask computes all of a task's blocks.
+        for partition in dataset.partitions(
+            count if dataset.is_deferred else dataset.n_rows or count
+        ):
+            work = work_on_partitions(PartitionTask(rows, reducer), dataset, [partition], 1)
+            try:
+                self._backend.run(work, consume, no_tick)
+            except BadCell as cell:
+                raise self.cell_error(cell, rows) from None
+            if reducer.has_enough(found):
+                break
+        return found
+
+    def counted(self, dataset: Dataset, before: int | None = None) -> Dataset:
+        """The data set with the lengths of its sources known, or of those before this one."""
+        unknown = [Span(i, 0, None) for i, n in enumerate(dataset.lengths[:before]) if n is None]
+        if not unknown:
+            return dataset
+        plan, lengths = self.reading_schedule(dataset), {}
+        partitions = dataset.only(unknown).partitions(plan.task_rows)
+        task = CountTask(replace(dataset, weights=None))
+        with self._progress_bar("counting rows", len(unknown), 0, "parts") as tick:
+
+            def consume(count: int, found: dict[int, int]) -> None:
+                lengths.update(found)
+                tick(len(found))
+
+            work = work_on_partitions(task, dataset, partitions, plan.concurrency)
+            self._backend.run(work, consume, no_tick)
+        self.usage.passes += 1
+        self.usage.rows_read += sum(lengths.values())
+        return dataset.with_lengths(lengths)
+
+    def perform(
+        self, steps: Sequence[Callable[[], None]], concurrency: int, done: Key[int], label: str
+    ) -> None:
+        """Independent steps that return nothing. The journal counts them under `done`."""
+        journal = self.journal
+        left = steps[journal.once(done, lambda: 0) :]
+        with self._progress_bar(label, len(steps), journal[done], "parts") as tick:
+
+            def consume(count: int, value: None) -> None:
+                journal[done] += count
+                tick(count)
+                journal.save_if_due()
+
+            shared = self._markers()
+            work = Work(task=StepTask(), items=left, concurrency=concurrency, shared=shared)
+            self._backend.run(work, consume, no_tick)
+        self.usage.passes += 1
+
+    def reading_schedule(self, dataset: Dataset) -> Schedule:
+        """For a pass that does little more than read."""
+        size = ProblemSize.of(dataset, dataset.schema.n_features, batch_copies=2)
+        cost = PassCost(size, reading_needs(size), seconds_per_row(size, flops=0))
+        return schedule(cost, self.resources)
+
+    def cell_error(self, cell: BadCell, rows: PreparedDataset) -> BadCellError:
+        dataset = rows.dataset
+        if not dataset.is_stored:  # a file's own row number is clear enough
+            dataset = self.counted(dataset, before=cell.source)
+        return cell_error(cell, dataset, rows.missing_advice)
+
+    def work_in(self, workspace: Workspace) -> None:
+        """From now on, record progress in this workspace, and take up what it has recorded."""
+        self._workspace, self._scratch = workspace, None
+        if SCRATCH_ATTEMPT in workspace.journal:  # to be checked now, and removed in the end
+            self.scratch()
+
+    def scratch(self) -> Location:
+        """A folder of this job's own that workers can see."""
+        if self._options.scratch is None and self._workspace.folder:
+            return self._workspace.folder / "scratch"
+        if self._scratch is None:
+            elsewhere = scratch_elsewhere(self._workspace, self._options)
+            self._scratch = self._cleanup.enter_context(elsewhere)
+        return self._scratch
+
+    def _markers(self) -> list[Location]:
+        return [folder / MARKER for folder in (self._workspace.folder, self._scratch) if folder]
+
+    @contextmanager
+    def _progress_bar(self, label: str, total: int | None, done: int, unit: str) -> Iterator[Tick]:
+        if not self._options.progress:
+            yield no_tick
+            return
+        from tqdm.auto import tqdm
+
+        with tqdm(
+            desc=label, total=total, initial=done, unit=f" {unit}", unit_scale=True, leave=False
+        ) as bar:
+            yield bar.update

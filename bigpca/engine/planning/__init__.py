@@ -1,0 +1,1 @@
+"""What fits the budget: arithmetic on sizes, with no data read."""

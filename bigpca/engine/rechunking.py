@@ -1,0 +1,51 @@
+"""Chunks so tall that a row of them does not fit are copied to scratch space, cut thin."""
+
+from dataclasses import replace
+
+from bigpca.engine.executor import Executor
+from bigpca.engine.journal import Key, Stage
+from bigpca.engine.planning.memory import Needs
+from bigpca.engine.planning.schedule import PassCost, schedule
+from bigpca.engine.planning.sizes import MB, ProblemSize, Resources
+from bigpca.readers.dataset import Dataset
+
+LARGE_READ_BYTES = 256 * MB
+COPY_CHUNK_BYTES = 8 * MB
+
+
+def wants_rechunking(size: ProblemSize, resources: Resources) -> bool:
+    if size.rechunked_read_bytes is None or size.rechunked_read_bytes >= size.read_bytes:
+        return False
+    crowds_the_budget = size.read_bytes > (resources.budget - resources.base) / 3
+    leaves_threads_idle = size.n_rows < 2 * resources.threads * size.step
+    return crowds_the_budget or (leaves_threads_idle and size.read_bytes > LARGE_READ_BYTES)
+
+
+def size_as_read(size: ProblemSize, resources: Resources) -> ProblemSize:
+    """The size that passes will meet, after any rechunking."""
+    return _size_of_copy(size) if wants_rechunking(size, resources) else size
+
+
+def _size_of_copy(size: ProblemSize) -> ProblemSize:
+    assert size.rechunked_read_bytes is not None
+    step = max(1, COPY_CHUNK_BYTES // size.row_bytes)
+    return replace(size, read_bytes=size.rechunked_read_bytes, rechunked_read_bytes=None, step=step)
+
+
+def rechunked(dataset: Dataset, executor: Executor) -> Dataset:
+    """The data set, with the sources that need it replaced by their copies."""
+    if not any(source.relayout_bytes for source in dataset.sources):
+        return dataset
+    sources = list(dataset.sources)
+    for number in sorted({span.source for span in dataset.spans}):
+        source = sources[number]
+        size = ProblemSize.of(Dataset.of([source]), dataset.schema.n_features)
+        steps_done = Key[int](Stage.JOB, "rechunking", number)
+        if steps_done in executor.journal or wants_rechunking(size, executor.resources):
+            steps, sources[number] = source.relayout(executor.scratch() / f"relayout-{number}")
+            thin = _size_of_copy(size)
+            cost = PassCost(thin, Needs(task=thin.reader_bytes), row_seconds=1)
+            concurrency = schedule(cost, executor.resources).concurrency
+            executor.perform(steps, concurrency, steps_done, "rechunking")
+            executor.usage.rechunked.append(str(source.location))
+    return replace(dataset, sources=tuple(sources))

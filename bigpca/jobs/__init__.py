@@ -1,1 +1,0 @@
-"""Each command as a short function over the layers below."""

@@ -1,0 +1,1 @@
+"""What `update` needs beyond adding rows: finding the new ones, and gates to keep faults out."""

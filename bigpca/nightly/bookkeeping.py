@@ -1,0 +1,63 @@
+"""What a model records of an update: the sources that it has seen, and how far it moved."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from bigpca.engine.reducers.row_outputs import RowTotals
+from bigpca.monitoring import drift
+from bigpca.nightly.changes import UNCOUNTED
+from bigpca.pca.fitted import FittedModel
+from bigpca.pca.history import UpdateRecord
+from bigpca.pca.ledger import (
+    Ledger,
+    SourceSnapshot,
+)
+from bigpca.readers.dataset import Dataset
+from bigpca.summaries import Drift
+
+
+def completed_ledger(
+    fitted: FittedModel,
+    snapshots: Mapping[str, SourceSnapshot],
+    dataset: Dataset,
+    first_row_digests: Mapping[int, str],
+) -> Ledger:
+    """With the snapshots from before the reading, completed by what it found."""
+    assert fitted.ledger is not None
+    sources, segments = dict(snapshots), fitted.ledger.segments
+    for number, source in enumerate(dataset.sources):
+        if snapshot := sources.get(name := str(source.location)):
+            if snapshot.n_rows == UNCOUNTED:
+                snapshot = replace(snapshot, n_rows=dataset.lengths[number] or 0)
+            digest = first_row_digests.get(number, snapshot.first_row_digest)
+            sources[name] = replace(snapshot, first_row_digest=digest)
+    # A source that is gone matters only while the model may hold its rows.
+    if not any(segment.has_lost_rows for segment in segments):
+        sources = {name: snapshot for name, snapshot in sources.items() if not snapshot.is_gone}
+    return Ledger(segments, sources)
+
+
+def with_drift(old: FittedModel, new: FittedModel, scored: RowTotals) -> tuple[FittedModel, Drift]:
+    """The new model with this update in its history, and how far it has moved."""
+    before, angles = old.model, drift.principal_angles(old.model, new.model)
+    moved = Drift(
+        max_principal_angle=float(angles.max(initial=0)),
+        mean_principal_angle=float(angles.sum() / (len(angles) or 1)),
+        mean_shift=drift.mean_shift(before, new.model),
+        new_rows_error=scored.error / (scored.weight or 1),
+        expected_error=float(before.mean_errors[before.n_components]),
+        principal_angles=angles.tolist(),
+    )
+    record = UpdateRecord(
+        time=time.time(),
+        rows_added=scored.count,
+        n_samples=new.model.count,
+        max_principal_angle=moved["max_principal_angle"],
+        mean_principal_angle=moved["mean_principal_angle"],
+        mean_shift=moved["mean_shift"],
+        new_rows_error=moved["new_rows_error"],
+        expected_error=moved["expected_error"],
+        outlier_fraction=scored.outliers / (scored.count or 1),
+    )
+    return new.recording(record), moved

@@ -1,0 +1,203 @@
+"""What has happened to a data set since a model last read it."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from bigpca.errors import InputError
+from bigpca.nightly.moves import following_moves, sources_by_name
+from bigpca.pca.identity import digest
+from bigpca.pca.ledger import Ledger, RowRange, Segment, SourceSnapshot, rows_in, without
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.partitions import Span
+from bigpca.readers.source import Source
+
+UNCOUNTED = -1  # the length in a snapshot that was taken before its source was read
+
+
+def files_digest(source: Source) -> str | None:
+    """Of the sizes and versions of a source's files. While it holds, nothing is read."""
+    location = source.location
+    if location is None or not location.can_list:
+        return None
+    if entry := location.stat():
+        return digest(entry)
+    # A sum needs no order, and so no list of what may be millions of files.
+    hashes = (hashlib.sha256(repr((key, *entry)).encode()) for key, entry in location.files())
+    return digest(sum(int.from_bytes(each.digest()) for each in hashes))
+
+
+def within_window(segments: Sequence[Segment], window: int | None) -> list[Segment]:
+    """The segments that stay when one more is added."""
+    first = max(0, len(segments) + 1 - window) if window else 0
+    return list(segments[first:])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Changes:
+    dataset: Dataset  # with the lengths that the ledger still vouches for
+    ledger: Ledger
+    window: int | None
+    files_digests: tuple[str | None, ...]  # of the sources, as they are now
+    untouched: frozenset[int]  # sources whose snapshots stay as they are
+    new: tuple[Span, ...]
+    rewritten: frozenset[str]  # sources whose old rows changed
+    missing: tuple[RowRange, ...]  # rows that were seen, and whose files or chunks are gone
+
+    @classmethod
+    def find(cls, ledger: Ledger, dataset: Dataset, window: int | None) -> "Changes":
+        storage = dataset.sources[0].location
+        assert storage is not None
+        digests = tuple(storage.each(files_digest, dataset.sources))
+        ledger, present = following_moves(ledger, dataset), sources_by_name(dataset)
+        missing = [rows for rows in rows_in(ledger.segments) if rows.source not in present]
+        known_lengths: dict[int, int] = {}
+        new, rewritten = [], set()
+        for number, source in enumerate(dataset.sources):
+            name, length = str(source.location), dataset.lengths[number]
+            before = ledger.sources.get(name)
+            if before is None:
+                new.append(Span(number, 0, length))
+                continue
+            _refuse_renumbered_rows(name, before, dataset)
+            same_files = before.files_digest and before.files_digest == digests[number]
+            if _has_other_weights(before, dataset, number):
+                rewritten.add(name)
+            elif same_files and length in (None, before.n_rows):
+                known_lengths[number] = before.n_rows
+                continue
+            elif length is not None and length < before.n_rows:
+                rewritten.add(name)
+            elif not source.unchanged(before.stamp, before.n_rows):
+                rewritten.add(name)
+                absent_now = [RowRange(name, *rows) for rows in source.absence().rows]
+                missing += without(
+                    absent_now, [RowRange(name, *rows) for rows in before.absent_rows]
+                )
+            if length is None or length > before.n_rows:
+                new.append(Span(number, before.n_rows, length))
+        return cls(
+            dataset=dataset.with_lengths(known_lengths),
+            ledger=ledger,
+            window=window,
+            files_digests=digests,
+            untouched=frozenset(known_lengths),
+            new=tuple(new),
+            rewritten=frozenset(rewritten),
+            missing=tuple(missing),
+        )
+
+    def with_counts(self, dataset: Dataset) -> "Changes":
+        """For the same data set, once all its lengths are known."""
+        new = tuple(span for span in dataset.only(self.new).spans if (span.length or 0) > 0)
+        return replace(self, dataset=dataset, new=new)
+
+    @cached_property
+    def vanished(self) -> tuple[RowRange, ...]:
+        """The rows that are no longer there, but that the model will still hold after tonight."""
+        gone = list(self.missing)
+        for source, length in zip(self.dataset.sources, self.dataset.lengths, strict=True):
+            before = self.ledger.sources.get(str(source.location))
+            if before and length is not None and length < before.n_rows:
+                gone.append(RowRange(str(source.location), length, before.n_rows))
+        segments = self.ledger.segments
+        held = rows_in(within_window(segments, self.window) if self.new else segments)
+        return without(held, without(held, gone))  # the rows that are in both
+
+    @property
+    def _shortened(self) -> set[str]:
+        return {rows.source for rows in self.vanished} - {rows.source for rows in self.missing}
+
+    def vanished_error(self) -> InputError:
+        name, start, stop = self.vanished[0]
+        count = sum(rows.stop - rows.start for rows in self.vanished)
+        advice = "Fit the rows that are left with --refit."
+        if not self._shortened:
+            advice = (
+                "Keep their moments in the model with --keep-vanished, or fit the rows that are "
+                "left with --refit."
+            )
+        return InputError(
+            f"{count:,} rows that the model holds have vanished, starting with rows {start} to "
+            f"{stop - 1} of {name}.\n{advice}"
+        )
+
+    def old_segments(self, keep_vanished: bool, refit: bool) -> list[Segment]:
+        """The model's segments. Those that have to be read again are without moments."""
+        if keep_vanished and self._shortened:
+            raise InputError(
+                f"{min(self._shortened)} has become shorter, so there is no telling which of its "
+                "rows are new.\nFit the rows that are there with --refit."
+            )
+        present, segments = sources_by_name(self.dataset), []
+        for segment in self.ledger.segments:
+            left = without(segment.rows, self.vanished)
+            if refit:
+                segments.append(
+                    Segment(tuple(rows for rows in left if rows.source in present), None)
+                )
+            else:
+                segments.append(self._kept_or_stale(segment, left))
+        if any(segment.has_lost_rows and segment.moments is None for segment in segments):
+            raise InputError(
+                "this model stores no moments, so it cannot keep vanished rows. Use --refit."
+            )
+        return [segment for segment in segments if segment.rows or segment.has_lost_rows]
+
+    def _kept_or_stale(self, segment: Segment, left: tuple[RowRange, ...]) -> Segment:
+        """`left` are those of its rows that have not vanished."""
+        names = {rows.source for rows in segment.rows}
+        with_vanished = {rows.source for rows in self.vanished}
+        changed = names & (self.rewritten - with_vanished)
+        if not changed:
+            return Segment(left, segment.moments, segment.has_lost_rows or left != segment.rows)
+        if segment.has_lost_rows or names & with_vanished:
+            raise InputError(
+                f"old rows of {min(changed)} have changed, but the model also holds rows that "
+                "cannot be read again.\nFit the rows that are there with --refit."
+            )
+        return Segment(left, None)
+
+    def snapshots(self, only: Sequence[RowRange] | None = None) -> dict[str, SourceSnapshot]:
+        """Of the sources as they are now, before any is read.
+
+        If `only` is given, new rows count as seen only as far as those go.
+        """
+        taken = {name: replace(old, is_gone=True) for name, old in self.ledger.sources.items()}
+        for number, source in enumerate(self.dataset.sources):
+            name, length = str(source.location), self.dataset.lengths[number]
+            before, files = self.ledger.sources.get(name), self.files_digests[number]
+            if before and number in self.untouched:
+                taken[name] = replace(before, is_gone=False)
+                continue
+            if only is not None:
+                ends = [rows.stop for rows in only if rows.source == name]
+                if before:
+                    ends.append(before.n_rows)
+                if not ends:
+                    continue
+                length = max(ends) if length is None else min(length, max(ends))
+                files = None  # they may hold more rows, which the next update has to look for
+            snapshot = SourceSnapshot.take(self.dataset, number, length or 0, source.stamp(length))
+            taken[name] = replace(
+                snapshot,
+                n_rows=UNCOUNTED if length is None else length,
+                first_row_digest=before.first_row_digest if before else None,
+                files_digest=files,
+            )
+        return taken
+
+
+def _has_other_weights(before: SourceSnapshot, dataset: Dataset, number: int) -> bool:
+    if not before.weights_digest:
+        return False
+    return before.weights_digest != dataset.weights_digest(number, before.n_rows)
+
+
+def _refuse_renumbered_rows(name: str, before: SourceSnapshot, dataset: Dataset) -> None:
+    if before.slab_rows not in (None, dataset.schema.slab_rows):
+        raise InputError(
+            f"{name} has changed along a sample axis other than the first, so its rows have new "
+            "numbers.\nStart a new model, and name the axis that grows first in --sample-dims."
+        )

@@ -1,0 +1,89 @@
+"""Reading rows again that a model holds already."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from bigpca.engine.executor import Executor
+from bigpca.engine.journal import Stage
+from bigpca.engine.planning.routes import Route
+from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
+from bigpca.linalg.covariance import Covariance
+from bigpca.linalg.spectrum import Eigenpairs
+from bigpca.options import Options
+from bigpca.pca.add_rows import Addition
+from bigpca.pca.eigenproblem import Eigenproblem
+from bigpca.pca.fitted import FittedModel
+from bigpca.pca.ledger import Segment, rows_in, spans_of, total_moments
+from bigpca.pca.measure import (
+    MeasuredRows,
+    MeasuringPass,
+    measure_rows,
+    measuring_schedule,
+    problem_for,
+)
+from bigpca.pca.precision import promised_tolerance
+from bigpca.pca.score import Scorer
+from bigpca.pca.solvers.scatter import solve_to_tolerance
+from bigpca.readers.dataset import Dataset
+
+
+class Rereader:
+    """Takes the moments of old segments again, and keeps account of what it has read."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        old: FittedModel,
+        route: Route,
+        rewritten: frozenset[str],
+        options: Options,
+        executor: Executor,
+    ) -> None:
+        self._dataset, self._old, self._route = dataset, old, route
+        self._rewritten, self._options, self._executor = rewritten, options, executor
+        self.tolerance = promised_tolerance(dataset.schema.dtype)
+        self.rescored = RowTotals()  # the old rows that changed, under the old model
+        self.first_row_digests: dict[int, str] = {}
+        self.remarks: list[str] = []
+
+    def problem(self, segments: Sequence[Segment]) -> Eigenproblem:
+        dataset = self._dataset.only(spans_of(rows_in(segments), self._dataset))
+        return problem_for(dataset, self._old, self._route, self._options, self._executor)
+
+    def stale_segments(self, addition: Addition) -> Addition:
+        """With moments for the segments that have none."""
+        return self._reread(addition, lambda segment: segment.moments is None, "stale rows")
+
+    def solve_again(self, addition: Addition) -> tuple[Eigenpairs, Covariance, Addition]:
+        """For moments that fall short. They are stored in float64 from now on, so this is rare."""
+        addition = self._reread(
+            addition,
+            lambda segment: bool(segment.moments and segment.moments.is_float32),
+            "float32",
+        )
+        problem, moments = self.problem(addition.segments), total_moments(addition.segments)
+        return *solve_to_tolerance(problem, moments, self._executor), addition
+
+    def _reread(self, addition: Addition, wanted: Callable[[Segment], bool], name: str) -> Addition:
+        segments, measured = list(addition.segments), list(addition.measured)
+        for number, segment in enumerate(segments):
+            if wanted(segment):
+                key = MeasuringPass(Stage.JOB, name, number, label="reading old rows")
+                measured.append(self._measure(segment, key))
+                segments[number] = replace(segment, moments=measured[-1].moments)
+        return replace(addition, segments=segments, measured=measured)
+
+    def _measure(self, segment: Segment, key: MeasuringPass) -> MeasuredRows:
+        problem, scoring = self.problem([segment]), None
+        if changed := self._rewritten & {rows.source for rows in segment.rows}:
+            scorer = Scorer.of(self._old, problem.rows.dataset, self._options)
+            scoring = RowOutputReducer(scorer, sink=None)  # so that they meet the gates too
+            why = f"those of {min(changed)} have changed"
+        else:
+            why = "it was asked for" if self._options.refit else "their moments fell short"
+        schedule = measuring_schedule(problem, self._old, self._executor)
+        measured = measure_rows(problem, schedule, key, self._executor, scoring)
+        self.rescored = self.rescored.merge(measured.scored or RowTotals())
+        self.first_row_digests |= dict(measured.counts.first_row_digests)
+        self.remarks.append(f"Old rows were read again: {why}.")
+        return measured

@@ -1,0 +1,278 @@
+"""One update of a model that exists: from the changes that were found to the next model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from bigpca.engine.batches import ScanCounts
+from bigpca.engine.executor import Executor
+from bigpca.engine.journal import Key, Stage
+from bigpca.engine.planning.routes import Route
+from bigpca.engine.rechunking import size_as_read
+from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
+from bigpca.errors import InputError
+from bigpca.nightly.bookkeeping import completed_ledger, with_drift
+from bigpca.nightly.changes import Changes, within_window
+from bigpca.nightly.rereading import Rereader
+from bigpca.nightly.scores_output import begin_scores
+from bigpca.options import Options
+from bigpca.pca.add_rows import Addition, add_rows, next_model
+from bigpca.pca.eigenproblem import check_enough_rows, size_of
+from bigpca.pca.first_pass import first_pass
+from bigpca.pca.fitted import FittedModel
+from bigpca.pca.identity import identity, job_key
+from bigpca.pca.inputs import refuse_unwritten_rows
+from bigpca.pca.ledger import (
+    RowRange,
+    Segment,
+    SourceSnapshot,
+    joined,
+    ranges_of,
+    rows_in,
+    spans_of,
+)
+from bigpca.pca.measure import (
+    MeasuredRows,
+    MeasuringPass,
+    measure_rows,
+    measuring_schedule,
+    problem_for,
+)
+from bigpca.pca.plan import Workload, choose_plan
+from bigpca.pca.precision import projection_arithmetic
+from bigpca.pca.request import counted_for_planning
+from bigpca.pca.score import Scorer
+from bigpca.pca.solvers.registry import SOLVERS
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.partitions import Span
+from bigpca.results.row_arrays import RowArrays
+from bigpca.results.scores import aligned, scores_reducer
+from bigpca.results.transaction import OutputTransaction
+from bigpca.summaries import Drift
+
+UPDATE_ROUTE = Key[Route](Stage.JOB, "update route")
+NEW_ROWS_PASS = MeasuringPass(Stage.JOB, "new rows", label="reading new rows")
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpdateStep:
+    """What an update is to do."""
+
+    old: FittedModel
+    options: Options
+    changes: Changes
+    new: tuple[Span, ...]  # the rows to add
+    segments: Sequence[Segment]  # the old rows; those without moments are to be read again
+    only: tuple[RowRange, ...] | None  # a decision on held rows covers no other new ones
+    is_skipping: bool = False  # the held rows count as seen, but are left out
+
+    @classmethod
+    def of(
+        cls,
+        old: FittedModel,
+        changes: Changes,
+        options: Options,
+        only: tuple[RowRange, ...] | None = None,
+    ) -> "UpdateStep":
+        new = changes.new if only is None else _cut_to(changes.new, spans_of(only, changes.dataset))
+        segments = changes.old_segments(options.keep_vanished, options.refit)
+        return cls(old=old, options=options, changes=changes, new=new, segments=segments, only=only)
+
+    def skipping(self) -> "UpdateStep":
+        if self.changes.rewritten and not self.new:
+            raise InputError(
+                "the held rows replaced old ones, so they cannot be skipped.\n"
+                "Restore the old rows, or take the new ones with --accept."
+            )
+        return replace(self, new=(), is_skipping=True)
+
+    @property
+    def changes_only_by_new_rows(self) -> bool:
+        changes, options = self.changes, self.options
+        if changes.rewritten or changes.vanished or options.refit or self.is_skipping:
+            return False
+        return options.n_components == self.old.model.n_components
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpdateOutcome:
+    fitted: FittedModel  # the next model, which the gates have yet to judge
+    dataset: Dataset  # with the lengths that were found
+    new_rows: tuple[RowRange, ...]
+    counts: ScanCounts  # of the new rows
+    scored: RowTotals  # the new rows, under the old model
+    rescored: RowTotals  # the old rows that changed, likewise
+    score_arrays: RowArrays | None  # staged, if scores were asked for
+    drift: Drift | None
+    solver_reason: str
+    absent_chunks: int
+    remarks: Sequence[str]
+
+
+def take_step(
+    step: UpdateStep, model: OutputTransaction, scores: OutputTransaction | None, executor: Executor
+) -> UpdateOutcome | None:
+    """Work out the next model, and publish nothing. None if it turns out that nothing changes."""
+    if step.changes_only_by_new_rows and all(span.length == 0 for span in step.new):
+        return None
+    old, options = step.old, step.options
+    dataset, route = _plan(step, executor)
+    stale = rows_in(segment for segment in step.segments if segment.moments is None)
+    absent_chunks = refuse_unwritten_rows(
+        dataset.only([*step.new, *spans_of(stale, dataset)]), options
+    )
+    snapshots = step.changes.snapshots(step.only)
+    executor.work_in(model.begin(_job_key(step, dataset, snapshots), options))
+    route = executor.journal.once(UPDATE_ROUTE, lambda: route)
+
+    new, score_arrays = _read_new_rows(step, dataset, route, model, scores, executor)
+    dataset = dataset.with_lengths(dict(new.counts.lengths))
+    new_rows, scored = ranges_of(dataset.only(step.new)), new.scored or RowTotals()
+    if step.changes_only_by_new_rows and not new_rows:  # a file that might have grown had not
+        return None
+
+    rereader = Rereader(dataset, old, route, step.changes.rewritten, options, executor)
+    addition = Addition(
+        # Rows that are all blank take no place in the window.
+        segments=within_window(step.segments, options.window if scored.weight else None),
+        arithmetic_for=partial(projection_arithmetic, dataset, options=options),
+    )
+    if SOLVERS[route.solver].keeps_moments:
+        fitted = _add_to_moments(step, addition, new, new_rows, route, rereader)
+    else:
+        fitted = _fit_all_rows(step, addition, new_rows, route, rereader, executor)
+
+    digests = dict(new.counts.first_row_digests) | rereader.first_row_digests
+    fitted = replace(
+        fitted, solver=route.solver, ledger=completed_ledger(fitted, snapshots, dataset, digests)
+    )
+    moved = None
+    if scored.count or step.changes.rewritten:
+        fitted, moved = with_drift(old, fitted, scored)
+    return UpdateOutcome(
+        fitted=fitted,
+        dataset=dataset,
+        new_rows=new_rows,
+        counts=new.counts,
+        scored=scored,
+        rescored=rereader.rescored,
+        score_arrays=score_arrays,
+        drift=moved,
+        solver_reason=route.reason,
+        absent_chunks=absent_chunks,
+        remarks=rereader.remarks,
+    )
+
+
+def _plan(step: UpdateStep, executor: Executor) -> tuple[Dataset, Route]:
+    """A model that has its moments keeps its solver. Otherwise all is read, by any solver."""
+    old, options, dataset = step.old, step.options, step.changes.dataset
+    has_moments = SOLVERS[old.solver].keeps_moments and all(s.moments for s in step.segments)
+    solver = old.solver if has_moments else options.solver
+    if solver not in SOLVERS or not SOLVERS[solver].keeps_moments:
+        dataset = counted_for_planning(dataset, options, executor)
+    size = size_as_read(size_of(dataset, old.preprocessing), executor.resources)
+    workload = Workload(size=size, n_components=options.n_components, solver=solver, will_grow=True)
+    route = choose_plan(workload, executor.resources).route
+    if solver != options.solver:
+        route = route._replace(reason="the new rows join the stored scatter matrix")
+    return dataset, route
+
+
+def _job_key(
+    step: UpdateStep, dataset: Dataset, snapshots: Mapping[str, SourceSnapshot]
+) -> str | None:
+    options = step.options
+    choices = (options.refit, options.keep_vanished, step.is_skipping, options.scores, step.new)
+    stamps = [snapshot.stamp for snapshot in snapshots.values()]
+    return job_key("update", options, identity(dataset, stamps), step.old.model_id, choices)
+
+
+def _read_new_rows(
+    step: UpdateStep,
+    dataset: Dataset,
+    route: Route,
+    model: OutputTransaction,
+    scores: OutputTransaction | None,
+    executor: Executor,
+) -> tuple[MeasuredRows, RowArrays | None]:
+    """One pass scores the new rows by the old model and takes their moments."""
+    if not step.new:
+        return MeasuredRows(counts=ScanCounts()), None
+    old, options = step.old, step.options
+    problem = problem_for(dataset.only(step.new), old, route, options, executor)
+    rows, schedule = problem.rows.dataset, measuring_schedule(problem, old, executor)
+    if scores:
+        stage = begin_scores(scores, model, NEW_ROWS_PASS, executor)
+        schedule = aligned(schedule, rows, NEW_ROWS_PASS, executor)
+        scoring, arrays = scores_reducer(rows, old, stage, schedule, options, numbered=True)
+    else:
+        scoring, arrays = RowOutputReducer(Scorer.of(old, rows, options), sink=None), None
+    return measure_rows(problem, schedule, NEW_ROWS_PASS, executor, scoring), arrays
+
+
+def _add_to_moments(
+    step: UpdateStep,
+    old_rows: Addition,
+    new: MeasuredRows,
+    new_rows: tuple[RowRange, ...],
+    route: Route,
+    rereader: Rereader,
+) -> FittedModel:
+    addition = rereader.stale_segments(old_rows)
+    added = [Segment(new_rows, new.moments)] if new_rows else []
+    segments = _without_blank_segments([*addition.segments, *added])
+    moments = [segment.moments for segment in segments if segment.moments]
+    if moments:
+        count, weight = sum(part.count for part in moments), sum(part.weight for part in moments)
+        check_enough_rows(count, weight, len(moments[0].origin), step.options)
+    return add_rows(
+        step.old,
+        replace(addition, segments=segments, measured=[*addition.measured, new]),
+        step.options.n_components,
+        in_storage=None if any(segment.has_lost_rows for segment in segments) else rereader,
+        may_use_lapack=route.may_use_lapack,
+    )
+
+
+def _without_blank_segments(segments: list[Segment]) -> list[Segment]:
+    """Rows that were all blank join the last segment, so that they count if they are filled in."""
+    blank = rows_in(segment for segment in segments if segment.moments is None)
+    kept = [segment for segment in segments if segment.moments]
+    if kept:
+        kept[-1] = replace(kept[-1], rows=joined([*kept[-1].rows, *blank]))
+    return kept
+
+
+def _fit_all_rows(
+    step: UpdateStep,
+    old_rows: Addition,
+    new_rows: tuple[RowRange, ...],
+    route: Route,
+    rereader: Rereader,
+    executor: Executor,
+) -> FittedModel:
+    """For a solver that keeps no moments."""
+    ranges = [*(segment.rows for segment in old_rows.segments), new_rows]
+    segments = [Segment(rows, None) for rows in ranges if rows]
+    solver = SOLVERS[route.solver]
+    first = first_pass(rereader.problem(segments), solver, executor)
+    moments = first.moments
+    check_enough_rows(moments.count, moments.weight, len(moments.origin), step.options)
+    pairs, covariance = solver.eigensolve(first, executor)
+    rereader.remarks.append("No moments fit in the model, so all its rows were read again.")
+    measured = MeasuredRows(counts=first.counts, moments=moments, sample=first.sample)
+    addition = replace(old_rows, segments=segments, measured=[measured])
+    return next_model(step.old, pairs, covariance, addition)
+
+
+def _cut_to(spans: Sequence[Span], bounds: Sequence[Span]) -> tuple[Span, ...]:
+    """The spans of the sources that `bounds` name, ending no later than those do."""
+    ends, cut = {bound.source: bound.stop or 0 for bound in bounds}, []
+    for source, start, stop in spans:
+        end = ends.get(source, 0)
+        if stop is not None:
+            end = min(end, stop)
+        if end > start:
+            cut.append(Span(source, start, end))
+    return tuple(cut)

@@ -1,0 +1,186 @@
+"""Every option, declared once for the command line, the functions and the estimator."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
+
+from bigpca.options import parsers
+from bigpca.options.declaration import Declaration, Group, Storage, choice, option, switch, value
+from bigpca.types import (
+    AbsentChunks,
+    DaskClient,
+    Data,
+    Device,
+    FloatName,
+    Json,
+    MissingPolicy,
+    Precision,
+    SolverName,
+    Weights,
+)
+
+_NAMES = "str, int or a list of them"
+_WEIGHTS = "str, path or array"
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Options:
+    """The checked options of one call, or those that a model stores."""
+
+    n_components: float = option(0.95, value(
+        parsers.count_or_fraction, "K", "int or float",
+        "Components to keep: a count, or a fraction of the variance.",
+        Group.MODEL, Storage.STORED, alias="k"))
+    standardize: bool = switch(
+        "Scale each feature to unit variance.", Group.PREPROCESSING, Storage.FIXED)
+    no_center: bool = switch("Do not subtract the mean.", Group.PREPROCESSING, Storage.FIXED)
+    whiten: bool = switch("Scale the scores to unit variance.", Group.MODEL, Storage.FIXED)
+    ddof: float = option(1, value(
+        parsers.not_negative, "N", "float",
+        "Variances divide by n - ddof.", Group.MODEL, Storage.FIXED))
+    alpha: float = option(0.01, value(
+        parsers.probability, "P", "float",
+        "False-alarm rate of each control limit.", Group.MODEL, Storage.FIXED))
+    normalize_total: float | None = option(None, value(
+        parsers.positive, "N", "float",
+        "First scale each row to this sum.", Group.PREPROCESSING, Storage.FIXED))
+    normalize_l2: bool = switch(
+        "First scale each row to unit length.", Group.PREPROCESSING, Storage.FIXED)
+    log1p: bool = switch(
+        "Take log(1 + x), after any normalizing.", Group.PREPROCESSING, Storage.FIXED)
+    columns: tuple[str, ...] = option((), value(
+        parsers.names, "NAMES", _NAMES,
+        "Features to use: comma-separated names or positions, or a boolean var column.",
+        Group.PREPROCESSING, Storage.FIXED))
+    exclude: tuple[str, ...] = option((), value(
+        parsers.names, "NAMES", _NAMES,
+        "Features to leave out.", Group.PREPROCESSING, Storage.FIXED))
+    missing: MissingPolicy = option("error", choice(
+        MissingPolicy, "What to do with scattered NaNs.", Group.PREPROCESSING, Storage.FIXED))
+    # In a model's options, True stands for weights that were given as values.
+    feature_weights: Weights | Literal[True] | None = option(None, value(
+        parsers.path_or_object, "WEIGHTS", _WEIGHTS,
+        "Weights of the features' variances: an array, a column, or coslat.",
+        Group.PREPROCESSING, Storage.FIXED))
+    sample_weights: Weights | Literal[True] | None = option(None, value(
+        parsers.path_or_object, "WEIGHTS", _WEIGHTS,
+        "How often each row counts: an array or a column.", Group.PREPROCESSING, Storage.FIXED))
+    solver: SolverName = option("auto", choice(
+        SolverName, "The route; auto takes the cheapest that fits.", Group.MODEL))
+
+    variable: tuple[str, ...] = option((), value(
+        parsers.names, "NAME", "str or a list of them",
+        "The array inside a group or file.", Group.INPUT, Storage.FIXED, repeatable=True))
+    sample_dims: tuple[str, ...] = option((), value(
+        parsers.names, "DIM", _NAMES,
+        "An axis that indexes rows, by name or number; by default the first.",
+        Group.INPUT, Storage.FIXED, repeatable=True))
+    index: str | None = option(None, value(
+        str, "COLUMN", "str", "The column that labels rows.", Group.INPUT, Storage.STORED))
+    absent_chunks: AbsentChunks = option("error", choice(
+        AbsentChunks, "Whether rows with no stored chunk are an error or the fill value.",
+        Group.INPUT, Storage.STORED))
+    dtype: FloatName | None = option(None, choice(
+        FloatName, "Type of the scores; by default float32, or float64 for wider input.",
+        Group.OUTPUT, Storage.STORED))
+
+    model: str | None = option(None, value(
+        parsers.path_or_object, "MODEL", "str or path",
+        "A stored model, or any result.", Group.TASK))
+    row: int = option(0, value(
+        parsers.row_number, "N", "int", "The row to explain, counted from 0.", Group.TASK))
+    top: int = option(10, value(
+        parsers.count, "N", "int", "How many features to list.", Group.TASK))
+    data: Data | None = option(None, value(
+        parsers.path_or_object, "INPUT", "str, path or object",
+        "The input, to name the worst rows' features.", Group.TASK))
+    scores: str | None = option(None, value(
+        parsers.path_or_object, "OUTPUT", "str or path",
+        "Write the new rows' scores here.", Group.TASK))
+    window: int | None = option(None, value(
+        parsers.count, "N", "int",
+        "Keep only the rows of the latest N updates.", Group.TASK, Storage.FIXED))
+    max_outliers: float | None = option(None, value(
+        parsers.fraction, "FRACTION", "float",
+        "Trip the gate if more than this share of rows are outliers.", Group.GATES, Storage.STORED))
+    max_drift: float | None = option(None, value(
+        parsers.not_negative, "DEGREES", "float",
+        "Trip the gate if the largest principal angle would exceed this.",
+        Group.GATES, Storage.STORED))
+    accept: bool = switch("Fold in the rows that a gate is holding.", Group.GATES)
+    skip: bool = switch("Drop the rows that a gate is holding, for good.", Group.GATES)
+    keep_vanished: bool = switch("Keep the moments of rows that are no longer there.", Group.TASK)
+    refit: bool = switch("Read the old rows again, and forget those that are gone.", Group.TASK)
+
+    precision: Precision = option("auto", choice(
+        Precision, "The arithmetic; auto uses float32 where it is checked to suffice.",
+        Group.RESOURCES, Storage.STORED))
+    memory: int | None = option(None, value(
+        parsers.byte_count, "SIZE", "int or str",
+        "Peak memory, such as 2GB; by default 60% of what is free.", Group.RESOURCES))
+    threads: int | None = option(None, value(
+        parsers.count, "N", "int", "Local threads; by default every core.", Group.RESOURCES))
+    device: Device = option("cpu", choice(
+        Device, "Where dense tiles are multiplied.", Group.RESOURCES))
+    scheduler: str | DaskClient | None = option(None, value(
+        parsers.path_or_object, "ADDRESS", "str or distributed.Client",
+        "A dask.distributed scheduler to run on.", Group.RESOURCES))
+    worker_timeout: float = option(60, value(
+        parsers.positive, "SECONDS", "float",
+        "How long to wait while the cluster has no worker.", Group.RESOURCES))
+    scratch: str | None = option(None, value(
+        parsers.path_or_object, "DIR", "str or path",
+        "Where data may be rechunked; by default beside the output.", Group.RESOURCES))
+    storage_option: Mapping[str, str] | None = option(None, value(
+        parsers.key_value_pairs, "KEY=VALUE", "dict",
+        "A setting for object storage, such as endpoint=URL.",
+        Group.RESOURCES, alias="storage_options", repeatable=True, secret=True))
+    overwrite: bool = switch("Compute again and replace an earlier result.", Group.OUTPUT)
+    progress: bool = switch("Show progress bars.", Group.OUTPUT)
+
+    given: frozenset[str] = frozenset()  # the options that were not left out
+    # fmt: on
+
+    def settings(self) -> dict[str, Json]:
+        """The options that a model stores, as JSON and without secrets."""
+        return {name: _as_json(getattr(self, name)) for name in STORED}
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Json]) -> "Options":
+        values: dict[str, Any] = {
+            name: tuple(setting) if isinstance(setting, list) else setting
+            for name, setting in settings.items()
+            if name in STORED
+        }
+        return cls(**values)
+
+    def as_stored(self) -> "Options":
+        """What a model keeps of these options."""
+        return Options.from_settings(self.settings())
+
+    def inheriting(self, stored: "Options", names: Iterable[str]) -> "Options":
+        """These options, with any of `names` that were left out taken from a model's."""
+        left_out = {name: getattr(stored, name) for name in names if name not in self.given}
+        return replace(self, **left_out)
+
+
+def _as_json(setting: object) -> Json:
+    if setting is None or isinstance(setting, (int, float)):
+        return setting
+    if isinstance(setting, str):
+        return _CREDENTIALS.sub("", setting) if "://" in setting else setting
+    if isinstance(setting, tuple) and all(isinstance(item, str) for item in setting):
+        return list(setting)
+    return True  # weights that were given as values
+
+
+_CREDENTIALS = re.compile(r"(?<=://)[^/]*:[^/]*@|\?.*")  # a URL's password, and its query
+
+DECLARED: dict[str, Declaration] = {
+    item.name: item.metadata[Declaration] for item in fields(Options) if item.metadata
+}
+DEFAULTS = Options()
+STORED = tuple(name for name, item in DECLARED.items() if item.storage is not Storage.NOT_STORED)
+FIXED = tuple(name for name, item in DECLARED.items() if item.storage is Storage.FIXED)

@@ -1,0 +1,140 @@
+"""Adding rows to a model. `update`, `merge` and `partial_fit` all come through `add_rows`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Protocol
+
+from bigpca.engine import host
+from bigpca.errors import InputError
+from bigpca.linalg.arithmetic import Arithmetic
+from bigpca.linalg.covariance import Covariance
+from bigpca.linalg.eigen import eigendecompose
+from bigpca.linalg.error_bounds import first_inaccurate
+from bigpca.linalg.model import Model
+from bigpca.linalg.spectrum import Eigenpairs
+from bigpca.monitoring.limits import Limits, PendingLimits, TailFactors, measure_tails
+from bigpca.pca.eigenproblem import component_target
+from bigpca.pca.fitted import FittedModel, build_model
+from bigpca.pca.ledger import Ledger, Segment, as_one_segment, total_moments
+from bigpca.pca.measure import MeasuredRows
+
+# What docs/accuracy.md promises of moments alone: this relative error, down to this share of the
+# largest eigenvalue. Deeper than that, even float64 moments have too few digits.
+STORED_TOLERANCE = 1e-6
+STORED_DEPTH = 1e-9
+WEIGHT_ROUNDING = 1e-9  # a difference of total weights below this share of them is none
+
+
+@dataclass(frozen=True, kw_only=True)
+class Addition:
+    """The rows that the next model is to hold."""
+
+    segments: Sequence[Segment]  # old and new, with their moments
+    # Those that were just read. The old limits speak for the others.
+    measured: Sequence[MeasuredRows] = ()
+    arithmetic_for: Callable[[Model], Arithmetic] = lambda model: Arithmetic()  # to score samples
+
+
+class RereadableRows(Protocol):
+    """Rows that are still in storage, and so can make up for moments that fall short."""
+
+    tolerance: float
+
+    def solve_again(self, addition: Addition) -> tuple[Eigenpairs, Covariance, Addition]: ...
+
+
+def add_rows(
+    old: FittedModel,
+    addition: Addition,
+    n_components: float,
+    *,
+    in_storage: RereadableRows | None = None,
+    may_use_lapack: bool = True,
+    keep_signs: bool = True,
+    allow_tiny_components: bool = False,
+) -> FittedModel:
+    """The exact model of all the rows, from their moments.
+
+    If those cannot give the promised accuracy, rows `in_storage` are read again. Without any, that
+    is an error, unless it only concerns components that are tiny and allowed.
+    """
+    moments = total_moments(addition.segments)
+    covariance, target = (
+        old.preprocessing.covariance(moments),
+        component_target(n_components, moments),
+    )
+    pairs = host.dense_algebra(
+        lambda: eigendecompose(covariance, target, may_use_lapack), moments.scatter.size
+    )
+    if in_storage is None:
+        _refuse_inaccurate(covariance, pairs, allow_tiny_components)
+    elif first_inaccurate(covariance, pairs, in_storage.tolerance) is not None:
+        pairs, covariance, addition = in_storage.solve_again(addition)
+    return next_model(old, pairs, covariance, addition, keep_signs)
+
+
+def _refuse_inaccurate(covariance: Covariance, pairs: Eigenpairs, allow_tiny: bool) -> None:
+    component = first_inaccurate(covariance, pairs, STORED_TOLERANCE)
+    if component is None:
+        return
+    share, is_float32 = pairs.values[component] / pairs.values[0], covariance.moments.is_float32
+    if not is_float32 and (allow_tiny or not 0 < share < STORED_DEPTH):
+        return
+    ways = [f"-k {component}"] if component else []
+    if is_float32:
+        ways.append("fit the parts again with --precision float64")
+    raise InputError(
+        f"the stored moments cannot give component {component + 1}, which has {share:.1e} of the "
+        f"largest variance, to 1e-6.\nUse {', or '.join([*ways, 'fit all the rows in one call'])}."
+    )
+
+
+def next_model(
+    old: FittedModel,
+    pairs: Eigenpairs,
+    covariance: Covariance,
+    addition: Addition,
+    keep_signs: bool = True,
+) -> FittedModel:
+    """The old model with new eigenpairs, and with its limits and its ledger's rows to match."""
+    assert old.ledger is not None
+    moments, segments = covariance.moments, tuple(addition.segments)
+    model = build_model(pairs, covariance, old.preprocessing, old.model if keep_signs else None)
+    if not old.options.window:
+        segments = (as_one_segment(segments, moments if moments.scatter.ndim == 2 else None),)
+    return replace(
+        old,
+        preprocessing=old.preprocessing.learning_from(moments),
+        model=model,
+        control_limits=_next_limits(old, model, addition),
+        ledger=Ledger(segments, old.ledger.sources),
+    )
+
+
+def _next_limits(old: FittedModel, model: Model, addition: Addition) -> Limits | PendingLimits:
+    limits = old.limits
+    if limits.calibrated_at:
+        return limits if model.n_components == old.model.n_components else limits.carried_to(model)
+    samples = [
+        (rows.sample, rows.moments.weight)
+        for rows in addition.measured
+        if rows.sample and rows.moments
+    ]
+    unread_weight = model.weight - sum(weight for _, weight in samples)
+    carried = []
+    if limits.tails and unread_weight > WEIGHT_ROUNDING * model.weight:
+        carried.append(replace(limits.tails, weight=unread_weight))
+
+    arithmetic = addition.arithmetic_for(model)
+
+    def compute() -> Limits:
+        fresh = [
+            measure_tails(model, sample, limits.alpha, weight, arithmetic)
+            for sample, weight in samples
+        ]
+        parts = [tails for tails in (*carried, *fresh) if tails]
+        merged = reduce(TailFactors.merge, parts) if parts else None
+        return Limits.of(model, limits.alpha, merged, "carried" if carried else "sample")
+
+    return PendingLimits(compute)

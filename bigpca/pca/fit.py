@@ -1,0 +1,108 @@
+"""Fitting a model. Every command, and the estimator on data of any size, comes through `fit`."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from bigpca.engine.batches import ScanCounts
+from bigpca.engine.executor import Executor
+from bigpca.engine.journal import Key, Stage
+from bigpca.engine.planning.routes import Route
+from bigpca.errors import BudgetError
+from bigpca.linalg.covariance import Covariance
+from bigpca.linalg.model import Model
+from bigpca.monitoring.limits import Limits, PendingLimits, measure_tails
+from bigpca.monitoring.sample import RowSample
+from bigpca.pca.eigenproblem import check_enough_rows
+from bigpca.pca.fitted import FittedModel, build_model
+from bigpca.pca.ledger import Ledger, Segment, ranges_of, snapshots_of
+from bigpca.pca.missing_values import first_pass_around_missing_values
+from bigpca.pca.plan import Plan, choose_plan, plan_route
+from bigpca.pca.precision import projection_arithmetic
+from bigpca.pca.request import FitRequest
+from bigpca.pca.solvers.solver import FirstPass
+from bigpca.steps.preprocessing import Preprocessing
+
+ROUTE = Key[Route](Stage.FIT, "route")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOutcome:
+    """The model, and what the summary and the next pass want to know about its fit."""
+
+    fitted: FittedModel
+    counts: ScanCounts
+    solver_reason: str
+    retained_bytes: int
+    rising_features: tuple[str, ...]  # those that look like timestamps
+
+
+def fit(request: FitRequest, executor: Executor) -> FitOutcome:
+    """Exact PCA in four steps: plan, moments, eigensolve, model."""
+    plan = plan_fit(request, executor)
+
+    # One pass over the rows gives their mean and scatter.
+    first, preprocessing = first_pass_around_missing_values(request, plan, executor)
+    moments = first.moments
+    if not request.is_first_batch:
+        check_enough_rows(moments.count, moments.weight, len(moments.origin), request.options)
+
+    # Usually `ScatterSolver.eigensolve`, on the driver alone. The others take further passes.
+    pairs, covariance = plan.solver.eigensolve(first, executor)
+
+    model = build_model(pairs, covariance, preprocessing)
+    return _outcome(model, covariance, preprocessing, first, plan, request)
+
+
+def plan_fit(request: FitRequest, executor: Executor) -> Plan:
+    """From metadata alone. A resumed job keeps its route, if the budget still allows that."""
+    journal, resources = executor.journal, executor.resources
+    workload = request.workload(resources)
+    if ROUTE in journal:
+        with suppress(BudgetError):
+            return plan_route(journal[ROUTE], workload, resources)
+    plan = choose_plan(workload, resources)
+    journal.discard_stage(Stage.FIT)
+    journal[ROUTE] = plan.route
+    return plan
+
+
+def _outcome(
+    model: Model,
+    covariance: Covariance,
+    preprocessing: Preprocessing,
+    first: FirstPass[Any],
+    plan: Plan,
+    request: FitRequest,
+) -> FitOutcome:
+    dataset, moments = first.problem.rows.dataset, covariance.moments
+    kept_moments = moments if plan.solver.keeps_moments else None
+    segment = Segment(ranges_of(dataset), kept_moments, has_lost_rows=not dataset.is_stored)
+    fitted = FittedModel(
+        preprocessing=preprocessing.learning_from(moments),
+        model=model,
+        control_limits=_pending_limits(model, first.sample, request),
+        solver=plan.solver.name,
+        input_columns=dataset.schema.table_columns or dataset.schema.names or (),
+        ledger=Ledger((segment,), snapshots_of(dataset, request.stamps, first.counts)),
+    )
+    is_table = dataset.is_stored and dataset.schema.names and dataset.schema.density is None
+    rising = first.sample.rising() if is_table and first.sample.count else ()
+    return FitOutcome(
+        fitted=fitted,
+        counts=first.counts,
+        solver_reason=plan.route.reason,
+        retained_bytes=plan.retained_bytes,
+        rising_features=tuple(map(fitted.features.label, rising)),
+    )
+
+
+def _pending_limits(model: Model, sample: RowSample, request: FitRequest) -> PendingLimits:
+    alpha = request.options.alpha
+    arithmetic = projection_arithmetic(request.dataset, model, request.options)
+
+    def limits() -> Limits:
+        tails = measure_tails(model, sample, alpha, model.weight, arithmetic)
+        return Limits.of(model, alpha, tails, "sample")
+
+    return PendingLimits(limits)

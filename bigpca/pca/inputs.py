@@ -1,0 +1,151 @@
+"""Opening an input as the options say, or as a model's own input was opened."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from bigpca.engine.batches import PreparedDataset
+from bigpca.errors import InputError
+from bigpca.filesystem import locate
+from bigpca.options import Options
+from bigpca.options.spelling import flag
+from bigpca.pca.fitted import FittedModel
+from bigpca.pca.weights import column_name
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.schema import Schema
+from bigpca.readers.source import Selection
+from bigpca.steps.preprocessing import uses_whole_rows
+from bigpca.types import Data
+
+LISTED_RANGES = 5
+
+
+def open_input(data: Data, options: Options, fitted: FittedModel | None = None) -> Dataset:
+    """The data set, from its metadata alone; for this model, if there is one already."""
+    selection = Selection(
+        variable=options.variable,
+        sample_dims=options.sample_dims,
+        index=options.index,
+        sample_weights=column_name(options.sample_weights),
+        feature_weights=column_name(options.feature_weights),
+        columns=options.columns,
+        exclude=options.exclude,
+        storage_options=options.storage_option or {},
+        whole_rows=uses_whole_rows(fitted.options if fitted else options),
+        for_model=fitted is not None,
+    )
+    dataset = _open_for(fitted, data, selection) if fitted else Dataset.open(data, selection)
+    _refuse_idle_options(dataset, options)
+    if options.scratch is not None:
+        scratch = locate(options.scratch, options.storage_option)
+        if any(source.location and source.location.contains(scratch) for source in dataset.sources):
+            raise InputError(f"--scratch {scratch} lies inside the input. Choose another folder.")
+    if selection.sample_weights:
+        return replace(dataset, weights_column=selection.sample_weights)
+    return dataset
+
+
+def _open_for(fitted: FittedModel, data: Data, selection: Selection) -> Dataset:
+    features = fitted.features
+    if not selection.whole_rows:
+        return Dataset.open(data, selection, features.schema.names or ())
+    dataset = Dataset.open(data, selection)
+    if dataset.schema.n_features < features.input_width:  # its rows were normalized over more
+        return Dataset.open(data, replace(selection, columns=(), exclude=()))
+    return dataset
+
+
+def _refuse_idle_options(dataset: Dataset, options: Options) -> None:
+    """Options that mean nothing for this input are more likely a mistake than meant."""
+    for name in options.given & {"variable", "sample_dims"}:
+        if dataset.sources[0].selects_columns and getattr(options, name) not in ((), ("0",)):
+            raise InputError(f"{dataset.name} is a table, which takes --columns, not {flag(name)}.")
+    if options.index and dataset.schema.label_dtype is None and not dataset.schema.coords:
+        raise InputError(f"{dataset.name} has no column {options.index!r} for --index.")
+
+
+def open_for_scoring(data: Data, options: Options, fitted: FittedModel) -> Dataset:
+    """Other data for a model, read as the model's own was unless it is a bare array or table."""
+    try:
+        return open_input(data, options, fitted)
+    except InputError as refusal:
+        for looser in _looser_options(options, fitted):
+            with suppress(InputError):
+                dataset = open_input(data, looser, fitted)
+                # Without --variable, a container would offer some other array than the model's.
+                took_another = options.variable and not looser.variable
+                if not (took_another and _is_from_container(dataset.schema)):
+                    return dataset
+        raise refusal from None
+
+
+def _looser_options(options: Options, fitted: FittedModel) -> Iterator[Options]:
+    """Other ways to read data for a model, with those that give up the least first."""
+    names = tuple(field.name for field in fitted.features.schema.fields)
+    if all(names) and not options.variable:  # at the fit, its neighbours were known as weights
+        yield replace(options, variable=names)
+    looser = options
+    for given_up in (("columns", "exclude"), ("index",), ("variable", "sample_dims")):
+        looser = looser.inheriting(Options(), given_up)
+        if any(getattr(looser, name) != getattr(options, name) for name in given_up):
+            yield looser
+
+
+def _is_from_container(schema: Schema) -> bool:
+    return bool(schema.fields[0].name) or schema.density is not None or bool(schema.label_dtype)
+
+
+def prepared_for_model(dataset: Dataset, options: Options, fitted: FittedModel) -> PreparedDataset:
+    """The data set with a model's row steps. It is an error if its features are others."""
+    columns = fitted.features.columns_in(dataset.schema, dataset.name)
+    advice = (
+        f"The model needs that column, and was fitted with --missing {fitted.options.missing}. "
+        "Fit it with --missing drop-rows or mean to let such rows through."
+    )
+    if hint := sample_axis_hint(dataset.schema, options):
+        advice += f"\n{hint}"
+    return PreparedDataset(dataset, fitted.preprocessing.row_steps(columns), advice)
+
+
+def is_time_axis(schema: Schema, dim: str) -> bool:
+    return dim.lower() == "time" or (dim in schema.coords and schema.coords[dim].is_time)
+
+
+def sample_axis_hint(schema: Schema, options: Options) -> str | None:
+    """What to say if time is among the features, which is rarely meant."""
+    times = [dim for dim in schema.feature_axes if is_time_axis(schema, dim)]
+    if options.sample_dims or not times or is_time_axis(schema, schema.sample_dims[0]):
+        return None
+    return (
+        f"The rows lie along {schema.sample_dims[0]}, the first axis. "
+        f"For a row at each time, give --sample-dims {times[0]}."
+    )
+
+
+def refuse_unwritten_rows(dataset: Dataset, options: Options) -> int:
+    """Refuse chosen rows that have no stored chunk at all. Returns the count of absent chunks."""
+    if not dataset.is_stored:
+        return 0
+    absent_chunks = 0
+    for number in sorted({span.source for span in dataset.spans}):
+        source = dataset.sources[number]
+        absence = source.absence()
+        absent_chunks += absence.chunks
+        overlaps = [
+            (max(start, span.start), min(stop, span.stop or stop))
+            for start, stop in absence.rows
+            for span in dataset.spans
+            if span.source == number
+        ]
+        unwritten = [(start, stop) for start, stop in overlaps if start < stop]
+        if unwritten and options.absent_chunks == "error":
+            ranges = [f"{start} to {stop - 1}" for start, stop in unwritten[:LISTED_RANGES]]
+            if len(unwritten) > LISTED_RANGES:
+                ranges.append("...")
+            count = sum(stop - start for start, stop in unwritten)
+            raise InputError(
+                f"{source.location} has no stored chunk for rows {', '.join(ranges)} ({count} "
+                "rows); its writer may not have finished.\n"
+                "If those rows really hold the fill value, say so with --absent-chunks fill."
+            )
+    return absent_chunks

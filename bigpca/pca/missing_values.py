@@ -1,0 +1,171 @@
+"""The first pass, taken again if it meets missing values, which only reading can find.
+
+Clean data costs nothing extra. Once a pass has met a missing value, the columns that are NaN in
+the first rows are masked, as a land mask would be. If that is not enough and `--missing` allows
+more, a census of all the rows settles which columns to drop or how to fill them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from bigpca.engine.bad_cells import BadCell, BadCellError
+from bigpca.engine.batches import PreparedDataset
+from bigpca.engine.executor import Executor, Pass
+from bigpca.engine.journal import Key, Stage
+from bigpca.engine.reducers.first_rows import FirstRows
+from bigpca.errors import InputError
+from bigpca.linalg.probe import probe_rows
+from bigpca.pca.census import Census, CensusReducer
+from bigpca.pca.eigenproblem import USES_FLOAT32, Eigenproblem
+from bigpca.pca.first_pass import first_pass
+from bigpca.pca.inputs import sample_axis_hint
+from bigpca.pca.plan import Plan
+from bigpca.pca.request import FitRequest
+from bigpca.pca.solvers.solver import FirstPass
+from bigpca.steps.columns import NotBlank
+from bigpca.steps.missing import FILL
+from bigpca.steps.preprocessing import Preprocessing
+from bigpca.steps.step import BadValue
+
+FIRST_VALUES = 1 << 22  # the most that the first rows hold
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What is known so far about the missing values."""
+
+    preprocessing: Preprocessing
+    blank_columns: np.ndarray | None = None  # of the input, which seem to be NaN in every row
+    guessed_at: tuple[int, int] | None = None  # the source and row from which that was guessed
+    has_census: bool = False
+
+
+FINDINGS = Key[Findings](Stage.FIT, "findings on missing values")
+CENSUS_PASS = Pass[Census | None](Stage.FIT, "census", label="finding missing values")
+
+
+def first_pass_around_missing_values(
+    request: FitRequest, plan: Plan, executor: Executor
+) -> tuple[FirstPass[Any], Preprocessing]:
+    """The first pass, and the preprocessing with which it got through."""
+    journal, findings = executor.journal, Findings(request.preprocessing)
+    problem = _problem(request, plan, findings)
+    first_rows = cache(partial(_first_rows, problem, plan, executor))
+    if FINDINGS in journal:
+        findings = journal[FINDINGS]
+    elif _guesses_at_once(request, plan, problem):
+        findings = _guess_blank_columns(request, first_rows())
+
+    while True:
+        journal[FINDINGS] = findings
+        if findings.preprocessing is not request.preprocessing:
+            problem = _problem(request, plan, findings)
+        usable_rows = partial(_usable_rows, first_rows, request, findings)
+        try:
+            return first_pass(problem, plan.solver, executor, usable_rows), findings.preprocessing
+        except BadCellError as error:
+            findings = _remedy(error, findings, request, first_rows, executor)
+            journal.discard(USES_FLOAT32)
+
+
+def _guesses_at_once(request: FitRequest, plan: Plan, problem: Eigenproblem) -> bool:
+    if request.options.missing == "drop-rows":
+        return True  # no missing value stops such a pass, so a land mask would drop every row
+    # The probe for float32 reads the first rows anyway.
+    return plan.solver.keeps_moments and problem.may_gain_by_float32 and not problem.probes_in_tasks
+
+
+def _remedy(
+    error: BadCellError,
+    tried: Findings,
+    request: FitRequest,
+    first_rows: Callable[[], FirstRows],
+    executor: Executor,
+) -> Findings:
+    """The next thing to try. If nothing is left, the error is raised."""
+    cause = error.cell.cause
+    if cause.requirement is None and not tried.has_census:
+        if tried.guessed_at is None:
+            guess = _guess_blank_columns(request, first_rows())
+            if guess.blank_columns is not None:
+                return guess
+        if request.options.missing != "error":
+            return _take_census(request, executor)
+    if isinstance(cause, NotBlank) and tried.guessed_at:
+        # The column is no mask after all, so it is its NaN in the first row that is at fault.
+        source, row = tried.guessed_at
+        cell = BadCell(source, row, BadValue(row, cause.column, np.nan))
+        raise executor.cell_error(cell, _rows(request, tried)) from None
+    raise error
+
+
+def _guess_blank_columns(request: FitRequest, first: FirstRows) -> Findings:
+    """Mask the columns that are NaN in the first rows. The pass checks that they stay so."""
+    is_blank, where = np.isnan(first.rows).all(axis=0), (first.source, first.row)
+    if not is_blank.any():
+        return Findings(request.preprocessing, guessed_at=where)
+    columns = request.preprocessing.features.own_columns()
+    blank_columns = np.flatnonzero(is_blank) if columns is None else columns[is_blank]
+    return Findings(_masking(request.preprocessing, is_blank), blank_columns, guessed_at=where)
+
+
+def _take_census(request: FitRequest, executor: Executor) -> Findings:
+    rows = _letting_missing_through(_rows(request, Findings(request.preprocessing)))
+    schedule = executor.reading_schedule(request.dataset)
+    census = executor.reduce(rows, CensusReducer(), schedule, CENSUS_PASS).value
+    assert census is not None  # a pass has met a row
+    preprocessing, policy = request.preprocessing, request.options.missing
+    if policy == "mean":
+        preprocessing = replace(preprocessing, arrays={**preprocessing.arrays, FILL: census.mean})
+    values_needed = max(1, census.rows) if policy == "drop-columns" else 1
+    return Findings(_masking(preprocessing, census.present < values_needed), has_census=True)
+
+
+def _masking(preprocessing: Preprocessing, dropped: np.ndarray) -> Preprocessing:
+    if dropped.all():
+        raise InputError("no column is left: every one has NaN. Try --missing drop-rows or mean.")
+    return preprocessing.masking(dropped)
+
+
+def _rows(request: FitRequest, findings: Findings) -> PreparedDataset:
+    preprocessing = findings.preprocessing
+    steps = preprocessing.row_steps(preprocessing.features.own_columns(), findings.blank_columns)
+    advice = "Choose what to do with --missing drop-rows, drop-columns or mean."
+    if hint := sample_axis_hint(request.dataset.schema, request.options):
+        advice += f"\n{hint}"
+    return PreparedDataset(request.dataset, steps, advice)
+
+
+def _letting_missing_through(rows: PreparedDataset) -> PreparedDataset:
+    return replace(rows, steps=rows.steps.letting_missing_through())
+
+
+def _problem(request: FitRequest, plan: Plan, findings: Findings) -> Eigenproblem:
+    rows = _rows(request, findings)
+    problem = Eigenproblem.of(rows, findings.preprocessing, request.options, plan.route)
+    if request.will_grow and plan.solver.keeps_moments:  # a later solve may want more of them
+        return replace(problem, allows_float32=False)
+    return problem
+
+
+def _first_rows(problem: Eigenproblem, plan: Plan, executor: Executor) -> FirstRows:
+    wanted = probe_rows(problem.n_components) if plan.solver.keeps_moments else 1
+    count = max(1, min(wanted, FIRST_VALUES // problem.size.width))
+    first = executor.first_rows(_letting_missing_through(problem.rows), count)
+    if first is None:
+        name = problem.rows.dataset.name
+        raise InputError(f"{name} has no usable row: it is empty, or NaN throughout.")
+    return first
+
+
+def _usable_rows(
+    first_rows: Callable[[], FirstRows], request: FitRequest, findings: Findings
+) -> np.ndarray:
+    """The first rows without the masked columns, and without those that still lack values."""
+    still_active = findings.preprocessing.features.active[request.preprocessing.features.active]
+    rows = first_rows().rows[:, still_active]
+    return rows[np.isfinite(rows).all(axis=1)]

@@ -1,0 +1,1 @@
+"""The exact ways from rows to eigenpairs, one file for each."""

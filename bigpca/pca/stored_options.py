@@ -1,0 +1,55 @@
+"""How the options of a call meet those that its model has stored."""
+
+from dataclasses import replace
+
+from bigpca.errors import InputError
+from bigpca.options import FIXED, STORED, Options
+from bigpca.options.spelling import flag
+from bigpca.pca.fitted import FittedModel
+
+# What a model passes on to the reading and scoring of other data.
+INHERITED = (
+    "variable",
+    "sample_dims",
+    "index",
+    "columns",
+    "exclude",
+    "normalize_total",
+    "normalize_l2",
+    "absent_chunks",
+    "dtype",
+    "precision",
+)
+
+
+def scoring_options(options: Options, fitted: FittedModel) -> Options:
+    """The options with which a model meets other data. Weights belonged to the fit."""
+    inherited = options.inheriting(fitted.options, INHERITED)
+    return replace(inherited, sample_weights=None, feature_weights=None)
+
+
+def adding_options(options: Options, fitted: FittedModel) -> Options:
+    """For adding rows. Those left out come from the model, and contradicting it is an error."""
+    given, stored = options.settings(), fitted.options.settings()
+    for name in sorted(options.given.intersection(FIXED)):
+        if given[name] != stored[name] and not _may_differ(name, given[name], stored[name]):
+            raise InputError(
+                f"{flag(name)} conflicts with the model: it is {given[name]} here, and "
+                f"{stored[name]} there.\nLeave it out, or start a new model."
+            )
+    return options.inheriting(fitted.options, STORED)
+
+
+def _may_differ(name: str, given: object, stored: object) -> bool:
+    if name == "window":
+        return stored is None  # a window can begin at any time
+    if name in ("sample_weights", "feature_weights"):
+        return bool(given and stored) and True in (given, stored)  # True stands for any values
+    return False
+
+
+def with_asked_components(fitted: FittedModel, options: Options) -> FittedModel:
+    """The model with fewer components, if the options ask for a number."""
+    if "n_components" in options.given:
+        return fitted.with_components(options.n_components)
+    return fitted

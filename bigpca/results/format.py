@@ -1,0 +1,173 @@
+"""The stored format's names and JSON documents. docs/result-format.md describes the format.
+
+Every key here is in users' stores. Classes elsewhere may be renamed freely, because they reach
+storage only through `model_format.py` and `ledger_format.py`.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NotRequired, TypedDict
+
+from bigpca.summaries import Provenance
+from bigpca.types import Json
+
+FORMAT_VERSION = 1
+MARK = "bigpca_format"  # the attribute that holds the version
+METADATA = "zarr.json"  # of the root, and of each array
+ROW_OUTPUTS = ("scores", "reconstruction_error", "t2", "outlier")
+RESERVED = {
+    *("mean", "scale", "components", "explained_variance", "explained_variance_ratio"),
+    *("reconstruction", "component", "model", "moments", METADATA, *ROW_OUTPUTS),
+}
+
+
+def stored_name(name: str) -> str:
+    """A user's name for an axis or coordinate, made safe as the name of an array."""
+    safe = re.sub(r"[^\w .+-]|^[._ ]|[. ]$", "_", name)
+    return f"input_{safe}" if safe.lower() in RESERVED or safe[:2] in ("", "__") else safe
+
+
+def stored_names(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(map(stored_name, names))
+
+
+class FieldDocument(TypedDict):
+    name: str
+    dims: list[str]
+    shape: list[int]
+    attrs: Mapping[str, Json]
+    stored_dims: list[str]
+
+
+class FeaturesDocument(TypedDict):
+    dtype: str
+    fields: list[FieldDocument]
+    sample_dims: list[str]
+    named: bool
+    coords: dict[str, list[str]]  # each one's dimensions, all under the input's names
+    input_width: int
+    input_names: str  # a digest
+
+
+class TailsDocument(TypedDict):
+    cuts: list[int]
+    q: list[float]
+    t2: list[float]
+    weight: float
+
+
+class ModelAttributes(TypedDict):
+    bigpca_format: int
+    model_id: str
+    lineage: str | None
+    n_samples: int
+    total_weight: float
+    total_variance: float
+    input_epsilon: float
+    solver: str
+    q_limit: float
+    t2_limit: float
+    alpha: float
+    limits_method: str
+    limits_calibrated_at: str | None
+    limits_tails: TailsDocument | None
+    settings: Mapping[str, Json]
+    features: FeaturesDocument
+
+
+class SamplesDocument(TypedDict):
+    dims: list[str]
+    shape: list[int]
+    label_name: str | None
+    row_numbers: str | None  # the array that numbers the rows, if they are only some of the input's
+    coords: dict[str, list[str]]
+
+
+class RootAttributes(ModelAttributes):
+    samples: SamplesDocument | None  # None for a model alone
+    provenance: Provenance
+    summary: Mapping[str, object]
+    coordinates: NotRequired[str]  # for xarray
+
+
+class NamedConfiguration(TypedDict):
+    name: str
+    configuration: NotRequired[Mapping[str, Json]]
+
+
+class ChunkShape(TypedDict):
+    chunk_shape: list[int]
+
+
+class ChunkGrid(TypedDict):
+    name: str
+    configuration: ChunkShape
+
+
+class Node(TypedDict, total=False):
+    """zarr's metadata of an array. A group has only the first three keys."""
+
+    zarr_format: int
+    node_type: str
+    attributes: Mapping[str, Json]
+    shape: list[int]
+    data_type: str
+    chunk_grid: ChunkGrid
+    chunk_key_encoding: NamedConfiguration
+    fill_value: Json
+    codecs: list[NamedConfiguration]
+    dimension_names: list[str]
+
+
+class Consolidated(TypedDict):
+    kind: str
+    must_understand: bool
+    metadata: dict[str, Node]
+
+
+class Root(TypedDict):
+    """A result's own `zarr.json`."""
+
+    zarr_format: int
+    node_type: str
+    attributes: RootAttributes
+    consolidated_metadata: Consolidated
+
+
+def nodes_of(root: Root) -> dict[str, Node]:
+    """By their paths. Another program may have dropped them when it edited the store."""
+    consolidated = root.get("consolidated_metadata")
+    return consolidated["metadata"] if consolidated else {}
+
+
+class SegmentDocument(TypedDict):
+    rows: list[tuple[str, int, int]]
+    lost: bool
+    count: NotRequired[int]  # these two, if it has moments
+    weight: NotRequired[float]
+
+
+class SnapshotDocument(TypedDict):
+    n_rows: int
+    stamp: Mapping[str, Json] | None
+    head: str | None
+    state: str | None
+    absent: list[tuple[int, int]]
+    slab_rows: int | None
+    weights: str | None
+    gone: bool
+
+
+class LedgerDocument(TypedDict):
+    segments: list[SegmentDocument]
+    sources: dict[str, SnapshotDocument]
+
+
+class HoldDocument(TypedDict):
+    """The file `.MODEL.held`."""
+
+    model: list[float]
+    gates: list[float | None]  # --max-outliers and --max-drift
+    rows: list[tuple[str, int, int]]
+    reason: str
+    stamps: Mapping[str, Mapping[str, Json] | None]

@@ -1,0 +1,84 @@
+"""The group `moments/`: a model's ledger and scatter matrices, to and from what is stored."""
+
+import json
+from collections.abc import Mapping
+
+import numpy as np
+
+from bigpca.linalg.moments import Moments
+from bigpca.pca.ledger import Ledger, RowRange, Segment, SourceSnapshot
+from bigpca.results.arrays import StoredArray
+from bigpca.results.format import LedgerDocument, SegmentDocument, SnapshotDocument
+from bigpca.results.migrations import current_snapshot
+
+LEDGER = "moments/ledger"
+
+
+def encode_ledger(ledger: Ledger) -> dict[str, StoredArray]:
+    arrays, segments = {}, []
+    for number, segment in enumerate(ledger.segments):
+        rows = [(item.source, item.start, item.stop) for item in segment.rows]
+        document = SegmentDocument(rows=rows, lost=segment.has_lost_rows)
+        if moments := segment.moments:
+            document["count"], document["weight"] = moments.count, moments.weight
+            vectors = np.stack([moments.origin, moments.offset, moments.bias, moments.noise])
+            arrays[f"moments/scatter_{number}"] = StoredArray(
+                ("active", "active_2"), moments.scatter
+            )
+            arrays[f"moments/vectors_{number}"] = StoredArray(("vector", "active"), vectors)
+        segments.append(document)
+    sources = {name: _encode_snapshot(snapshot) for name, snapshot in ledger.sources.items()}
+    text = json.dumps(LedgerDocument(segments=segments, sources=sources))
+    arrays[LEDGER] = StoredArray(("byte",), np.frombuffer(text.encode(), np.uint8))
+    return arrays
+
+
+def decode_ledger(arrays: Mapping[str, StoredArray]) -> Ledger:
+    document: LedgerDocument = json.loads(arrays[LEDGER].values.tobytes())
+    segments = []
+    for number, entry in enumerate(document["segments"]):
+        moments = None
+        if "count" in entry:
+            origin, offset, bias, noise = arrays[f"moments/vectors_{number}"].values
+            moments = Moments(
+                count=entry["count"],
+                weight=entry["weight"],
+                origin=origin,
+                offset=offset,
+                scatter=arrays[f"moments/scatter_{number}"].values,
+                bias=bias,
+                noise=noise,
+            )
+        rows = tuple(RowRange(source, start, stop) for source, start, stop in entry["rows"])
+        segments.append(Segment(rows, moments, has_lost_rows=entry["lost"]))
+    sources = {
+        name: _decode_snapshot(current_snapshot(entry))
+        for name, entry in document["sources"].items()
+    }
+    return Ledger(tuple(segments), sources)
+
+
+def _encode_snapshot(snapshot: SourceSnapshot) -> SnapshotDocument:
+    return SnapshotDocument(
+        n_rows=snapshot.n_rows,
+        stamp=snapshot.stamp,
+        head=snapshot.first_row_digest,
+        state=snapshot.files_digest,
+        absent=list(snapshot.absent_rows),
+        slab_rows=snapshot.slab_rows,
+        weights=snapshot.weights_digest,
+        gone=snapshot.is_gone,
+    )
+
+
+def _decode_snapshot(document: SnapshotDocument) -> SourceSnapshot:
+    return SourceSnapshot(
+        n_rows=document["n_rows"],
+        stamp=document["stamp"],
+        first_row_digest=document["head"],
+        files_digest=document["state"],
+        absent_rows=tuple((start, stop) for start, stop in document["absent"]),
+        slab_rows=document["slab_rows"],
+        weights_digest=document["weights"],
+        is_gone=document["gone"],
+    )

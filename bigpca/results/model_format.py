@@ -1,0 +1,207 @@
+"""A fitted model, to and from the attributes and arrays that are stored."""
+
+import math
+from collections.abc import Container, Mapping
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from bigpca.linalg.centring import Standardization
+from bigpca.linalg.model import Model
+from bigpca.monitoring.limits import Limits, TailFactors
+from bigpca.options import Options
+from bigpca.pca.fitted import FittedModel
+from bigpca.pca.history import HISTORY_LENGTH, UpdateRecord
+from bigpca.results.arrays import StoredArray
+from bigpca.results.feature_format import decode_features, encode_features, separate_fields
+from bigpca.results.format import (
+    FORMAT_VERSION,
+    ModelAttributes,
+    TailsDocument,
+    stored_name,
+    stored_names,
+)
+from bigpca.results.ledger_format import LEDGER, decode_ledger, encode_ledger
+from bigpca.steps.preprocessing import Preprocessing
+
+PER_FEATURE = ("active",)  # the dimensions of an array with a value for each active feature
+OWN_VECTORS = ("model/mean_residue", "model/deviation")  # the others of those belong to the steps
+HISTORY_COLUMNS = (
+    "time",
+    "rows_added",
+    "n_samples",
+    "max_principal_angle",
+    "mean_principal_angle",
+    "mean_shift",
+    "new_rows_error",
+    "expected_error",
+    "outlier_fraction",
+)
+
+
+class StoredModel(NamedTuple):
+    attributes: ModelAttributes
+    arrays: Mapping[str, StoredArray]
+
+
+def encode_model(fitted: FittedModel, taken: Container[str] = ()) -> StoredModel:
+    """`taken` are the names of other arrays in the same result."""
+    model, limits, tails = fitted.model, fitted.limits, fitted.limits.tails
+    arrays = _public_arrays(fitted) | _private_arrays(fitted)
+    features, feature_arrays = encode_features(fitted.features, taken)
+    arrays = feature_arrays | arrays
+    if fitted.ledger:
+        arrays |= encode_ledger(fitted.ledger)
+    attributes = ModelAttributes(
+        bigpca_format=FORMAT_VERSION,
+        model_id=fitted.model_id,
+        lineage=fitted.lineage,
+        n_samples=model.count,
+        total_weight=model.weight,
+        total_variance=model.total_variance,
+        input_epsilon=model.input_epsilon,
+        solver=fitted.solver,
+        q_limit=limits.q,
+        t2_limit=limits.t2,
+        alpha=limits.alpha,
+        limits_method=limits.method,
+        limits_calibrated_at=limits.calibrated_at,
+        limits_tails=_encode_tails(tails) if tails else None,
+        settings=fitted.options.settings(),
+        features=features,
+    )
+    return StoredModel(attributes, arrays)
+
+
+def _public_arrays(fitted: FittedModel) -> dict[str, StoredArray]:
+    """Those at the top level: on the input's own axes, with NaN for masked features."""
+    model, features, schema = fitted.model, fitted.features, fitted.features.schema
+    dims, shape = stored_names(schema.feature_axes), tuple(schema.feature_axes.values())
+    k, components = model.n_components, features.expand(model.components)
+    attrs = schema.fields[0].attrs
+    units = {"units": attrs["units"]} if len(schema.fields) == 1 and "units" in attrs else {}
+    arrays = {
+        "mean": StoredArray(
+            dims, features.expand(model.standardization.mean).reshape(shape), units
+        ),
+        "scale": StoredArray(dims, features.expand(model.standardization.scale).reshape(shape)),
+        "components": StoredArray(("component", *dims), components.reshape(k, *shape)),
+    }
+    for field, columns in separate_fields(schema):
+        maps = components[:, columns].reshape(k, *field.shape)
+        name = f"components_{stored_name(field.name)}"
+        arrays[name] = StoredArray(("component", *stored_names(field.dims)), maps)
+    return arrays | {
+        "component": StoredArray(("component",), np.arange(k)),
+        "explained_variance": StoredArray(("component",), model.variance),
+        "explained_variance_ratio": StoredArray(("component",), model.variance_ratio),
+    }
+
+
+def _private_arrays(fitted: FittedModel) -> dict[str, StoredArray]:
+    model = fitted.model
+    arrays = {
+        "model/spectrum": StoredArray(("rank",), model.spectrum),
+        "model/mean_residue": StoredArray(PER_FEATURE, model.standardization.residue),
+        "model/deviation": StoredArray(PER_FEATURE, model.deviation),
+    }
+    for name, values in fitted.preprocessing.arrays.items():
+        arrays[f"model/{name}"] = StoredArray(PER_FEATURE, values)
+    if fitted.input_columns not in ((), fitted.features.schema.names):
+        columns = np.array(fitted.input_columns, object)
+        arrays["model/input_columns"] = StoredArray(("column",), columns)
+    if fitted.history:
+        table = [[getattr(update, name) for name in HISTORY_COLUMNS] for update in fitted.history]
+        # The chunk always has its full length, so that a model's size does not grow.
+        arrays["model/history"] = StoredArray(
+            ("update", "field"), np.array(table, float), chunk_length=HISTORY_LENGTH
+        )
+    return arrays
+
+
+def _encode_tails(tails: TailFactors) -> TailsDocument:
+    return TailsDocument(
+        cuts=list(tails.cuts), q=list(tails.q), t2=list(tails.t2), weight=tails.weight
+    )
+
+
+def decode_model(stored: StoredModel) -> FittedModel:
+    attributes, arrays = stored
+    options = Options.from_settings(attributes["settings"])
+    active = ~np.isnan(arrays["mean"].values.ravel())
+    features = decode_features(attributes["features"], arrays, active)
+    step_arrays = {
+        name.removeprefix("model/"): array.values
+        for name, array in arrays.items()
+        if name.startswith("model/") and array.dims == PER_FEATURE and name not in OWN_VECTORS
+    }
+    model = Model(
+        standardization=Standardization(
+            mean=arrays["mean"].values.ravel()[active],
+            residue=arrays["model/mean_residue"].values,
+            scale=arrays["scale"].values.ravel()[active],
+        ),
+        components=arrays["components"].values.reshape(-1, len(active)).compress(active, axis=1),
+        spectrum=arrays["model/spectrum"].values,
+        total_variance=attributes["total_variance"],
+        deviation=arrays["model/deviation"].values,
+        count=attributes["n_samples"],
+        weight=attributes["total_weight"],
+        ddof=options.ddof,
+        input_epsilon=attributes["input_epsilon"],
+        whiten=options.whiten,
+    )
+    input_columns = (features.schema.names or ()) if features.picked is None else ()
+    if "model/input_columns" in arrays:
+        input_columns = tuple(arrays["model/input_columns"].values)
+    history = arrays["model/history"].values.tolist() if "model/history" in arrays else []
+    return FittedModel(
+        preprocessing=Preprocessing(options, features, step_arrays),
+        model=model,
+        control_limits=_decode_limits(attributes),
+        solver=attributes["solver"],
+        input_columns=input_columns,
+        ledger=decode_ledger(arrays) if LEDGER in arrays else None,
+        history=tuple(map(_decode_update, history)),
+        lineage=attributes["lineage"],
+    )
+
+
+def _decode_limits(attributes: ModelAttributes) -> Limits:
+    tails = None
+    if document := attributes["limits_tails"]:
+        tails = TailFactors(
+            cuts=tuple(document["cuts"]),
+            q=tuple(document["q"]),
+            t2=tuple(document["t2"]),
+            weight=document["weight"],
+        )
+    return Limits(
+        alpha=attributes["alpha"],
+        q=attributes["q_limit"],
+        t2=attributes["t2_limit"],
+        method=attributes["limits_method"],
+        tails=tails,
+        calibrated_at=attributes["limits_calibrated_at"],
+    )
+
+
+def _decode_update(row: list[float]) -> UpdateRecord:
+    time, rows_added, n_samples, *drift = row
+    known = {
+        name: value
+        for name, value in zip(HISTORY_COLUMNS[3:], drift, strict=True)
+        if not math.isnan(value)
+    }
+    return UpdateRecord(time, int(rows_added), int(n_samples), **known)
+
+
+def model_state(fitted: FittedModel) -> object:
+    """For a pickle. It names no class of bigpca's, since those may be renamed."""
+    attributes, arrays = encode_model(fitted)
+    return attributes, {name: (a.dims, a.values, a.attrs) for name, a in arrays.items()}
+
+
+def model_from_state(state: object) -> FittedModel:
+    attributes, arrays = cast(tuple[ModelAttributes, dict[str, tuple]], state)
+    return decode_model(StoredModel(attributes, {n: StoredArray(*a) for n, a in arrays.items()}))

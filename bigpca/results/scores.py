@@ -1,0 +1,82 @@
+"""The pass that writes every row's scores, error, T² and flag to a result."""
+
+import math
+from typing import NamedTuple, TypeVar
+
+from bigpca.engine.batches import ScanCounts
+from bigpca.engine.executor import Executor, Pass
+from bigpca.engine.journal import Stage
+from bigpca.engine.planning.schedule import Schedule
+from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
+from bigpca.errors import InputError
+from bigpca.filesystem import Location
+from bigpca.options import Options
+from bigpca.pca.fitted import FittedModel
+from bigpca.pca.inputs import prepared_for_model
+from bigpca.pca.score import Scorer, plan_scoring
+from bigpca.readers.dataset import Dataset
+from bigpca.results.row_arrays import RowArrays
+
+T = TypeVar("T")
+
+SCORING_PASS = Pass[RowTotals](Stage.JOB, "scoring pass", label="scoring")
+LONGEST_STRETCH = 64  # times its planned rows that a task may grow by, to cover whole chunks
+
+
+class WrittenScores(NamedTuple):
+    arrays: RowArrays
+    totals: RowTotals
+    counts: ScanCounts
+
+
+def write_scores(
+    dataset: Dataset,
+    fitted: FittedModel,
+    stage: Location,
+    options: Options,
+    executor: Executor,
+    *,
+    held_bytes: int = 0,
+    numbered: bool = False,
+) -> WrittenScores:
+    """`held_bytes` is what a fit has left in memory. `numbered` stores the rows' numbers too."""
+    fitted.features.columns_in(dataset.schema, dataset.name)  # refuses before rows are counted
+    dataset = executor.counted(dataset)
+    if not dataset.n_rows:
+        raise InputError(f"{dataset.name} has 0 rows.")
+    schedule = plan_scoring(dataset, fitted, options, executor.resources, held_bytes)
+    schedule = aligned(schedule, dataset, SCORING_PASS, executor)
+    reducer, arrays = scores_reducer(dataset, fitted, stage, schedule, options, numbered)
+    rows = prepared_for_model(dataset, options, fitted)
+    counts, totals = executor.reduce(rows, reducer, schedule, SCORING_PASS)
+    return WrittenScores(arrays, totals, counts)
+
+
+def scores_reducer(
+    dataset: Dataset,
+    fitted: FittedModel,
+    stage: Location,
+    schedule: Schedule,
+    options: Options,
+    numbered: bool,
+) -> tuple[RowOutputReducer, RowArrays]:
+    """The reducer that writes the scores of a counted data set, and the arrays that it fills."""
+    scorer = Scorer.of(fitted, dataset, options)
+    arrays = RowArrays(dataset, fitted.features.schema, schedule.task_rows)
+    arrays.add_scores(scorer)
+    offsets = None
+    if numbered:
+        arrays.add_row_numbers()
+        offsets = tuple(offset or 0 for offset in dataset.offsets)
+    return RowOutputReducer(scorer, arrays.sink(stage), offsets), arrays
+
+
+def aligned(schedule: Schedule, dataset: Dataset, key: Pass[T], executor: Executor) -> Schedule:
+    """With tasks of a whole number of the input's chunks, which the output's chunks then divide."""
+    if progress := executor.journal.get(key):  # chunks of that size are written already
+        return schedule._replace(task_rows=progress.task_rows, is_aligned=True)
+    rows, slab = schedule.task_rows, dataset.schema.slab_rows
+    step = dataset.sources[dataset.spans[0].source].step if dataset.spans else 1
+    if step <= LONGEST_STRETCH * rows:
+        rows = math.ceil(rows / step) * step
+    return schedule._replace(task_rows=math.ceil(rows / slab) * slab, is_aligned=True)

@@ -1,0 +1,1 @@
+"""Preprocessing that a model stores and replays on later data, one file for each step."""

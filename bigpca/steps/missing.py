@@ -1,0 +1,57 @@
+"""`--missing`: what becomes of NaN and infinity.
+
+A row that is NaN in every column is always left out. Dropping columns is a choice of features,
+which `pca/missing_values.py` makes; here a value that is still missing is then an error.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bigpca.linalg.matrices import is_sparse, row_sums
+from bigpca.linalg.moments import Moments
+from bigpca.steps.step import PreparedRows, RowStep, StepSettings, all_finite, stored_values
+from bigpca.types import MissingPolicy
+
+FILL = "fill"  # the name under which a model stores the values that fill in
+
+
+@dataclass(frozen=True)
+class HandleMissing(RowStep):
+    policy: MissingPolicy = "error"
+    fill: np.ndarray | None = None  # (d,); until it is known, "mean" refuses as "error" does
+
+    @classmethod
+    def configure(cls, settings: StepSettings) -> Self:
+        return cls(settings.options.missing, settings.arrays.get(FILL))
+
+    def learn(self, moments: Moments) -> dict[str, np.ndarray]:
+        return {FILL: moments.mean} if self.policy == "mean" else {}
+
+    def apply(self, rows: PreparedRows) -> PreparedRows:
+        matrix, values = rows.values, stored_values(rows.values)
+        if all_finite(values):
+            return rows
+        width = matrix.shape[1]
+        is_blank = row_sums(matrix, np.isnan(values).astype(np.int32)) == width
+        if is_sparse(matrix):
+            is_missing = ~np.isfinite(values) & ~np.repeat(is_blank, np.diff(matrix.indptr))
+        else:
+            is_missing = ~np.isfinite(values) & ~is_blank[:, None]
+        missing_rows, missing_columns = rows.positions(is_missing)
+
+        kept = ~is_blank
+        if self.policy == "drop-rows":
+            kept[missing_rows] = False
+        elif len(missing_rows) and self.fill is not None:
+            matrix = matrix.astype(np.float64)
+            stored_values(matrix)[is_missing] = self.fill[missing_columns]
+        else:
+            rows.refuse(is_missing)
+
+        if len(missing_rows):
+            rows = rows._replace(missing_counts=np.bincount(missing_columns, minlength=width))
+        if kept.all():
+            return rows._replace(values=matrix)
+        return rows._replace(values=matrix[kept], kept=kept, blank_rows=int(is_blank.sum()))

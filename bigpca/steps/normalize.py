@@ -1,0 +1,55 @@
+"""`--normalize-total` and `--normalize-l2`: each row divided by its own size."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bigpca.linalg.matrices import as_float64, is_sparse, row_sums
+from bigpca.steps.step import PreparedRows, RowStep, StepSettings, all_finite
+from bigpca.types import Matrix
+
+
+class _Normalize(RowStep):
+    """Missing values stay missing and do not count. A row of zeros stays as it is."""
+
+    changes_values = uses_whole_row = True
+
+    @abstractmethod
+    def divisors(self, rows: Matrix, values: np.ndarray) -> np.ndarray:
+        """What to divide each row by (n,), given the rows' stored values."""
+
+    def apply(self, rows: PreparedRows) -> PreparedRows:
+        matrix, values = as_float64(rows.values, copy=not rows.is_private)
+        with np.errstate(all="ignore"):
+            present = values if all_finite(values) else np.where(np.isfinite(values), values, 0)
+            divisors = self.divisors(matrix, present)
+            divisors[divisors == 0] = 1
+            if is_sparse(matrix):
+                values /= np.repeat(divisors, np.diff(matrix.indptr))
+            else:
+                values /= divisors[:, None]
+        return rows._replace(values=matrix, is_private=True)
+
+
+@dataclass(frozen=True)
+class NormalizeTotal(_Normalize):
+    total: float
+
+    @classmethod
+    def configure(cls, settings: StepSettings) -> Self | None:
+        total = settings.options.normalize_total
+        return cls(total) if total else None
+
+    def divisors(self, rows: Matrix, values: np.ndarray) -> np.ndarray:
+        return row_sums(rows, values) / self.total
+
+
+class NormalizeL2(_Normalize):
+    @classmethod
+    def configure(cls, settings: StepSettings) -> Self | None:
+        return cls() if settings.options.normalize_l2 else None
+
+    def divisors(self, rows: Matrix, values: np.ndarray) -> np.ndarray:
+        return np.sqrt(row_sums(rows, values**2))
