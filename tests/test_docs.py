@@ -1,5 +1,6 @@
 """The examples in the README and the docs run, each page from top to bottom."""
 
+import pkgutil
 import re
 import shlex
 import sys
@@ -106,3 +107,13 @@ def test_the_command_line_reference_is_current(monkeypatch):
     import cli_reference
 
     assert cli_reference.PAGE.read_text("utf-8") == cli_reference.current_page()
+
+
+def test_the_architecture_names_what_exists():
+    text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    for path in re.findall(r"`([\w/]+(?:\.py|/))`", text):
+        assert (ROOT / "bigpca" / path).exists() or (ROOT / path).exists(), path
+    places = re.findall(r"\| `([\w.]+)` \| `([\w/]+)\.py` \|", text)
+    assert len(places) > 15
+    for name, path in places:
+        assert pkgutil.resolve_name(f"bigpca.{path.replace('/', '.')}:{name}")

@@ -30,7 +30,10 @@ class ThreadBackend(Backend):
             return
         threads = min(work.concurrency, len(work.items))
         with self._blas(work, threads):
-            _OrderedRun(work, consume, tick).on_threads(threads)
+            if threads == len(work.items) and not work.has_dependencies:
+                _OrderedRun(work, consume, tick).all_at_once()
+            else:
+                _OrderedRun(work, consume, tick).as_graph(threads)
 
     def _blas(self, work: Work[Item, T], tasks: int) -> AbstractContextManager[None]:
         """Shares the cores out among the tasks that run at once."""
@@ -42,13 +45,21 @@ class _Stopped(Exception):
 
 
 class _OrderedRun(Generic[Item, T]):
-    """A graph with a task for each item, and a chain of steps that consume their values in turn."""
+    """Runs a task for each item, and consumes their values in turn."""
 
     def __init__(self, work: Work[Item, T], consume: Callable[[int, T], None], tick: Tick) -> None:
         self._work, self._consume, self._tick = work, consume, tick
         self._stopping, self._consuming = threading.Event(), threading.Lock()
 
-    def on_threads(self, threads: int) -> None:
+    def all_at_once(self) -> None:
+        """With a thread for each item, a graph would only cost a small job a millisecond."""
+        with self._pool(len(self._work.items)) as pool:
+            for outcome in pool.map(lambda item: self._attempt(item, {}), self._work.items):
+                self._hand_over(outcome)
+                del outcome  # before the next one is waited for
+
+    def as_graph(self, threads: int) -> None:
+        """A dask graph of the tasks, and a chain of steps that consume their values."""
         import dask.threaded
         from dask.callbacks import Callback
 
