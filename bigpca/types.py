@@ -53,8 +53,11 @@ Weights: TypeAlias = PathLike | Sequence[object] | HasShape | Mapping[str, float
 Names: TypeAlias = str | int | Iterable[str | int]
 """Names or positions: one, several, or a string of them with commas between."""
 
+Numbers: TypeAlias = float | Iterable[float]
+
 MissingPolicy: TypeAlias = Literal["error", "drop-rows", "drop-columns", "mean"]
 SolverName: TypeAlias = Literal["auto", "scatter", "gram", "krylov"]
+Header: TypeAlias = Literal["yes", "no"]
 AbsentChunks: TypeAlias = Literal["error", "fill"]
 FloatName: TypeAlias = Literal["float16", "float32", "float64"]
 FloatType: TypeAlias = FloatName | type | HasDtype

@@ -27,8 +27,10 @@ from bigpca.types import (
     Data,
     Device,
     FloatType,
+    Header,
     MissingPolicy,
     Names,
+    Numbers,
     PathLike,
     Precision,
     SolverName,
@@ -101,6 +103,8 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         variable: Names | None = None,
         sample_dims: Names | None = None,
         index: str | None = None,
+        header: Header | None = None,
+        nodata: Numbers | None = None,
         absent_chunks: AbsentChunks = DEFAULTS.absent_chunks,
         dtype: FloatType | None = None,
         precision: Precision = DEFAULTS.precision,
@@ -131,6 +135,8 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.variable = variable
         self.sample_dims = sample_dims
         self.index = index
+        self.header = header
+        self.nodata = nodata
         self.absent_chunks = absent_chunks
         self.dtype = dtype
         self.precision = precision

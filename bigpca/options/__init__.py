@@ -13,6 +13,7 @@ from bigpca.types import (
     Data,
     Device,
     FloatName,
+    Header,
     Json,
     MissingPolicy,
     Precision,
@@ -79,6 +80,12 @@ class Options:
         Group.INPUT, Storage.FIXED, repeatable=True))
     index: str | None = option(None, value(
         str, "COLUMN", "str", "The column that labels rows.", Group.INPUT, Storage.STORED))
+    header: Header | None = option(None, choice(
+        Header, "Whether a CSV file's first line holds names; by default the text tells.",
+        Group.INPUT, Storage.STORED))
+    nodata: tuple[float, ...] = option((), value(
+        parsers.finite_numbers, "VALUE", "float or a list of them",
+        "A value that stands for a missing one.", Group.INPUT, Storage.FIXED, repeatable=True))
     absent_chunks: AbsentChunks = option("error", choice(
         AbsentChunks, "Whether rows with no stored chunk are an error or the fill value.",
         Group.INPUT, Storage.STORED))
@@ -145,7 +152,11 @@ class Options:
 
     def settings(self) -> dict[str, Json]:
         """The options that a model stores, as JSON and without secrets."""
-        return {name: _as_json(getattr(self, name)) for name in STORED}
+        settings = {name: _as_json(getattr(self, name)) for name in STORED}
+        for name in ("feature_weights", "sample_weights"):
+            if not isinstance(getattr(self, name), str | None):
+                settings[name] = True  # they were given as values
+        return settings
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Json]) -> "Options":
@@ -171,9 +182,7 @@ def _as_json(setting: object) -> Json:
         return setting
     if isinstance(setting, str):
         return _CREDENTIALS.sub("", setting) if "://" in setting else setting
-    if isinstance(setting, tuple) and all(isinstance(item, str) for item in setting):
-        return list(setting)
-    return True  # weights that were given as values
+    return list(setting) if isinstance(setting, tuple) else None
 
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*:[^/]*@|\?.*")  # a URL's password, and its query

@@ -8,7 +8,7 @@ import numbers
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import SupportsFloat
+from typing import SupportsFloat, cast
 
 
 def _number(value: object, accepts: Callable[[float], bool], wanted: str) -> float:
@@ -41,6 +41,13 @@ def fraction(value: object) -> float:
 
 def probability(value: object) -> float:
     return _number(value, lambda x: 0 < x < 1, "a fraction between 0 and 1")
+
+
+def finite_numbers(value: object) -> tuple[float, ...]:
+    """Each once and in order, so that equal sets of them compare as equal."""
+    is_single = isinstance(value, str) or not isinstance(value, Iterable)
+    items = [value] if is_single else list(cast(Iterable[object], value))
+    return tuple(sorted({_number(item, math.isfinite, "a finite number") for item in items}))
 
 
 def count_or_fraction(value: object) -> float:

@@ -12,6 +12,9 @@ from bigpca.readers.dataset import Dataset
 from bigpca.readers.source import Stamp
 from bigpca.types import Json
 
+# Results store their keys, so an option that was added later counts only where it is used.
+LATER_OPTIONS = ("header", "nodata")
+
 
 def digest(*parts: Json) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
@@ -48,4 +51,7 @@ def job_key(command: str, options: Options, input_identity: Json, *more: Json) -
     if input_identity is None:
         return None
     settings = {**options.settings(), "max_outliers": None, "max_drift": None}
+    for name in LATER_OPTIONS:
+        if not settings[name]:
+            del settings[name]
     return digest(command, settings, options.solver, input_identity, *more)

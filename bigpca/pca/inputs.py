@@ -32,7 +32,8 @@ def open_input(data: Data, options: Options, fitted: FittedModel | None = None) 
         exclude=options.exclude,
         storage_options=options.storage_option or {},
         whole_rows=uses_whole_rows(fitted.options if fitted else options),
-        for_model=fitted is not None,
+        header=options.header,
+        model=fitted.features.schema if fitted else None,
     )
     dataset = _open_for(fitted, data, selection) if fitted else Dataset.open(data, selection)
     _refuse_idle_options(dataset, options)

@@ -12,6 +12,7 @@ INHERITED = (
     "variable",
     "sample_dims",
     "index",
+    "header",
     "columns",
     "exclude",
     "normalize_total",

@@ -26,5 +26,6 @@ The folders, each of which imports only from those below it:
     decisions/      the four above
 
 To add a format, write a function from a location (or object) and a `Selection` to a list of
-sources, and enter it in `registry.FORMATS`. `arrays/npy_files.py` is a short example.
+sources, and enter it in `array_formats.py` or `table_formats.py`.
+`arrays/npy_files.py` is a short example.
 """

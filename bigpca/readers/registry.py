@@ -1,123 +1,23 @@
-"""The table of input formats, and opening any input by it."""
+"""Opening any input, by the tables of formats."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeGuard
+from collections.abc import Sequence
+from typing import TypeGuard
 
 from bigpca.errors import InputError, NotFoundError
 from bigpca.filesystem import Location
-from bigpca.readers.arrays.deferred import dask_sources
+from bigpca.readers.array_formats import ARRAY_FORMATS, ZARR
 from bigpca.readers.arrays.matrices import matrix_source
-from bigpca.readers.arrays.npy_files import open_npy
 from bigpca.readers.decisions import which_data
+from bigpca.readers.format import FileFormat, FolderFormat, ObjectFormat
 from bigpca.readers.source import Selection, Source
+from bigpca.readers.table_formats import TABLE_FORMATS
 from bigpca.types import PathLike
-
-if TYPE_CHECKING:
-    import dask.dataframe
-    import pandas
-    import zarr
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".zst", ".xz")
 
-
-@dataclass(frozen=True)
-class FileFormat:
-    """Files or stores, known by their suffixes. Messages name the first."""
-
-    suffixes: tuple[str, ...]
-    open: Callable[[Location, Selection], Sequence[Source]]
-
-
-@dataclass(frozen=True)
-class ObjectFormat:
-    """Objects, known by the package that defines their class, so that none has to be imported."""
-
-    package: str
-    open: Callable[..., Sequence[Source]]  # takes such an object, and a Selection
-
-
-# These readers are imported on use, since their libraries are slow to load or optional.
-
-
-def _zarr(location: Location, selection: Selection) -> Sequence[Source]:
-    from bigpca.readers.containers.zarr_stores import open_zarr
-
-    return open_zarr(location, selection)
-
-
-def _netcdf_or_hdf5(location: Location, selection: Selection) -> Sequence[Source]:
-    from bigpca.readers.containers.netcdf_and_hdf5 import open_netcdf_or_hdf5
-
-    return open_netcdf_or_hdf5(location, selection)
-
-
-def _h5ad(location: Location, selection: Selection) -> Sequence[Source]:
-    from bigpca.readers.containers.netcdf_and_hdf5 import open_h5ad
-
-    return open_h5ad(location, selection)
-
-
-def _parquet(location: Location, selection: Selection) -> Sequence[Source]:
-    from bigpca.readers.tables.parquet_files import open_parquet
-
-    return open_parquet(location, selection)
-
-
-def _csv(location: Location, selection: Selection) -> Sequence[Source]:
-    from bigpca.readers.tables.csv_files import open_csv
-
-    return open_csv(location, selection)
-
-
-def _zarr_object(node: "zarr.Array | zarr.Group", selection: Selection) -> Sequence[Source]:
-    from bigpca.readers.containers.zarr_stores import zarr_object_sources
-
-    return zarr_object_sources(node, selection)
-
-
-def _xarray_object(data: object, selection: Selection) -> Sequence[Source]:
-    from bigpca.readers.cf.xarray_objects import xarray_sources
-
-    return xarray_sources(data, selection)
-
-
-def _anndata_object(data: object, selection: Selection) -> Sequence[Source]:
-    from bigpca.readers.anndata.objects import anndata_sources
-
-    return anndata_sources(data, selection)
-
-
-def _pandas_frame(frame: "pandas.DataFrame", selection: Selection) -> Sequence[Source]:
-    from bigpca.readers.tables.frames import pandas_sources
-
-    return pandas_sources(frame, selection)
-
-
-def _dask_frame(frame: "dask.dataframe.DataFrame", selection: Selection) -> Sequence[Source]:
-    from bigpca.readers.tables.frames import dask_frame_sources
-
-    return dask_frame_sources(frame, selection)
-
-
-ZARR = FileFormat((".zarr", ".zip"), _zarr)  # also known by its metadata, whatever its name
-
 # The first entry that fits is used. An object that none fits is taken for a matrix in memory.
-FORMATS: list[FileFormat | ObjectFormat] = [
-    ZARR,
-    FileFormat((".npy",), open_npy),
-    FileFormat((".nc", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5", ".hdf", ".he5"), _netcdf_or_hdf5),
-    FileFormat((".h5ad",), _h5ad),
-    FileFormat((".parquet", ".pq", ".parq"), _parquet),
-    FileFormat((".csv", ".tsv", ".txt", ".tab"), _csv),
-    ObjectFormat("zarr", _zarr_object),
-    ObjectFormat("xarray", _xarray_object),
-    ObjectFormat("anndata", _anndata_object),
-    ObjectFormat("pandas", _pandas_frame),
-    ObjectFormat("dask.dataframe", _dask_frame),
-    ObjectFormat("dask.array", dask_sources),
-]
+FORMATS = [*ARRAY_FORMATS, *TABLE_FORMATS]
 
 
 def open_sources(data: object, selection: Selection) -> Sequence[Source]:
@@ -177,6 +77,9 @@ def _open_location(location: Location, selection: Selection) -> Sequence[Source]
     names = location.children()
     if not which_data.ZARR_METADATA_FILES.isdisjoint(names):
         return ZARR.open(location, selection)
+    for entry in FORMATS:
+        if isinstance(entry, FolderFormat) and entry.recognises(location, names):
+            return entry.open(location, selection)
     if names:
         members = which_data.folder_members(location, names, _format_of_file)
         if file_format is ZARR or not members:

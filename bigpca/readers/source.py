@@ -9,7 +9,7 @@ import numpy as np
 
 from bigpca.filesystem import Location
 from bigpca.readers.schema import Schema
-from bigpca.types import Json, Matrix
+from bigpca.types import Header, Json, Matrix
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
@@ -34,7 +34,16 @@ class Selection:
     exclude: tuple[str, ...] = ()
     storage_options: Mapping[str, str] = field(default_factory=dict, repr=False)
     whole_rows: bool = False  # rows are normalized before `columns` are chosen from them
-    for_model: bool = False  # its files may then be empty, or lack what `exclude` names
+    header: Header | None = None  # whether a CSV file's first line holds names
+    in_alphabetical_order: bool = False  # files, as an old model read them; else numbers count
+    # The features of the model that the rows are for, if there is one already. Nothing is then
+    # inferred that it has settled: its axes and columns are taken.
+    model: Schema | None = None
+
+    @property
+    def for_model(self) -> bool:
+        """Its files may then be empty, or lack what `exclude` names."""
+        return self.model is not None
 
 
 class Block(NamedTuple):
@@ -76,6 +85,9 @@ class Source(ABC):
     small_reads = False  # its reads are so many and small that threads mostly wait for the GIL
     is_threaded = False  # one reader uses every core
     in_memory = False  # its blocks stay valid, and cost nothing to read
+    # Short, lasting names of the rules by which it may give other rows than version 0.2.0 did, such
+    # as "default fill". A model records them, and checks its old rows when they change.
+    reading_rules: tuple[str, ...] = ()
     # Where reading by rows fights the stored layout: the memory that a `relayout` step needs.
     relayout_bytes: int | None = None
     # If dask makes the rows: what has to be computed and given to `bind` before any reading.

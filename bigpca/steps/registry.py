@@ -4,12 +4,14 @@ from bigpca.steps.centre import Centre
 from bigpca.steps.columns import SelectColumns
 from bigpca.steps.log1p import Log1p
 from bigpca.steps.missing import HandleMissing
+from bigpca.steps.nodata import MarkNodata
 from bigpca.steps.normalize import NormalizeL2, NormalizeTotal
 from bigpca.steps.standardize import Standardize
 from bigpca.steps.step import RowStep, ScalingStep
 from bigpca.steps.weights import WeighFeatures
 
 ROW_STEPS: list[type[RowStep]] = [
+    MarkNodata,
     NormalizeTotal,
     NormalizeL2,
     SelectColumns,

@@ -10,7 +10,7 @@ from source_contract import check_sources
 
 import bigpca
 from bigpca.readers import registry
-from bigpca.readers.registry import FileFormat, ObjectFormat
+from bigpca.readers.format import FileFormat, ObjectFormat
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Block, Source
 

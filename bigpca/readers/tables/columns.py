@@ -1,7 +1,7 @@
 """A table's columns, described alike for every format."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,9 @@ class TableColumn(NamedTuple):
     dtype: np.dtype  # holds every value, missing ones too
     is_label: bool = False
     list_length: int | None = None  # None unless each cell is a list
+    # For a column of single numbers: reads its first n values, or all if there are fewer, with NaN
+    # for missing ones. It serves while the table is being opened, and is not kept in a source.
+    first_values: Callable[[int], np.ndarray] | None = None
 
     def feature_names(self) -> list[str]:
         if self.list_length is None:

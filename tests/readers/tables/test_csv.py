@@ -16,6 +16,7 @@ from table_samples import NAN, SMALL, X, gather
 
 from bigpca.errors import InputError
 from bigpca.readers.registry import open_sources
+from bigpca.readers.schema import Schema
 from bigpca.readers.source import Selection
 from bigpca.readers.tables import csv_files
 
@@ -211,6 +212,6 @@ def test_rows_that_are_only_counted_are_those_that_are_read(csv, lines, end):
 
 
 def test_a_file_of_no_bytes_stops_a_fit_only(csv):
-    assert open_sources(csv(""), Selection(for_model=True)) == []
+    assert open_sources(csv(""), Selection(model=Schema.plain(float, 2))) == []
     with pytest.raises(InputError, match="is empty"):
         open_sources(csv(""), Selection())

@@ -1,0 +1,65 @@
+"""The formats that hold arrays."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from bigpca.filesystem import Location
+from bigpca.readers.arrays.deferred import dask_sources
+from bigpca.readers.arrays.npy_files import open_npy
+from bigpca.readers.format import FileFormat, Format, ObjectFormat
+from bigpca.readers.source import Selection, Source
+
+if TYPE_CHECKING:
+    import zarr
+
+# Most readers are imported on use, since their libraries are slow to load or optional.
+
+
+def _zarr(location: Location, selection: Selection) -> Sequence[Source]:
+    from bigpca.readers.containers.zarr_stores import open_zarr
+
+    return open_zarr(location, selection)
+
+
+def _netcdf_or_hdf5(location: Location, selection: Selection) -> Sequence[Source]:
+    from bigpca.readers.containers.netcdf_and_hdf5 import open_netcdf_or_hdf5
+
+    return open_netcdf_or_hdf5(location, selection)
+
+
+def _h5ad(location: Location, selection: Selection) -> Sequence[Source]:
+    from bigpca.readers.containers.netcdf_and_hdf5 import open_h5ad
+
+    return open_h5ad(location, selection)
+
+
+def _zarr_object(node: "zarr.Array | zarr.Group", selection: Selection) -> Sequence[Source]:
+    from bigpca.readers.containers.zarr_stores import zarr_object_sources
+
+    return zarr_object_sources(node, selection)
+
+
+def _xarray_object(data: object, selection: Selection) -> Sequence[Source]:
+    from bigpca.readers.cf.xarray_objects import xarray_sources
+
+    return xarray_sources(data, selection)
+
+
+def _anndata_object(data: object, selection: Selection) -> Sequence[Source]:
+    from bigpca.readers.anndata.objects import anndata_sources
+
+    return anndata_sources(data, selection)
+
+
+ZARR = FileFormat((".zarr", ".zip"), _zarr)  # also known by its metadata, whatever its name
+
+ARRAY_FORMATS: list[Format] = [
+    ZARR,
+    FileFormat((".npy",), open_npy),
+    FileFormat((".nc", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5", ".hdf", ".he5"), _netcdf_or_hdf5),
+    FileFormat((".h5ad",), _h5ad),
+    ObjectFormat("zarr", _zarr_object),
+    ObjectFormat("xarray", _xarray_object),
+    ObjectFormat("anndata", _anndata_object),
+    ObjectFormat("dask.array", dask_sources),
+]

@@ -1,0 +1,34 @@
+"""The entries of the tables of formats."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from bigpca.filesystem import Location
+from bigpca.readers.source import Selection, Source
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """Files or stores, known by their suffixes. Messages name the first."""
+
+    suffixes: tuple[str, ...]
+    open: Callable[[Location, Selection], Sequence[Source]]
+
+
+@dataclass(frozen=True)
+class FolderFormat:
+    """Folders whose own metadata says which of their files count."""
+
+    recognises: Callable[[Location, Sequence[str]], bool]  # given the names in the folder
+    open: Callable[[Location, Selection], Sequence[Source]]
+
+
+@dataclass(frozen=True)
+class ObjectFormat:
+    """Objects, known by the package that defines their class, so that none has to be imported."""
+
+    package: str
+    open: Callable[..., Sequence[Source]]  # takes such an object, and a Selection
+
+
+Format = FileFormat | FolderFormat | ObjectFormat
