@@ -13,6 +13,7 @@ class FileFormat:
 
     suffixes: tuple[str, ...]
     open: Callable[[Location, Selection], Sequence[Source]]
+    magic: bytes = b""  # what its files begin with, if that tells the format without a suffix
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def _dask_frame(frame: "dask.dataframe.DataFrame", selection: Selection) -> Sequ
 
 
 TABLE_FORMATS: list[Format] = [
-    FileFormat((".parquet", ".pq", ".parq"), _parquet),
+    FileFormat((".parquet", ".pq", ".parq"), _parquet, magic=b"PAR1"),
     FileFormat((".csv", ".tsv", ".txt", ".tab"), _csv),
     ObjectFormat("pandas", _pandas_frame),
     ObjectFormat("dask.dataframe", _dask_frame),

@@ -30,7 +30,7 @@ def arrow_block(
     values = _feature_values(plan, rows, first_row)
     weights = row_labels = None
     if plan.weights:
-        weights = _numbers(rows.column(plan.weights.name)).astype(FLOAT64, copy=False)
+        weights = to_numbers(rows.column(plan.weights.name)).astype(FLOAT64, copy=False)
     if labels and plan.index:
         row_labels = _labels(rows.column(plan.index.name), plan.index.dtype)
     return Block(values, weights, row_labels)
@@ -78,7 +78,7 @@ def _column_chunks(
     chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
     for chunk in chunks:
         if column.list_length is None:
-            yield _numbers(chunk)[:, None]
+            yield to_numbers(chunk)[:, None]
         else:
             lists = storage_array(chunk)
             lengths = lists.value_lengths().fill_null(column.list_length).to_numpy()
@@ -91,7 +91,7 @@ def _column_chunks(
 
 def _list_matrix(lists: pa.Array, length: int) -> np.ndarray:
     """Equally long lists as a matrix (n, length). A null list is a row of NaN."""
-    present = _numbers(lists.flatten()).reshape(-1, length)
+    present = to_numbers(lists.flatten()).reshape(-1, length)
     if not lists.null_count:
         return present
     values = np.full((len(lists), length), np.nan, dtype_with_nan(present.dtype))
@@ -99,7 +99,7 @@ def _list_matrix(lists: pa.Array, length: int) -> np.ndarray:
     return values
 
 
-def _numbers(array: pa.Array | pa.ChunkedArray) -> np.ndarray:
+def to_numbers(array: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """An arrow array's values, nulls as NaN; a view where the type allows."""
     if pa.types.is_decimal(array.type):  # arrow's direct cast is not always the nearest float
         array = array.cast("string").cast("float64")
@@ -111,5 +111,5 @@ def _numbers(array: pa.Array | pa.ChunkedArray) -> np.ndarray:
 def _labels(array: pa.Array | pa.ChunkedArray, dtype: np.dtype) -> np.ndarray:
     if dtype == TEXT:
         return np.array(["" if item is None else str(item) for item in array.to_pylist()], TEXT)
-    values = array.to_numpy(zero_copy_only=False) if dtype.kind == "M" else _numbers(array)
+    values = array.to_numpy(zero_copy_only=False) if dtype.kind == "M" else to_numbers(array)
     return values.astype(dtype, copy=False)

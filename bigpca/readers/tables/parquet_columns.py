@@ -1,10 +1,14 @@
 """The columns of a Parquet file, from its metadata and the first of its lists."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from bigpca.errors import require
 from bigpca.readers.source import Selection
+from bigpca.readers.tables.arrow_blocks import to_numbers
 from bigpca.readers.tables.arrow_types import (
     is_list,
     label_dtype,
@@ -79,8 +83,13 @@ def _describe(file: pq.ParquetFile, field: pa.Field) -> TableColumn:
         if dtype is not None and (length := _list_length(file, field.name, stored)):
             return TableColumn(field.name, dtype, list_length=length)
     elif (dtype := number_dtype(field.type)) is not None:
-        return TableColumn(field.name, dtype)
+        return TableColumn(field.name, dtype, first_values=partial(_first_values, file, field.name))
     return TableColumn(field.name, label_dtype(field.type), is_label=True)
+
+
+def _first_values(file: pq.ParquetFile, name: str, count: int) -> np.ndarray:
+    batch = next(file.iter_batches(count, columns=[name], use_threads=False))
+    return to_numbers(batch.column(name))
 
 
 def _list_length(file: pq.ParquetFile, name: str, list_type: pa.DataType) -> int:

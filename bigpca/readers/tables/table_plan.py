@@ -92,6 +92,9 @@ def plan_table(
         table_columns=own_names,
         unapplied_columns=deferred,
     )
+    # A plan is pickled, and must not hold the open table.
+    features = [f._replace(column=f.column._replace(first_values=None)) for f in features]
+    index, weights = (c and c._replace(first_values=None) for c in (index, weights))
     return TablePlan(table_name, schema, features=tuple(features), index=index, weights=weights)
 
 
