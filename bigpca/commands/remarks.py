@@ -1,6 +1,5 @@
 """What was left out, and likely mistakes, for the summary."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -11,23 +10,13 @@ from bigpca.errors import InputError
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.inputs import is_time_axis, sample_axis_hint
+from bigpca.pca.weights import column_name
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.text import some_of
 from bigpca.readers.units import other_units
 
 DOMINANT_SHARE = 0.6  # of the variance, in one column
 LISTED_RISING = 5
-
-
-def _on_file_order(dataset: Dataset) -> Iterator[str]:
-    paths = [str(source.location) for source in dataset.sources]
-    padded = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), path) for path in paths]
-    late = [i for i in range(1, len(paths)) if padded[i] < padded[i - 1]]
-    if late and paths == sorted(paths):
-        yield (
-            f"Files are read in the order of the alphabet, so {paths[late[0]]} follows "
-            f"{paths[late[0] - 1]}. For numeric order, pad the numbers with zeros."
-        )
 
 
 def _on_repeated_times(dataset: Dataset) -> Iterator[str]:
@@ -40,10 +29,11 @@ def _on_repeated_times(dataset: Dataset) -> Iterator[str]:
 
 
 def on_input(dataset: Dataset, options: Options) -> Iterator[str]:
-    if dataset.schema.label_columns:
-        yield f"These columns are labels, not features: {', '.join(dataset.schema.label_columns)}."
+    asked_for = (options.index, column_name(options.sample_weights), *options.exclude)
+    labels = [name for name in dataset.schema.label_columns if name not in asked_for]
+    if labels and not options.columns:
+        yield f"These columns are labels, not features: {', '.join(labels)}."
     if dataset.is_stored and dataset.sources[1:]:
-        yield from _on_file_order(dataset)
         yield from _on_repeated_times(dataset)
         for source in dataset.sources:
             if units := other_units(dataset.schema, source.schema):

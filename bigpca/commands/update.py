@@ -13,6 +13,7 @@ from bigpca.errors import GateError, InputError
 from bigpca.nightly.changes import Changes, files_digest
 from bigpca.nightly.gates import holding, update_gates
 from bigpca.nightly.held_rows import HeldRows, clear_hold, load_hold, save_hold
+from bigpca.nightly.other_rules import fitted_afresh, refuse_other_values
 from bigpca.nightly.scores_output import begin_scores, refuse_other_results
 from bigpca.nightly.step import UpdateOutcome, UpdateStep, take_step
 from bigpca.options import Options
@@ -133,6 +134,10 @@ class _Night:
             noted.append("In a store that lost chunks, the old rows left were taken as unchanged.")
         held = load_hold(self.model.location, old)
         held = held.within(dataset) if held else None
+        if changes.under_other_rules and options.refit:
+            old = fitted_afresh(old, changes, options, self.executor)
+        elif changes.under_other_rules:
+            refuse_other_values(old, changes, options, self.executor)
         if not (options.accept or options.skip):
             return self._through_the_gates(UpdateStep.of(old, changes, options), held, noted)
         if held is None:

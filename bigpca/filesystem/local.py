@@ -5,7 +5,7 @@ import mmap
 import os
 import shutil
 import uuid
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,6 +70,12 @@ class LocalLocation(Location):
 
     def resolved(self) -> Self:
         return type(self)(os.path.realpath(self.path))
+
+    def identity(self) -> Hashable:
+        status = os.stat(self.path)
+        # Some network file systems make up inode numbers, so those only count for hard links.
+        is_hard_linked = status.st_nlink > 1 and status.st_ino and not S_ISDIR(status.st_mode)
+        return (status.st_dev, status.st_ino) if is_hard_linked else self.resolved().path
 
     def exists(self) -> bool:
         return os.path.exists(self.path)

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -122,6 +122,10 @@ class Location(ABC):
     def resolved(self) -> Self:
         """The same place with links followed."""
         return self
+
+    def identity(self) -> Hashable:
+        """The same for all the names and links that lead to one file or folder."""
+        return str(self)
 
     def contains(self, other: "Location") -> bool:
         """Whether `other` is this location or lies inside it."""

@@ -105,6 +105,16 @@ class Changes:
         held = rows_in(within_window(segments, self.window) if self.new else segments)
         return without(held, without(held, gone))  # the rows that are in both
 
+    @cached_property
+    def under_other_rules(self) -> frozenset[str]:
+        """The sources that are now read by other rules than when the model took their rows."""
+        before = self.ledger.sources
+        return frozenset(
+            name
+            for name, source in sources_by_name(self.dataset).items()
+            if name in before and before[name].reading_rules != source.reading_rules
+        )
+
     @property
     def _shortened(self) -> set[str]:
         return {rows.source for rows in self.vanished} - {rows.source for rows in self.missing}
@@ -169,7 +179,7 @@ class Changes:
             name, length = str(source.location), self.dataset.lengths[number]
             before, files = self.ledger.sources.get(name), self.files_digests[number]
             if before and number in self.untouched:
-                taken[name] = replace(before, is_gone=False)
+                taken[name] = replace(before, is_gone=False, reading_rules=source.reading_rules)
                 continue
             if only is not None:
                 ends = [rows.stop for rows in only if rows.source == name]
@@ -185,6 +195,7 @@ class Changes:
                 n_rows=UNCOUNTED if length is None else length,
                 first_row_digest=before.first_row_digest if before else None,
                 files_digest=files,
+                is_alphabetical=before.is_alphabetical if before else False,
             )
         return taken
 

@@ -43,6 +43,7 @@ def identity(
             arrays = [*arrays, all_values(Dataset.of([weights]))]
     others += [hashlib.sha256(values.tobytes()).hexdigest() for values in arrays]
     sources: list[Json] = [(str(source.location), source.n_rows) for source in dataset.sources]
+    others += sorted({rule for source in dataset.sources for rule in source.reading_rules})
     return [sources, stamps, dataset.chosen, others]
 
 

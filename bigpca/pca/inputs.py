@@ -33,6 +33,7 @@ def open_input(data: Data, options: Options, fitted: FittedModel | None = None) 
         storage_options=options.storage_option or {},
         whole_rows=uses_whole_rows(fitted.options if fitted else options),
         header=options.header,
+        alphabetical_files=fitted.alphabetical_files if fitted else (),
         model=fitted.features.schema if fitted else None,
     )
     dataset = _open_for(fitted, data, selection) if fitted else Dataset.open(data, selection)

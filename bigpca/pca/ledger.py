@@ -101,6 +101,8 @@ class SourceSnapshot:
     slab_rows: int | None = None
     weights_digest: str | None = None  # of its rows' weights, if those are given apart
     is_gone: bool = False
+    reading_rules: tuple[str, ...] = ()  # see `Source.reading_rules`
+    is_alphabetical: bool = False  # its rows were numbered with `part-10` before `part-9`
 
     @classmethod
     def take(
@@ -113,6 +115,7 @@ class SourceSnapshot:
             absent_rows=tuple(dataset.sources[number].absence().rows),
             slab_rows=dataset.schema.slab_rows,
             weights_digest=dataset.weights_digest(number, n_rows),
+            reading_rules=dataset.sources[number].reading_rules,
         )
 
 

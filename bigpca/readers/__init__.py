@@ -4,12 +4,13 @@
 A source has a `Schema` and yields `Block`s of rows. A `Dataset` is sources end to end, and cuts
 itself into the `Partition`s that tasks read. `Features` are the columns that a model uses.
 
-A reader supplies stored values and what its format says about them. Four decisions are then the
+A reader supplies stored values and what its format says about them. These decisions are then the
 same for every format, and each has a module in `decisions/`:
 
 | Decision                       | Module       | Applied by                                  |
 | ------------------------------ | ------------ | ------------------------------------------- |
-| which files, and which rows    | `which_data` | `registry`, and chunked stores              |
+| which files, in what order     | `which_files`| `listing`                                   |
+| which rows were written        | `which_data` | chunked stores                              |
 | what a stored value means      | `values`     | every reader of masked or packed arrays     |
 | what is a row, what a feature  | `axes`       | every reader of N-d arrays, and `Dataset`   |
 | what lines up with what        | `alignment`  | `Dataset`, `Features` and feature weights   |
@@ -23,7 +24,7 @@ The folders, each of which imports only from those below it:
     zarr/ hdf5/     one stored array, read by regions
     tables/         CSV, Parquet and data frames
     arrays/         dense and sparse arrays as rows, whatever stores them
-    decisions/      the four above
+    decisions/      those above
 
 To add a format, write a function from a location (or object) and a `Selection` to a list of
 sources, and enter it in `array_formats.py` or `table_formats.py`.

@@ -35,7 +35,7 @@ class Selection:
     storage_options: Mapping[str, str] = field(default_factory=dict, repr=False)
     whole_rows: bool = False  # rows are normalized before `columns` are chosen from them
     header: Header | None = None  # whether a CSV file's first line holds names
-    in_alphabetical_order: bool = False  # files, as an old model read them; else numbers count
+    alphabetical_files: tuple[str, ...] = ()  # those that a model has numbered in that order
     # The features of the model that the rows are for, if there is one already. Nothing is then
     # inferred that it has settled: its axes and columns are taken.
     model: Schema | None = None

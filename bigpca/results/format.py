@@ -156,6 +156,8 @@ class SnapshotDocument(TypedDict):
     slab_rows: int | None
     weights: str | None
     gone: bool
+    rules: NotRequired[list[str]]
+    numeric: NotRequired[bool]  # its place among the files is by the numbers in its name
 
 
 class LedgerDocument(TypedDict):

@@ -58,8 +58,14 @@ def decode_ledger(arrays: Mapping[str, StoredArray]) -> Ledger:
     return Ledger(tuple(segments), sources)
 
 
+def alphabetical_files(ledger: StoredArray) -> tuple[str, ...]:
+    """The sources whose rows were numbered in the order of the alphabet."""
+    document: LedgerDocument = json.loads(ledger.values.tobytes())
+    return tuple(name for name, entry in document["sources"].items() if not entry.get("numeric"))
+
+
 def _encode_snapshot(snapshot: SourceSnapshot) -> SnapshotDocument:
-    return SnapshotDocument(
+    document = SnapshotDocument(
         n_rows=snapshot.n_rows,
         stamp=snapshot.stamp,
         head=snapshot.first_row_digest,
@@ -69,6 +75,11 @@ def _encode_snapshot(snapshot: SourceSnapshot) -> SnapshotDocument:
         weights=snapshot.weights_digest,
         gone=snapshot.is_gone,
     )
+    if snapshot.reading_rules:
+        document["rules"] = list(snapshot.reading_rules)
+    if not snapshot.is_alphabetical:
+        document["numeric"] = True
+    return document
 
 
 def _decode_snapshot(document: SnapshotDocument) -> SourceSnapshot:
@@ -81,4 +92,6 @@ def _decode_snapshot(document: SnapshotDocument) -> SourceSnapshot:
         slab_rows=document["slab_rows"],
         weights_digest=document["weights"],
         is_gone=document["gone"],
+        reading_rules=tuple(document.get("rules", ())),
+        is_alphabetical=not document.get("numeric"),
     )

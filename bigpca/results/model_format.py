@@ -21,7 +21,7 @@ from bigpca.results.format import (
     stored_name,
     stored_names,
 )
-from bigpca.results.ledger_format import LEDGER, decode_ledger, encode_ledger
+from bigpca.results.ledger_format import LEDGER, alphabetical_files, decode_ledger, encode_ledger
 from bigpca.steps.preprocessing import Preprocessing
 
 PER_FEATURE = ("active",)  # the dimensions of an array with a value for each active feature
@@ -125,7 +125,7 @@ def _encode_tails(tails: TailFactors) -> TailsDocument:
     )
 
 
-def decode_model(stored: StoredModel) -> FittedModel:
+def decode_model(stored: StoredModel, with_ledger: bool = True) -> FittedModel:
     attributes, arrays = stored
     options = Options.from_settings(attributes["settings"])
     active = ~np.isnan(arrays["mean"].values.ravel())
@@ -161,7 +161,8 @@ def decode_model(stored: StoredModel) -> FittedModel:
         control_limits=_decode_limits(attributes),
         solver=attributes["solver"],
         input_columns=input_columns,
-        ledger=decode_ledger(arrays) if LEDGER in arrays else None,
+        ledger=decode_ledger(arrays) if with_ledger and LEDGER in arrays else None,
+        alphabetical_files=alphabetical_files(arrays[LEDGER]) if LEDGER in arrays else (),
         history=tuple(map(_decode_update, history)),
         lineage=attributes["lineage"],
     )

@@ -26,6 +26,7 @@ from bigpca.results.format import (
     stored_name,
     stored_names,
 )
+from bigpca.results.ledger_format import LEDGER
 from bigpca.results.migrations import current_attributes
 from bigpca.results.model_format import StoredModel, decode_model
 from bigpca.results.overlap import location_of
@@ -94,14 +95,14 @@ class Result:
             raise BusyError(f"{self.location} was replaced while it was read. Try again.")
 
     def fitted(self, with_moments: bool = False) -> FittedModel:
-        groups = ("model/", "moments/") if with_moments else "model/"
+        groups = ("model/", "moments/" if with_moments else LEDGER)
         names = [
             *("mean", "scale", "components"),
             *stored_names(self.attrs["features"]["coords"]),
             *(name for name in self._nodes if name.startswith(groups)),
         ]
         try:
-            return decode_model(StoredModel(self.attrs, self._read_all(names)))
+            return decode_model(StoredModel(self.attrs, self._read_all(names)), with_moments)
         finally:  # which would explain any other error
             self.check_unreplaced()
 

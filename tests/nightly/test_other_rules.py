@@ -1,0 +1,121 @@
+"""Updating a model whose rows were read by other rules, or in another order."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from reference import arrays, assert_model, attributes, signal
+
+import bigpca
+from bigpca.options import Options
+from bigpca.readers import registry
+from bigpca.readers.arrays.matrices import matrix_source
+from bigpca.readers.format import FileFormat
+from bigpca.results import ledger_format
+from bigpca.results.result import open_result
+
+ROWS = signal(120, 6)
+SENTINEL = -999.0
+
+
+class Days:
+    """Daily files of a toy format, whose reader can learn to mask the sentinel."""
+
+    def __init__(self, folder):
+        self.folder, self.masks = folder, False
+        folder.mkdir()
+
+    def open(self, location, selection):
+        values = np.frombuffer(location.read()).reshape(-1, 6)
+        source = matrix_source(np.where(self.masks & (values == SENTINEL), np.nan, values))
+        source.location, source.in_memory = location, False
+        source.reading_rules = ("sentinel",) if self.masks else ()
+        return [source]
+
+    def add(self, day, rows):
+        (self.folder / f"{day}.toy").write_bytes(rows.tobytes())
+
+
+@pytest.fixture
+def days(tmp_path, monkeypatch):
+    days = Days(tmp_path / "days")
+    monkeypatch.setattr(registry, "FORMATS", [FileFormat((".toy",), days.open)])
+    return days
+
+
+@pytest.mark.parametrize("options", [{}, {"window": 3}, {"missing": "mean"}, {"solver": "gram"}])
+def test_rules_that_change_nothing_cost_one_reading(options, days, model):
+    days.add(0, ROWS[:40])
+    bigpca.update(days.folder, model, k=2, **options)
+    days.masks = True
+    days.add(1, ROWS[40:80])
+    bigpca.update(days.folder, model)
+    days.add(2, ROWS[80:])
+    summary = bigpca.update(days.folder, model)
+    assert summary["rows_read"] == 40 or options == {"solver": "gram"}
+    assert_model(model, ROWS)
+
+
+def test_gaps_that_were_filled_with_an_earlier_mean_are_no_evidence(days, model):
+    rows = ROWS.copy()
+    rows[::7, 1] = np.nan
+    for day in range(3):
+        days.masks = day == 2
+        days.add(day, rows[40 * day : 40 * day + 40])
+        assert bigpca.update(days.folder, model, k=2, missing="mean")["rows_added"] == 40
+
+
+@pytest.mark.parametrize(
+    ("cells", "missing"),
+    [
+        (np.s_[5], "error"),
+        (np.s_[:, 2], "error"),
+        (np.s_[5, 2], "drop-rows"),
+        (np.s_[5, 2], "mean"),
+    ],
+)
+def test_rows_that_read_differently_need_a_refit(cells, missing, days, model):
+    rows = ROWS.copy()
+    rows[cells] = SENTINEL
+    days.add(0, rows[:60])
+    bigpca.update(days.folder, model, k=2, missing=missing)
+    before = attributes(model)
+    days.masks = True
+    with pytest.raises(bigpca.InputError, match=r"differently.*sentinel.*\n.*refit"):
+        bigpca.update(days.folder, model)
+    assert attributes(model) == before
+
+    bigpca.update(days.folder, model, refit=True)
+    masked = np.where(rows == SENTINEL, np.nan, rows)
+    expected = bigpca.PCA(2, missing=missing).fit(masked[:60])
+    np.testing.assert_allclose(arrays(model)["explained_variance"], expected.explained_variance_)
+    days.add(1, rows[60:])
+    assert bigpca.update(days.folder, model)["rows_read"] == 60
+
+
+def test_a_result_of_other_rules_is_not_up_to_date(days, out):
+    days.add(0, ROWS)
+    bigpca.run(days.folder, out, k=2)
+    days.masks = True
+    with pytest.raises(FileExistsError, match="other data or settings"):
+        bigpca.run(days.folder, out, k=2)
+
+
+def test_files_that_were_numbered_by_the_alphabet_keep_their_numbers(tmp_path, model, monkeypatch):
+    shards, folder = dict(zip((9, 10, 11), np.split(ROWS, 3), strict=True)), tmp_path / "shards"
+    folder.mkdir()
+    for number in (9, 10):
+        np.save(folder / f"{number}.npy", shards[number])
+    with monkeypatch.context() as patch:  # store the ledger as 0.2.0 did
+        encode = ledger_format._encode_snapshot
+        patch.setattr(
+            ledger_format, "_encode_snapshot", lambda s: encode(replace(s, is_alphabetical=True))
+        )
+        bigpca.run([folder / "10.npy", folder / "9.npy"], model, k=2)
+    np.save(folder / "11.npy", shards[11])
+    bigpca.update(folder, model)
+    rows = np.concatenate([shards[10], shards[9], shards[11]])
+    pca = bigpca.load(model)
+    np.testing.assert_allclose(arrays(model)["scores"], pca.transform(rows), atol=1e-9)
+    np.testing.assert_allclose(pca.transform(folder), pca.transform(rows), atol=1e-9)
+    assert len(open_result(model, Options()).fitted().alphabetical_files) == 2
