@@ -53,7 +53,7 @@ def reconstruct(source: PathLike, path: PathLike, options: Options) -> StoreSumm
         executor.work_in(output.begin(key, options))
 
         tasks = aligned(tasks, dataset, RECONSTRUCTING_PASS, executor)
-        arrays = RowArrays(dataset, fitted.features.schema, tasks.task_rows)
+        arrays = RowArrays(dataset, fitted.preprocessing.prepared_schema, tasks.task_rows)
         arrays.add_reconstruction(dtype)
         reducer = RowOutputReducer(
             Reconstructor(fitted, working),

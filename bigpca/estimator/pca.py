@@ -429,7 +429,8 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def _score(self, output: Output, X: Data) -> Array:
         fitted, kind = self._fitted, None
         if type(X) is np.ndarray and X.ndim == 2:
-            kind = (output, X.dtype, X.shape[1], self.dtype, self.precision, self.device)
+            settings = (self.dtype, self.precision, self.device, repr(self.nodata))
+            kind = (output, X.dtype, X.shape[1], settings)
             if kind in self._ready and (values := self._ready[kind].score(X)) is not None:
                 return values
         data = checked_for_model(X, fitted, self)

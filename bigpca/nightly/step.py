@@ -45,6 +45,7 @@ from bigpca.pca.score import Scorer
 from bigpca.pca.solvers.registry import SOLVERS
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
+from bigpca.results.long_labels import write_long_labels
 from bigpca.results.row_arrays import RowArrays
 from bigpca.results.scores import aligned, scores_reducer
 from bigpca.results.transaction import OutputTransaction
@@ -202,13 +203,15 @@ def _read_new_rows(
     old, options = step.old, step.options
     problem = problem_for(dataset.only(step.new), old, route, options, executor)
     rows, schedule = problem.rows.dataset, measuring_schedule(problem, old, executor)
-    if scores:
-        stage = begin_scores(scores, model, NEW_ROWS_PASS, executor)
-        schedule = aligned(schedule, rows, NEW_ROWS_PASS, executor)
-        scoring, arrays = scores_reducer(rows, old, stage, schedule, options, numbered=True)
-    else:
-        scoring, arrays = RowOutputReducer(Scorer.of(old, rows, options), sink=None), None
-    return measure_rows(problem, schedule, NEW_ROWS_PASS, executor, scoring), arrays
+    if not scores:
+        scoring = RowOutputReducer(Scorer.of(old, rows, options), sink=None)
+        return measure_rows(problem, schedule, NEW_ROWS_PASS, executor, scoring), None
+    stage = begin_scores(scores, model, NEW_ROWS_PASS, executor)
+    schedule = aligned(schedule, rows, NEW_ROWS_PASS, executor)
+    scoring, arrays = scores_reducer(rows, old, stage, schedule, options, numbered=True)
+    measured = measure_rows(problem, schedule, NEW_ROWS_PASS, executor, scoring)
+    write_long_labels(rows, arrays, measured.scored or RowTotals(), stage, schedule, executor)
+    return measured, arrays
 
 
 def _add_to_moments(

@@ -44,10 +44,11 @@ def probability(value: object) -> float:
 
 
 def finite_numbers(value: object) -> tuple[float, ...]:
-    """Each once and in order, so that equal sets of them compare as equal."""
+    """Each once and in order, so that equal sets compare as equal. NaN and infinity are dropped."""
     is_single = isinstance(value, str) or not isinstance(value, Iterable)
     items = [value] if is_single else list(cast(Iterable[object], value))
-    return tuple(sorted({_number(item, math.isfinite, "a finite number") for item in items}))
+    distinct = {_number(item, lambda _: True, "a number") for item in items}
+    return tuple(sorted(filter(math.isfinite, distinct)))
 
 
 def count_or_fraction(value: object) -> float:

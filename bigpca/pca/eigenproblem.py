@@ -39,6 +39,8 @@ def size_of(dataset: Dataset, preprocessing: Preprocessing) -> ProblemSize:
     batch_copies = 2 if preprocessing.changes_values else 0
     if not preprocessing.features.is_whole or preprocessing.options.missing != "error":
         batch_copies += 1
+    if preprocessing.options.nodata:
+        batch_copies += 1
     width = int(np.count_nonzero(preprocessing.features.active))
     return ProblemSize.of(dataset, width, batch_copies)
 

@@ -106,7 +106,9 @@ def prepared_for_model(dataset: Dataset, options: Options, fitted: FittedModel) 
     )
     if hint := sample_axis_hint(dataset.schema, options):
         advice += f"\n{hint}"
-    return PreparedDataset(dataset, fitted.preprocessing.row_steps(columns), advice)
+    # Other data may mark its missing values in its own way.
+    preprocessing = fitted.preprocessing.with_nodata(options.nodata)
+    return PreparedDataset(dataset, preprocessing.row_steps(columns), advice)
 
 
 def is_time_axis(schema: Schema, dim: str) -> bool:

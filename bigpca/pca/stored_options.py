@@ -13,6 +13,7 @@ INHERITED = (
     "sample_dims",
     "index",
     "header",
+    "nodata",
     "columns",
     "exclude",
     "normalize_total",

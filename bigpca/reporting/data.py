@@ -17,6 +17,7 @@ BATCH_ROWS = 1 << 16
 BATCH_BYTES = 256 * BATCH_ROWS  # the float64 columns, and what binning them takes
 DRAWING_BYTES = 48 << 20
 MODEL_COPIES = 3
+TEXT_COPIES = 4  # of a chunk of labels, as zarr decodes it
 WORST_ROWS = 10
 ERROR, T2, FIRST_SCORE = 0, 1, 2  # the columns of a batch
 # The components drawn against each other, by how many there are.
@@ -118,7 +119,7 @@ class ReportData:
     def cell(self, name: str, position: int) -> np.ndarray:
         """One row's value of an array over sample axes; the whole array may not fit in memory."""
         grid = self.result.grid(name)
-        self.reserve(grid.read_bytes(0))
+        self.reserve(grid.read_bytes(0) + TEXT_COPIES * self.result.text_chunk_bytes(name))
         indices = {stored_name(dim): index for dim, index in self.indices(position).items()}
         dims = self.result.arrays()[name]["dimension_names"] or ()
         [values] = grid.regions([tuple(slice(indices[dim], indices[dim] + 1) for dim in dims)])

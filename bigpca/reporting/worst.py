@@ -20,6 +20,7 @@ from bigpca.summaries import Contribution
 from bigpca.types import Data
 
 FEATURES = 8
+LONGEST_LABEL = 200
 AGREEMENT = 1e-3  # well above the rounding of stored outputs
 ADVICE = "To see their features, give the rows that were scored with --data INPUT."
 
@@ -42,7 +43,11 @@ def _text(coordinate: Coordinate) -> str:
             values = with_dates(coordinate)
     if values.dtype.kind == "M":
         return str(np.datetime_as_string(values[0], "auto"))
-    return f"{values[0]:.7g}" if values.dtype.kind == "f" else str(values[0])
+    return f"{values[0]:.7g}" if values.dtype.kind == "f" else _shortened(str(values[0]))
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= LONGEST_LABEL else f"{text[:LONGEST_LABEL]}…"
 
 
 def _label(data: ReportData, position: int) -> str:

@@ -26,6 +26,8 @@ def write_npz(fitted: FittedModel, path: Path) -> None:
         arrays["feature_names"] = np.array(features.schema.names, str)
     if features.picked is not None:
         arrays["columns"] = features.picked
+    if options.nodata:
+        arrays["nodata"] = options.nodata
     if fitted.preprocessing.changes_values:
         arrays["normalize_total"] = options.normalize_total or 0
         arrays["normalize_l2"] = options.normalize_l2

@@ -1,6 +1,8 @@
 """A result's row outputs as a Parquet or CSV file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +13,8 @@ from bigpca.engine.startup import local_resources
 from bigpca.errors import require
 from bigpca.options import Options
 from bigpca.readers.cf.coordinates import with_dates
-from bigpca.results.format import FORMAT_VERSION, MARK, ROW_OUTPUTS
+from bigpca.readers.schema import Schema
+from bigpca.results.format import FORMAT_VERSION, MARK, ROW_OUTPUTS, stored_name
 from bigpca.results.result import Result, StoredRows
 
 if TYPE_CHECKING:
@@ -28,12 +31,15 @@ def write_table(
     pyarrow = require("pyarrow", "tables")  # first, since it counts against the budget
     samples = result.samples(with_coordinates=False)
     row_bytes = samples.row_bytes + 32
-    chunk_bytes = result.rows("scores", samples).step * row_bytes
+    step = result.rows("scores", samples).step
+    height = max(1, GROUP_BYTES // row_bytes // step) * step  # whole chunks
+    text_bytes, text_height = _label_chunks(result, samples)
     # Rows are copied on their way, and text takes several times their room.
+    chunk_bytes = max(step * row_bytes, text_bytes)
     reserve(local_resources(options, memory_baseline), 8 * chunk_bytes + 24 * GROUP_BYTES)
     writer = None
     try:
-        for columns in _row_groups(result, GROUP_BYTES // row_bytes):
+        for columns in _row_groups(result, height, text_height):
             table = _without_formulas(pyarrow.table(columns)) if as_csv else pyarrow.table(columns)
             writer = writer or _open_writer(path, table.schema, as_csv)
             writer.write_table(table)
@@ -41,6 +47,15 @@ def write_table(
     finally:
         if writer:
             writer.close()
+
+
+def _label_chunks(result: Result, samples: Schema) -> tuple[int, int]:
+    """The size of the largest chunk of text labels, and how many rows of them to take at once."""
+    if samples.label_dtype is None or samples.label_dtype.kind != "O":
+        return 0, result.n_rows
+    name = stored_name(samples.sample_dims[0])
+    size, [length] = result.text_chunk_bytes(name), result.grid(name).chunks
+    return size, max(1, GROUP_BYTES // size) * length
 
 
 def _open_writer(
@@ -54,32 +69,48 @@ def _open_writer(
     return parquet.ParquetWriter(path, marked, use_dictionary=False, compression="none")
 
 
-def _row_groups(result: Result, height: int) -> Iterator[dict[str, np.ndarray]]:
-    """The table's columns, for about `height` rows at a time."""
+def _row_groups(result: Result, height: int, text_height: int) -> Iterator[dict[str, np.ndarray]]:
+    """The table's columns. Numbers are read `height` rows at a time, and labels `text_height`."""
     samples, n_rows = result.samples(), result.n_rows
-    shape = (n_rows // samples.slab_rows, *samples.sample_shape)
-    coords = {name: (c.dims, with_dates(c)) for name, c in samples.coords.items()}
-    scores, *statistics = (result.rows(name, samples) for name in ROW_OUTPUTS)
-    numbers = result.samples_document["row_numbers"]
-    numbering = result.rows(numbers, samples) if numbers else None
-    height = max(1, height // scores.step) * scores.step  # whole chunks
-    for start in range(0, n_rows, height):
-        stop = min(start + height, n_rows)
-        positions = np.arange(start, stop)
-        indices = dict(zip(samples.sample_dims, np.unravel_index(positions, shape), strict=True))
-        labels = dict(indices) if samples.sample_shape else {}
-        for name, (dims, values) in coords.items():
-            labels[name] = values[tuple(indices[dim] for dim in dims)]
-        if samples.label_dtype is not None:
-            labels[samples.label_name] = scores.labels_of(start, stop)
-        outputs = {f"pca{k}": column for k, column in enumerate(_columns(scores, start, stop))}
-        for name, source in zip(ROW_OUTPUTS[1:], statistics, strict=True):
+    coords = {name: replace(c, values=with_dates(c)) for name, c in samples.coords.items()}
+    samples = replace(samples, coords=coords)
+    sources = {name: result.rows(name, samples) for name in ROW_OUTPUTS}
+    if numbers := result.samples_document["row_numbers"]:
+        sources["row"] = result.rows(numbers, samples)
+    for top in range(0, n_rows, height):
+        bottom = min(top + height, n_rows)
+        outputs = _outputs(sources, top, bottom)
+        edges = [top, *range((top // text_height + 1) * text_height, bottom, text_height), bottom]
+        for start, stop in pairwise(edges):
+            labels = _labels(sources["scores"], samples, start, stop)
+            labels = {f"input_{name}" if name in outputs else name: v for name, v in labels.items()}
+            part = {name: column[start - top : stop - top] for name, column in outputs.items()}
+            yield {"row": part.pop("row"), **labels, **part}
+            del labels, part  # before the next are read
+        del outputs
+
+
+def _outputs(sources: Mapping[str, StoredRows], start: int, stop: int) -> dict[str, np.ndarray]:
+    """The rows' numbers, scores and statistics."""
+    scores = _columns(sources["scores"], start, stop)
+    outputs = {"row": np.arange(start, stop), **{f"pca{k}": each for k, each in enumerate(scores)}}
+    for name, source in sources.items():
+        if name != "scores":
             [outputs[name]] = _columns(source, start, stop)
-        row = _columns(numbering, start, stop)[0] if numbering else positions
-        taken = {"row", *outputs}
-        labels = {f"input_{name}" if name in taken else name: v for name, v in labels.items()}
-        yield {"row": row, **labels, **outputs}
-        del labels, outputs  # before the next are read
+    return outputs
+
+
+def _labels(scores: StoredRows, samples: Schema, start: int, stop: int) -> dict[str, np.ndarray]:
+    """The rows' places on the sample axes, coordinates and labels."""
+    shape = ((scores.n_rows or 0) // samples.slab_rows, *samples.sample_shape)
+    places = np.unravel_index(np.arange(start, stop), shape)
+    indices = dict(zip(samples.sample_dims, places, strict=True))
+    labels: dict[str, np.ndarray] = dict(indices) if samples.sample_shape else {}
+    for name, coordinate in samples.coords.items():
+        labels[name] = coordinate.values[tuple(indices[dim] for dim in coordinate.dims)]
+    if samples.label_dtype is not None:
+        labels[samples.label_name] = scores.labels_of(start, stop)
+    return labels
 
 
 def _columns(source: StoredRows, start: int, stop: int) -> np.ndarray:

@@ -78,7 +78,7 @@ def _public_arrays(fitted: FittedModel) -> dict[str, StoredArray]:
     model, features, schema = fitted.model, fitted.features, fitted.features.schema
     dims, shape = stored_names(schema.feature_axes), tuple(schema.feature_axes.values())
     k, components = model.n_components, features.expand(model.components)
-    attrs = schema.fields[0].attrs
+    attrs = fitted.preprocessing.prepared_schema.fields[0].attrs
     units = {"units": attrs["units"]} if len(schema.fields) == 1 and "units" in attrs else {}
     arrays = {
         "mean": StoredArray(

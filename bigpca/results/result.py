@@ -1,6 +1,7 @@
 """Reading a result."""
 
 import math
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import cast
@@ -76,6 +77,15 @@ class Result:
         if node["data_type"] == "string" and grid.shape and grid.absence(0).chunks:
             raise InputError(f"{self.location / name} lacks a chunk. Restore it from a copy.")
         return grid
+
+    def text_chunk_bytes(self, name: str) -> int:
+        """The size in memory of an array's largest chunk, if it holds text; else 0."""
+        node = self._nodes[name]
+        if node["data_type"] != "string":
+            return 0
+        sizes = [entry.size for _, entry in (self.location / name).files()]
+        count = math.prod(node["chunk_grid"]["configuration"]["chunk_shape"])
+        return max(sizes, default=0) + count * sys.getsizeof("")
 
     def read(self, name: str) -> np.ndarray:
         grid = self.grid(name)

@@ -19,7 +19,8 @@ from bigpca.results.format import SamplesDocument, stored_name, stored_names
 from bigpca.results.row_chunks import TIME_ATTRS, RowArray, ZarrSink, chunk_length
 from bigpca.types import Json
 
-TEXT_BYTES = 64  # assumed for a label, in order to size its chunks
+TEXT_BYTES = 256  # assumed for a label in memory, in order to size its chunks
+TEXT_LEEWAY = 2  # a chunk of labels may be this many times as large as was planned
 
 
 def distinct_stored_names(*schemas: Schema) -> set[str]:
@@ -50,6 +51,7 @@ class RowArrays:
         self._length = (dataset.n_rows or 0) // self.samples.slab_rows
         self._task_length = max(1, min(self._length, task_rows // self.samples.slab_rows))
         self._row_numbers: str | None = None
+        self._text_bytes = TEXT_BYTES
 
     def add_scores(self, scorer: Scorer) -> None:
         for output in scorer.outputs:
@@ -86,23 +88,33 @@ class RowArrays:
             self._add(output, dtype, axes=axes, order=("variable", *order))
 
     def sink(self, stage: Location) -> ZarrSink:
-        self._add_labels()
-        return ZarrSink(stage, self.arrays)
+        self.coordinate_names += self._add_labels()
+        return ZarrSink(stage, dict(self.arrays), self.most_label_bytes)
 
-    def _add_labels(self) -> None:
+    @property
+    def most_label_bytes(self) -> int:
+        return TEXT_LEEWAY * self._text_bytes
+
+    def sink_for_labels(self, stage: Location, label_bytes: int) -> ZarrSink:
+        """For the labels alone, which are declared anew with chunks for this size of label."""
+        self._text_bytes = label_bytes
+        return ZarrSink(stage, {name: self.arrays[name] for name in self._add_labels()})
+
+    def _add_labels(self) -> list[str]:
         """Labels index the sample axis, and also go by their own name if that is free."""
         samples, dtype = self.samples, self.samples.label_dtype
         if dtype is None:
-            return
+            return []
         attrs = {"long_name": samples.label_name}
         if dtype.kind == "M":
             dtype, attrs = np.dtype(np.int64), attrs | TIME_ATTRS
         names = [samples.sample_dims[0]]
         if samples.label_name not in {*feature_coordinates(self._features), "row", "feature"}:
             names.append(samples.label_name)
-        for name in dict.fromkeys(stored_names(names)):
+        names = list(dict.fromkeys(stored_names(names)))
+        for name in names:
             self._add(name, dtype, output=LABELS, attrs=attrs)
-            self.coordinate_names.append(name)
+        return names
 
     def _add(
         self,
@@ -120,7 +132,7 @@ class RowArrays:
         sizes = dict(zip(stored_names(self.samples.sample_dims), lengths, strict=True))
         sizes |= axes or {}
         leading, *others = sizes
-        item_bytes = TEXT_BYTES if dtype.kind == "O" else dtype.itemsize
+        item_bytes = self._text_bytes if dtype.kind == "O" else dtype.itemsize
         index_bytes = math.prod(sizes[dim] for dim in others) * item_bytes
         chunks = sizes | {leading: chunk_length(self._task_length, index_bytes, OUTPUT_CHUNK_BYTES)}
         dims = tuple(order) if set(order) == set(sizes) else tuple(sizes)

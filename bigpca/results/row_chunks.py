@@ -95,6 +95,8 @@ class _ZarrWriter(RowWriter):
         ]
 
     def write(self, outputs: Mapping[str, np.ndarray]) -> None:
+        if LABELS not in outputs:  # they are too long, and a later pass writes them
+            self._buffers = [each for each in self._buffers if each.array.output != LABELS]
         for buffer in self._buffers:
             array = buffer.array
             rows = outputs[array.output]
@@ -116,6 +118,7 @@ def _microseconds(times: np.ndarray) -> np.ndarray:
 class ZarrSink(RowSink):
     stage: Location
     arrays: Mapping[str, RowArray]
+    most_label_bytes: float = math.inf
 
     @property
     def demands(self) -> Demands:

@@ -15,6 +15,7 @@ from bigpca.pca.fitted import FittedModel
 from bigpca.pca.inputs import prepared_for_model
 from bigpca.pca.score import Scorer, plan_scoring
 from bigpca.readers.dataset import Dataset
+from bigpca.results.long_labels import write_long_labels
 from bigpca.results.row_arrays import RowArrays
 
 T = TypeVar("T")
@@ -49,6 +50,7 @@ def write_scores(
     reducer, arrays = scores_reducer(dataset, fitted, stage, schedule, options, numbered)
     rows = prepared_for_model(dataset, options, fitted)
     counts, totals = executor.reduce(rows, reducer, schedule, SCORING_PASS)
+    write_long_labels(dataset, arrays, totals, stage, schedule, executor)
     return WrittenScores(arrays, totals, counts)
 
 

@@ -15,6 +15,9 @@ class Log1p(RowStep):
     def configure(cls, settings: StepSettings) -> Self | None:
         return cls() if settings.options.log1p else None
 
+    def units(self, before: str) -> str:
+        return f"log1p({before})"
+
     def apply(self, rows: PreparedRows) -> PreparedRows:
         matrix, values = as_float64(rows.values, copy=not rows.is_private)
         rows = rows._replace(values=matrix, is_private=True)

@@ -19,7 +19,8 @@ class MarkNodata(RowStep):
 
     @classmethod
     def configure(cls, settings: StepSettings) -> Self | None:
-        return cls(settings.options.nodata) if settings.options.nodata else None
+        values = {form for value in settings.options.nodata for form in _forms(value)}
+        return cls(tuple(sorted(values))) if values else None
 
     def apply(self, rows: PreparedRows) -> PreparedRows:
         if is_sparse(rows.values) and 0 in self.values:
@@ -35,3 +36,11 @@ class MarkNodata(RowStep):
         marked = rows.values.astype(float_type(stored.dtype))
         stored_values(marked)[is_nodata] = np.nan
         return rows._replace(values=marked)
+
+
+def _forms(value: float) -> tuple[float, ...]:
+    """A mark such as -999.9 is another number once it has been stored as float32 and widened."""
+    is_integer = value.is_integer() and abs(value) < 2**53  # the input may tell it from the next
+    with np.errstate(over="ignore", under="ignore"):
+        rounded = float(np.float32(value))
+    return (value,) if is_integer or not 0 < abs(rounded) < np.inf else (value, rounded)

@@ -45,6 +45,9 @@ class NormalizeTotal(_Normalize):
     def divisors(self, rows: Matrix, values: np.ndarray) -> np.ndarray:
         return row_sums(rows, values) / self.total
 
+    def units(self, before: str) -> str:
+        return f"parts per {self.total:g} of the row's total"
+
 
 class NormalizeL2(_Normalize):
     @classmethod
@@ -53,3 +56,6 @@ class NormalizeL2(_Normalize):
 
     def divisors(self, rows: Matrix, values: np.ndarray) -> np.ndarray:
         return np.sqrt(row_sums(rows, values**2))
+
+    def units(self, before: str) -> str:
+        return "share of the row's norm"

@@ -13,6 +13,7 @@ from bigpca.linalg.covariance import Covariance
 from bigpca.linalg.moments import Moments
 from bigpca.options import Options
 from bigpca.readers.features import Features
+from bigpca.readers.schema import Schema
 from bigpca.steps.missing import HandleMissing
 from bigpca.steps.registry import ROW_STEPS, SCALING_STEPS
 from bigpca.steps.step import PreparedRows, RowStep, ScalingStep, Step, StepSettings
@@ -81,6 +82,22 @@ class Preprocessing:
         return any(step.changes_values for step in self._row_steps)
 
     @cached_property
+    def prepared_schema(self) -> Schema:
+        """The features in their units after the row steps, which reconstructions are in."""
+        schema = self.features.schema
+        if not self.changes_values:
+            return schema
+        fields = []
+        for variable in schema.fields:
+            units = str(variable.attrs.get("units", "input"))
+            for step in self._row_steps:
+                units = step.units(units)
+            # A standard name would promise the input's quantity.
+            attrs = {key: value for key, value in variable.attrs.items() if key != "standard_name"}
+            fields.append(replace(variable, attrs={**attrs, "units": units}))
+        return replace(schema, fields=tuple(fields))
+
+    @cached_property
     def _scaling_steps(self) -> tuple[ScalingStep, ...]:
         settings = StepSettings(self.options, self.arrays, changes_values=self.changes_values)
         return _configured(SCALING_STEPS, settings)
@@ -102,6 +119,11 @@ class Preprocessing:
         for step in (*self._row_steps, *self._scaling_steps):
             learned |= step.learn(moments)
         return replace(self, arrays={**self.arrays, **learned}) if learned else self
+
+    def with_nodata(self, values: tuple[float, ...]) -> "Preprocessing":
+        if values == self.options.nodata:
+            return self
+        return replace(self, options=replace(self.options, nodata=values))
 
     def masking(self, dropped: np.ndarray) -> "Preprocessing":
         """Without the active features that a mask (d,) chooses."""

@@ -75,6 +75,10 @@ class RowStep(Step):
     @abstractmethod
     def apply(self, rows: PreparedRows) -> PreparedRows: ...
 
+    def units(self, before: str) -> str:
+        """The units of the values that it gives, as a description."""
+        return before
+
 
 class ScalingStep(Step):
     @abstractmethod

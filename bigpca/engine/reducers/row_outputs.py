@@ -3,6 +3,8 @@
 The commands' sink is a zarr store, and the estimator's an array.
 """
 
+import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -37,6 +39,7 @@ class RowTotals:
     outliers: int = 0
     is_finite: bool = True  # every statistic was
     fragments: tuple[Fragment, ...] = ()
+    label_bytes: int = 0  # the mean size of a text label, in the batch where that was largest
 
     def merge(self, other: "RowTotals") -> "RowTotals":
         return RowTotals(
@@ -46,6 +49,7 @@ class RowTotals:
             outliers=self.outliers + other.outliers,
             is_finite=self.is_finite and other.is_finite,
             fragments=self.fragments + other.fragments,
+            label_bytes=max(self.label_bytes, other.label_bytes),
         )
 
 
@@ -85,6 +89,9 @@ class RowWriter(ABC):
 class RowSink(ABC):
     """Where row outputs go. Picklable."""
 
+    # It is not given the labels of a batch in which they are larger than this on average.
+    most_label_bytes: float = math.inf
+
     @property
     def demands(self) -> Demands:
         return Demands()
@@ -116,11 +123,13 @@ class RowOutputReducer(Reducer[RowTotals, _State]):
         writer = state.writer
         room = writer.room(batch.size) if writer and batch.kept is None else None
         outputs, totals = self.function(batch.rows, batch.weights, room)
-        if writer:
+        if writer and self.sink:
             if batch.kept is not None:
                 outputs = {name: _spread(values, batch.kept) for name, values in outputs.items()}
             if batch.labels is not None:
-                outputs[LABELS] = batch.labels
+                totals = replace(totals, label_bytes=_mean_text_bytes(batch.labels))
+                if totals.label_bytes <= self.sink.most_label_bytes:
+                    outputs[LABELS] = batch.labels
             if self.source_offsets:
                 first = self.source_offsets[batch.source] + batch.start
                 outputs[ROW_NUMBERS] = np.arange(first, first + batch.size)
@@ -147,6 +156,12 @@ class RowOutputReducer(Reducer[RowTotals, _State]):
 
     def proves_finite(self, value: RowTotals) -> bool:
         return self.can_prove_finite and value.is_finite
+
+
+def _mean_text_bytes(labels: np.ndarray) -> int:
+    if labels.dtype != object:
+        return 0
+    return sum(map(sys.getsizeof, labels)) // max(1, len(labels))
 
 
 def _spread(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
