@@ -51,7 +51,7 @@ def fit_with_checkpoints(
     fitted, dataset = outcome.fitted, request.dataset.with_lengths(dict(outcome.counts.lengths))
     noted = [
         *remarks.on_input(source, options),
-        *remarks.on_fit(dataset, fitted, outcome.rising_features),
+        *remarks.on_fit(dataset, fitted),
         *remarks.on_reading(dataset, fitted, outcome.counts, absent_chunks),
     ]
     return FinishedFit(

@@ -1,6 +1,6 @@
 """What was left out, and likely mistakes, for the summary."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -16,7 +16,6 @@ from bigpca.readers.text import some_of
 from bigpca.readers.units import other_units
 
 DOMINANT_SHARE = 0.6  # of the variance, in one column
-LISTED_RISING = 5
 
 
 def _on_repeated_times(dataset: Dataset) -> Iterator[str]:
@@ -69,7 +68,7 @@ def on_reading(
         yield f"The model's units are {units[0]!r}, but the input's are {units[1]!r}."
 
 
-def on_fit(dataset: Dataset, fitted: FittedModel, rising: Sequence[str]) -> Iterator[str]:
+def on_fit(dataset: Dataset, fitted: FittedModel) -> Iterator[str]:
     model, label, standardized = fitted.model, fitted.features.label, fitted.options.standardize
     variances = (model.deviation / model.standardization.scale) ** 2
     largest = int(variances.argmax())
@@ -79,11 +78,6 @@ def on_fit(dataset: Dataset, fitted: FittedModel, rising: Sequence[str]) -> Iter
         if dataset.schema.density is not None and not fitted.preprocessing.changes_values:
             advice += " For raw counts, use --normalize-total and --log1p."
         yield f"Column {label(largest)} alone holds {share:.0%} of the variance. {advice}"
-    for name in rising[:LISTED_RISING]:
-        yield (
-            f"Column {name} only ever rises, like a timestamp. "
-            "If it is one, use --exclude or --index."
-        )
     constant = np.flatnonzero(variances == 0)
     if not model.total_variance:
         yield "All rows are the same: there is no variance to explain."

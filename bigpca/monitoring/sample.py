@@ -18,7 +18,6 @@ LARGEST_KEY = 2**64 - 1
 SLACK_FACTOR = 1.25
 SLACK_ROWS = 64
 BATCH_BYTES = 1 << 20
-FEWEST_RISES = 10  # a column may rise this often by chance
 
 
 def row_keys(first: int, count: int) -> np.ndarray:
@@ -110,16 +109,3 @@ class RowSample:
         """The rows' weights (count,), if they have any."""
         parts = [piece.weights for piece in self.pieces if piece.weights is not None]
         return np.concatenate(parts) if parts else None
-
-    def rising(self) -> np.ndarray:
-        """The dense columns that never fall and mostly rise, as timestamps and row numbers do."""
-        previous_row = self.pieces[0].rows[:1]
-        candidates = np.arange(previous_row.shape[1])  # the columns that have not fallen yet
-        rises = np.zeros(len(candidates))
-        for piece in self.pieces:
-            rows = np.concatenate([previous_row[:, candidates], piece.rows[:, candidates]])
-            steps = np.diff(rows.astype(np.float64), axis=0)
-            rises[candidates] += (steps > 0).sum(axis=0)
-            candidates = candidates[(steps >= 0).all(axis=0)]
-            previous_row = piece.rows[-1:]
-        return candidates[rises[candidates] > max(FEWEST_RISES, self.count / 2)]

@@ -34,7 +34,6 @@ class FitOutcome:
     counts: ScanCounts
     solver_reason: str
     retained_bytes: int
-    rising_features: tuple[str, ...]  # those that look like timestamps
 
 
 def fit(request: FitRequest, executor: Executor) -> FitOutcome:
@@ -86,14 +85,11 @@ def _outcome(
         input_columns=dataset.schema.table_columns or dataset.schema.names or (),
         ledger=Ledger((segment,), snapshots_of(dataset, request.stamps, first.counts)),
     )
-    is_table = dataset.is_stored and dataset.schema.names and dataset.schema.density is None
-    rising = first.sample.rising() if is_table and first.sample.count else ()
     return FitOutcome(
         fitted=fitted,
         counts=first.counts,
         solver_reason=plan.route.reason,
         retained_bytes=plan.retained_bytes,
-        rising_features=tuple(map(fitted.features.label, rising)),
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.filesystem import locate
+from bigpca.readers.column_survey import surveyed
 from bigpca.readers.decisions.alignment import (
     column_order,
     join_coordinates,
@@ -49,7 +50,7 @@ class Dataset:
     @classmethod
     def open(cls, data: object, selection: Selection, needed: Sequence[str] = ()) -> "Dataset":
         """Files may differ in features other than the `needed` ones, if those are given."""
-        sources = open_sources(data, selection)
+        sources = surveyed(lambda survey: open_sources(data, replace(selection, survey=survey)))
         if not sources:
             name = locate(data) if isinstance(data, str | os.PathLike) else "the input"
             raise InputError(f"{name} has 0 rows.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from bigpca.filesystem import Location
+from bigpca.readers.column_survey import ColumnSurvey
 from bigpca.readers.schema import Schema
 from bigpca.types import Header, Json, Matrix
 
@@ -39,6 +40,8 @@ class Selection:
     # The features of the model that the rows are for, if there is one already. Nothing is then
     # inferred that it has settled: its axes and columns are taken.
     model: Schema | None = None
+    # Finds the identifiers and dates among tables' numbers. `Dataset.open` supplies it.
+    survey: ColumnSurvey | None = field(default=None, repr=False, compare=False)
 
     @property
     def for_model(self) -> bool:

@@ -77,6 +77,8 @@ def encode_features(
         input_width=features.input_width,
         input_names=features.input_names,
     )
+    if schema.label_columns:
+        document["label_columns"] = list(schema.label_columns)
     return document, arrays
 
 
@@ -99,8 +101,9 @@ def decode_features(
         names = tuple(arrays["model/names"].values)
     elif document["named"]:
         names = tuple(coords.pop(next(iter(schema.feature_axes))).values)
+    label_columns = tuple(document.get("label_columns", ()))
     return Features(
-        schema=replace(schema, names=names, coords=coords),
+        schema=replace(schema, names=names, coords=coords, label_columns=label_columns),
         active=active,
         picked=arrays["model/picked"].values if "model/picked" in arrays else None,
         input_width=document["input_width"],

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container, Mapping
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -154,6 +155,8 @@ def decode_model(stored: StoredModel, with_ledger: bool = True) -> FittedModel:
     input_columns = (features.schema.names or ()) if features.picked is None else ()
     if "model/input_columns" in arrays:
         input_columns = tuple(arrays["model/input_columns"].values)
+    if features.schema.names is None:  # only a table has columns but no names
+        features = replace(features, schema=replace(features.schema, table_columns=input_columns))
     history = arrays["model/history"].values.tolist() if "model/history" in arrays else []
     return FittedModel(
         preprocessing=Preprocessing(options, features, step_arrays),

@@ -1,12 +1,13 @@
 """A table's columns, described alike for every format."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from bigpca.errors import InputError
+from bigpca.readers.column_survey import FirstValues
 
 TEXT = np.dtype(object)
 FLOAT64 = np.dtype(np.float64)
@@ -23,7 +24,8 @@ class TableColumn(NamedTuple):
     list_length: int | None = None  # None unless each cell is a list
     # For a column of single numbers: reads its first n values, or all if there are fewer, with NaN
     # for missing ones. It serves while the table is being opened, and is not kept in a source.
-    first_values: Callable[[int], np.ndarray] | None = None
+    first_values: FirstValues | None = None
+    holds_integers: bool = False  # although its dtype is a float, to have room for NaN
 
     def feature_names(self) -> list[str]:
         if self.list_length is None:

@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,6 +21,7 @@ from bigpca.readers.tables.columns import FLOAT64
 from bigpca.readers.tables.compression import codec_of, decompressed
 from bigpca.readers.tables.csv_chunks import count_plain_rows, row_chunks
 from bigpca.readers.tables.csv_decimal_mark import find_decimal_mark
+from bigpca.readers.tables.csv_first_values import CsvStart
 from bigpca.readers.tables.csv_layout import CsvLayout, find_layout
 from bigpca.readers.tables.csv_parser import CsvParser
 from bigpca.readers.tables.csv_rows import CsvRow, LineError, split_rows
@@ -46,7 +48,7 @@ PYTHON_CELL_BYTES = 128
 def open_csv(location: Location, selection: Selection) -> Sequence[Source]:
     """The file's source; none if it has no rows, since only rows show its features."""
     require("pyarrow", "tables")  # the check at import runs only once in a process
-    head = _read_head(location)
+    head, is_whole_file = _read_head(location)
     lines = head.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
     try:
         found = find_layout(lines, selection)
@@ -54,28 +56,24 @@ def open_csv(location: Location, selection: Selection) -> Sequence[Source]:
             return []
         layout, first_rows = found
         data_bytes = sum(map(len, lines[layout.first_data_line - 1 :]))
-        source = CsvSource(
-            location,
-            layout,
-            selection,
-            first_rows=first_rows,
-            data_offset=len(head) - data_bytes,
-            line_bytes=data_bytes // len(first_rows),
-        )
+        data_offset = len(head) - data_bytes
+        start = CsvStart(location, layout.delimiter, data_offset, first_rows, is_whole_file)
+        source = CsvSource(start, layout, selection, line_bytes=data_bytes // len(first_rows))
     except LineError as error:
         raise InputError(f"{location}, line {error.line}: {error}") from None
     return [source]
 
 
-def _read_head(location: Location) -> bytes:
+def _read_head(location: Location) -> tuple[bytes, bool]:
+    """The first lines, and whether they are known to be all."""
     head = b""
     with decompressed(location) as file:
         for chunk in row_chunks(file, HEAD_BYTES):
             head += chunk
             # Half, because a chunk is cut back to the end of a row.
             if len(head) >= HEAD_BYTES // 2 and len(head.splitlines()) >= HEAD_LINES:
-                break
-    return head
+                return head, False
+    return head, True
 
 
 class _ScannedRows(NamedTuple):
@@ -93,23 +91,20 @@ class CsvSource(Source):
     is_threaded = True
 
     def __init__(
-        self,
-        location: Location,
-        layout: CsvLayout,
-        selection: Selection,
-        *,
-        first_rows: Sequence[CsvRow],
-        data_offset: int,
-        line_bytes: int,
+        self, start: CsvStart, layout: CsvLayout, selection: Selection, *, line_bytes: int
     ) -> None:
-        """The rows begin at byte `data_offset`, and the `first_rows` average `line_bytes` each."""
-        self.location = location
+        """The first rows average `line_bytes` each."""
+        self.location = start.location
         self.layout = layout
-        self.data_offset = data_offset
+        self.data_offset = start.data_offset
         self.plan = plan_table(
-            [column for column in layout.columns if column.name not in layout.blanks],
+            [
+                column._replace(first_values=partial(start.first_values, position))
+                for position, column in enumerate(layout.columns)
+                if column.name not in layout.blanks
+            ],
             selection,
-            str(location),
+            str(self.location),
             has_names=layout.has_header,
             default_index=layout.default_index,
         )
@@ -117,7 +112,7 @@ class CsvSource(Source):
         self.n_rows = None
         self.step = 1
         self.watched = _watched_columns(layout, selection)
-        self.decimal_mark = self._find_decimal_mark(first_rows)
+        self.decimal_mark = self._find_decimal_mark(start.head)
 
         # Neither a chunk's text nor its values should pass BLOCK_BYTES, but it holds a whole row.
         text_for_full_block = BLOCK_BYTES * line_bytes // (FLOAT64.itemsize * len(layout.columns))

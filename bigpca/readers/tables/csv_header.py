@@ -15,13 +15,29 @@ from bigpca.readers.tables.csv_cells import (
     is_text,
 )
 from bigpca.readers.tables.csv_rows import CsvRow, LineError
+from bigpca.types import Header
 
 YEAR = re.compile(r"(18|19|20)\d\d")
 # A row of data is seldom in order by chance if it has this many values, or has the second many
 # at even steps.
 LONG_ORDERED_RUN = 8
 LONG_EVEN_RUN = 4
-ADD_NAMES = "Put a line of names that are not numbers at the top"
+# A number is out of keeping if it lies this many times their range outside those below it. Few
+# rows or columns are weak evidence, and need the larger factor.
+FAR_RANGES = 3
+VERY_FAR_RANGES = 100
+ENOUGH_ROWS = 8
+ENOUGH_COLUMNS = 3
+SAY_WHICH = "Say which with --header yes or --header no"
+
+
+class HeaderHints(NamedTuple):
+    """What the options and the model tell about a file's first line."""
+
+    answer: Header | None  # to --header
+    named: set[str]  # the columns that options name
+    model_names: set[str]
+    model_had_none: bool  # it was fitted on a table without names
 
 
 class CsvSample(NamedTuple):
@@ -32,9 +48,11 @@ class CsvSample(NamedTuple):
     width: int  # cells in a row
 
 
-def split_header(rows: list[CsvRow], lines: Sequence[bytes], named: set[str]) -> CsvSample:
-    """Find the table in `rows`, split from `lines`. `named` are the columns that options name."""
+def split_header(rows: list[CsvRow], lines: Sequence[bytes], hints: HeaderHints) -> CsvSample:
+    """Find the table in `rows`, split from `lines`."""
     width = _commonest_width(rows)
+    if hints.answer == "no":
+        return CsvSample(None, _without_titles(rows, width), width)
     most_filled = max(row.n_filled for row in rows if row.width == width)
     # A spreadsheet pads its titles to full width, but leaves most of their cells empty.
     first_full = next(
@@ -50,9 +68,27 @@ def split_header(rows: list[CsvRow], lines: Sequence[bytes], named: set[str]) ->
         if header is None:
             continue
         is_title = i < first_full and header.n_filled == 1 and most_filled > 2
-        if not is_title and _is_header(header, below, named):
+        if not is_title and _is_header(header, below, hints):
             return CsvSample(header.cells, rows[i + 1 :], width)
+    if hints.answer == "yes":
+        return _below_numeric_header(rows, lines, first_full, width)
     return CsvSample(None, _without_titles(rows, width), width)
+
+
+def _below_numeric_header(
+    rows: list[CsvRow], lines: Sequence[bytes], first_full: int, width: int
+) -> CsvSample:
+    """The table whose header, as --header says, is the first line that is no title."""
+    i = next((i for i in range(first_full) if _has_only_numbers(rows[i])), first_full)
+    below = [row for row in rows[i + 1 :] if row.width == width]
+    header = _fit_to_width(rows[i], below, lines, width)
+    if header is None:
+        raise LineError(
+            rows[i].line,
+            f"the header has {rows[i].width} cells where the table has {width}.\n"
+            "Give each column a name.",
+        )
+    return CsvSample(header.cells, rows[i + 1 :], width)
 
 
 def _commonest_width(rows: Sequence[CsvRow]) -> int:
@@ -102,9 +138,11 @@ def _without_titles(rows: list[CsvRow], width: int) -> list[CsvRow]:
     return rows
 
 
-def _is_header(row: CsvRow, below: Sequence[CsvRow], named: set[str]) -> bool:
+def _is_header(row: CsvRow, below: Sequence[CsvRow], hints: HeaderHints) -> bool:
     """Whether a row of full width names the columns. Doubt is an error."""
     cells = row.cells
+    if hints.model_names and hints.model_names.issubset(cells):
+        return True
     if not below:
         return not any(map(is_number, cells))
     columns = list(zip(*(other.cells for other in below), strict=True))
@@ -112,14 +150,16 @@ def _is_header(row: CsvRow, below: Sequence[CsvRow], named: set[str]) -> bool:
     # What this row holds above the columns of numbers, by position.
     texts = [i for i in numeric if is_text(cells[i])]
     numbers = [i for i in numeric if is_number(cells[i]) or cells[i] in BOOLS]
-    is_named_by_option = any(map(is_text, named.intersection(cells)))
+    is_named_by_option = any(map(is_text, hints.named.intersection(cells)))
     if len(texts) > len(numbers) or not numeric or is_named_by_option:
         return True
+    if hints.answer == "yes":  # there is no doubt to raise, and the caller finds the line
+        return False
     if texts:
         raise LineError(
             row.line,
             f'"{cells[texts[0]]}" in column "{texts[0]}" stands among numbers, so this may be a '
-            f"header or a row with a bad cell.\n{ADD_NAMES}, or correct the cell.",
+            f"header or a row with a bad cell.\n{SAY_WHICH}, or correct the cell.",
         )
     # From here on the names, if they are names, are numbers: positions, years or wavelengths.
     if _starts_with_unnamed_index(cells, columns[0], is_numeric=0 in numeric):
@@ -128,11 +168,11 @@ def _is_header(row: CsvRow, below: Sequence[CsvRow], named: set[str]) -> bool:
     data = [[other.cells[i] for i in numbers] for other in below]
     if _are_positions(names) and _are_the_only_integers(names, data):
         return True
-    if _may_be_an_axis(names, data):
+    is_unlike_data = not hints.model_had_none and _is_out_of_keeping(names, data)
+    if is_unlike_data or _may_be_an_axis(names, data):
+        shown = ", ".join(names[:3])
         raise LineError(
-            row.line,
-            f"the ordered numbers {', '.join(names[:3])}, ... may be column names or data.\n"
-            f"{ADD_NAMES}, or name a text column of this line with --index.",
+            row.line, f"the numbers {shown}, ... may be column names or data.\n{SAY_WHICH}."
         )
     return False
 
@@ -167,6 +207,36 @@ def _may_be_an_axis(names: Sequence[str], data: Sequence[Sequence[str]]) -> bool
         return False
     n_ordered_rows = sum(_is_ordered(_floats(cells)) for cells in data)
     return stand_out or n_ordered_rows < len(data) / 2
+
+
+def _is_out_of_keeping(names: Sequence[str], data: Sequence[Sequence[str]]) -> bool:
+    """Whether numbers could be names, and are unlike the rows of `data` in size or in form."""
+    if not names or len(set(names)) < len(names):  # names differ; a row of zeros or fills does not
+        return False
+    has_enough = len(data) >= ENOUGH_ROWS and len(names) >= ENOUGH_COLUMNS
+    if has_enough and _are_integers(names):
+        has_integers_below = any(INTEGER.fullmatch(cell) for cells in data for cell in cells)
+        if not has_integers_below:
+            return True
+    factor = FAR_RANGES if has_enough else VERY_FAR_RANGES
+    n_near = 0
+    for name, cells in zip(names, zip(*data, strict=True), strict=True):
+        n_near += not _is_far(name, cells, factor)
+        if n_near > len(names) / 2:
+            return False
+    return True
+
+
+def _is_far(name: str, cells: Sequence[str], factor: float) -> bool:
+    """Whether a number lies `factor` times their range outside the numbers in `cells`."""
+    own, values = _floats([name]), _floats(cells)
+    if not own or not values:
+        return False
+    low, high = min(values), max(values)
+    spread = high - low
+    if len(values) < ENOUGH_ROWS or not spread:  # then only their size shows what is usual
+        spread = max(spread, abs(low), abs(high), 1)
+    return not low - factor * spread <= own[0] <= high + factor * spread
 
 
 def _floats(cells: Iterable[str]) -> list[float]:

@@ -22,7 +22,7 @@ from bigpca.readers.tables.csv_cells import (
     is_numeric_column,
 )
 from bigpca.readers.tables.csv_delimiter import find_delimiter
-from bigpca.readers.tables.csv_header import CsvSample, split_header
+from bigpca.readers.tables.csv_header import CsvSample, HeaderHints, split_header
 from bigpca.readers.tables.csv_rows import CsvRow, LineError, split_rows
 
 UNNAMED_INDEX = "row_name"
@@ -56,7 +56,7 @@ def find_layout(
     rows = list(split_rows(lines, delimiter))
     if not rows:
         return None
-    sample = split_header(rows, lines, _named_columns(selection))
+    sample = split_header(rows, lines, _header_hints(selection))
     if not sample.rows:
         return None
     return _layout_of(sample, delimiter, selection), sample.rows
@@ -65,6 +65,16 @@ def find_layout(
 def _named_columns(selection: Selection) -> set[str]:
     names = (selection.index, selection.sample_weights, *selection.columns, *selection.exclude)
     return {name for name in names if name}
+
+
+def _header_hints(selection: Selection) -> HeaderHints:
+    model = selection.model
+    return HeaderHints(
+        answer=selection.header,
+        named=_named_columns(selection),
+        model_names=set(model.names or ()) if model else set(),
+        model_had_none=bool(model and model.table_columns and model.names is None),
+    )
 
 
 def _layout_of(sample: CsvSample, delimiter: str, selection: Selection) -> CsvLayout:
@@ -105,7 +115,8 @@ def _layout_of(sample: CsvSample, delimiter: str, selection: Selection) -> CsvLa
             dtype = TEXT if is_label else FLOAT64
         if dtype == FLOAT64 and distinct and distinct <= BOOLS.keys():
             bools.add(name)
-        columns.append(TableColumn(name, dtype, is_label))
+        holds_integers = INTEGER.fullmatch(cells[0]) is not None
+        columns.append(TableColumn(name, dtype, is_label, holds_integers=holds_integers))
     return CsvLayout(
         delimiter=delimiter,
         first_data_line=first_line,

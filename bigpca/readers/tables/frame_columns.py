@@ -1,5 +1,8 @@
 """The columns of a pandas frame, from its dtypes and, for Python objects, its cells."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -11,6 +14,7 @@ from bigpca.readers.tables.frame_values import (
     FRAME_NAME,
     index_as_series,
     numpy_dtype_of,
+    to_numbers,
     to_utc_times,
 )
 from bigpca.readers.tables.table_plan import TablePlan, plan_table
@@ -21,20 +25,31 @@ PROBED_ROWS = 100  # of a text column, to see whether it was meant as numbers
 
 
 def plan_frame(
-    frame: pd.DataFrame, selection: Selection, *, use_index: bool, assume_missing: bool
+    frame: pd.DataFrame,
+    selection: Selection,
+    *,
+    first_rows: Callable[[int], pd.DataFrame],
+    use_index: bool,
+    assume_missing: bool,
 ) -> TablePlan:
-    """The plan for a frame. `assume_missing` is for an empty one that stands for unseen rows."""
+    """The plan for a frame. `assume_missing` is for an empty one that stands for unseen rows.
+
+    `first_rows` gives at least that many of the frame's first rows, or all.
+    """
     names = [str(name) for name in frame.columns]
     columns = []
     for position, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True)):
+        first_values = partial(_first_values, first_rows, position)
         if isinstance(dtype, np.dtype) and dtype.kind in "biuf":  # no Series: frames can be wide
-            columns.append(TableColumn(name, dtype.newbyteorder("=")))
+            columns.append(TableColumn(name, dtype.newbyteorder("="), first_values=first_values))
             continue
         series = frame.iloc[:, position]
         column = _describe(name, series, assume_missing)
         is_text = column.dtype == TEXT and not isinstance(dtype, pd.CategoricalDtype)
         if is_text and _would_be_read(name, selection):
             _check_no_bad_number(name, series)
+        if column.dtype.kind in "biuf" and column.list_length is None:
+            column = column._replace(first_values=first_values)
         columns.append(column)
 
     index_name = None
@@ -53,6 +68,14 @@ def plan_frame(
     return plan
 
 
+def _first_values(
+    first_rows: Callable[[int], pd.DataFrame], position: int, count: int
+) -> np.ndarray:
+    cells = first_rows(count).iloc[:, position].iloc[:count]
+    # A dask partition may break its declared dtypes, which is reported when it is read.
+    return to_numbers(pd.to_numeric(cells, errors="coerce"), FLOAT64)
+
+
 def _describe(name: str, series: pd.Series, assume_missing: bool) -> TableColumn:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
@@ -64,7 +87,7 @@ def _describe(name: str, series: pd.Series, assume_missing: bool) -> TableColumn
         is_nullable = not isinstance(dtype, np.dtype)
         if is_nullable and (assume_missing or series.hasnans):
             plain = dtype_with_nan(plain)
-        return TableColumn(name, plain.newbyteorder("="))
+        return TableColumn(name, plain.newbyteorder("="), holds_integers=dtype.kind in "iu")
     return _describe_objects(name, series)
 
 
@@ -72,7 +95,7 @@ def _describe_objects(name: str, series: pd.Series) -> TableColumn:
     """A column whose dtype does not tell what it holds."""
     inferred = pd.api.types.infer_dtype(series)
     if inferred in NUMBER_OBJECTS:
-        return TableColumn(name, FLOAT64)
+        return TableColumn(name, FLOAT64, holds_integers=inferred == "integer")
     if inferred in ("date", "datetime"):
         return TableColumn(name, DATETIME, is_label=True)
     if inferred != "string":

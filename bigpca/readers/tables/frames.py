@@ -1,7 +1,7 @@
 """pandas and dask frames as sources. Whoever has a frame has pandas, and needs nothing more."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from bigpca.errors import InputError
 from bigpca.readers.arrays.deferred import DeferredSource
+from bigpca.readers.column_survey import MOST_ROWS
 from bigpca.readers.source import BLOCK_BYTES, Block, Selection, Source
 from bigpca.readers.tables.columns import FLOAT64, TEXT, TableColumn
 from bigpca.readers.tables.frame_columns import plan_frame
@@ -23,6 +24,7 @@ from bigpca.readers.tables.table_plan import TablePlan
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
+    from dask.delayed import Delayed
 
 TEXT_LABEL_BYTES = 128
 BLOCK_COPIES = 4  # two blocks, and the columns that each is converted from
@@ -32,7 +34,13 @@ def pandas_sources(frame: pd.DataFrame, selection: Selection) -> Sequence[Source
     """The one source of a pandas frame."""
     _check_is_frame(frame)
     is_default_index = frame.index.name is None and frame.index.equals(pd.RangeIndex(len(frame)))
-    plan = plan_frame(frame, selection, use_index=not is_default_index, assume_missing=False)
+    plan = plan_frame(
+        frame,
+        selection,
+        first_rows=lambda _: frame,
+        use_index=not is_default_index,
+        assume_missing=False,
+    )
     return [FrameSource(plan, frame)]
 
 
@@ -44,9 +52,27 @@ def dask_frame_sources(frame: "dd.DataFrame", selection: Selection) -> Sequence[
     empty = make_meta(frame)
     # Unnamed integers are mostly row numbers that start again in each partition.
     is_default_index = empty.index.name is None and empty.index.dtype.kind == "i"
-    plan = plan_frame(empty, selection, use_index=not is_default_index, assume_missing=True)
+    parts = frame.to_delayed()
+    computed = cache(partial(_computed_first_rows, parts))
+    plan = plan_frame(
+        empty,
+        selection,
+        first_rows=lambda _: computed(),
+        use_index=not is_default_index,
+        assume_missing=True,
+    )
     reader = partial(_partition_source, plan)
-    return [_DeferredFrame(part, reader, plan.schema, None) for part in frame.to_delayed()]
+    return [_DeferredFrame(part, reader, plan.schema, None) for part in parts]
+
+
+def _computed_first_rows(parts: Sequence["Delayed"]) -> pd.DataFrame:
+    """All the rows that a survey may ask for, from as few partitions as hold them."""
+    heads: list[pd.DataFrame] = []
+    for part in parts:
+        heads.append(part.head(MOST_ROWS).compute())
+        if sum(map(len, heads)) >= MOST_ROWS:
+            break
+    return pd.concat(heads)
 
 
 class FrameSource(Source):

@@ -45,7 +45,9 @@ def plan_parquet(
         column = _describe(file, field)
         may_need_nan = column.dtype.kind in "biu" and (field.nullable or column.list_length)
         if may_need_nan and _may_have_nulls(groups, leaves[field.name][0]):
-            column = column._replace(dtype=dtype_with_nan(column.dtype))
+            column = column._replace(
+                dtype=dtype_with_nan(column.dtype), holds_integers=column.dtype.kind in "iu"
+            )
         if field.name in numeric_labels or field.name.startswith(UNNAMED_INDEX_PREFIX):
             column = column._replace(is_label=True)
         columns.append(column)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigpca.errors import InputError
+from bigpca.readers.label_rules import label_test
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Selection
 from bigpca.readers.tables.columns import TableColumn, check_unique, quoted_names
@@ -62,8 +63,10 @@ def plan_table(
             f'column "{weights.name}" of {table_name} holds labels. '
             "Give --sample-weights a column of numbers or bools."
         )
-    labels = [column.name for column in columns if column.is_label or column is index]
     numeric = [c for c in columns if not (c.is_label or c is index or c is weights)]
+    numeric_labels = _numeric_labels(numeric, selection, table_name)
+    numeric = [column for column in numeric if column.name not in numeric_labels]
+    labels = [c.name for c in columns if c.is_label or c is index or c.name in numeric_labels]
     _check_selected_names(selection, table_name, columns=columns, numeric=numeric, labels=labels)
 
     is_deferred = _must_defer_columns(selection, numeric)
@@ -96,6 +99,38 @@ def plan_table(
     features = [f._replace(column=f.column._replace(first_values=None)) for f in features]
     index, weights = (c and c._replace(first_values=None) for c in (index, weights))
     return TablePlan(table_name, schema, features=tuple(features), index=index, weights=weights)
+
+
+def _numeric_labels(
+    numeric: Sequence[TableColumn], selection: Selection, table_name: str
+) -> set[str]:
+    """The columns of numbers that are labels, such as identifiers and dates."""
+    is_deferred = bool(selection.columns) and _must_defer_columns(selection, numeric)
+    if selection.columns and not is_deferred:
+        return set()
+    chosen = {*selection.columns, *selection.exclude}
+    # A name of digits is a position, a year or a wavelength.
+    open_columns = [
+        column
+        for column in numeric
+        if column.list_length is None and column.name not in chosen and not column.name.isdigit()
+    ]
+    beside_vectors = any(column.list_length for column in numeric)
+
+    if selection.model is not None:
+        others = {column.name for column in open_columns}.difference(selection.model.names or ())
+        labels = others.intersection(selection.model.label_columns)
+        if selection.model.names and not is_deferred:  # so its names are all that it reads
+            labels.update(name for name in others if label_test(name, beside_vectors))
+        return labels
+    if selection.survey is None:
+        return set()
+    readers = {column.name: column.first_values for column in open_columns if column.first_values}
+    integers = [c.name for c in open_columns if c.holds_integers or c.dtype.kind in "iu"]
+    if len(numeric) == 1:  # a lone column, such as of weights, is no row number of anything
+        integers = []
+    selection.survey.meet(table_name, readers, integers, beside_vectors)
+    return readers.keys() & selection.survey.labels
 
 
 def _find_column(

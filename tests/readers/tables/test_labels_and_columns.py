@@ -70,10 +70,10 @@ def test_an_index_named_like_the_results_own(name, out):
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])
 def test_remarks_on_likely_mistakes(form, tmp_path):
-    data = parts(TABLE.assign(stamp=np.arange(48) * 60), form, tmp_path / "parts")
+    data = parts(TABLE.assign(total=np.arange(48) * 60), form, tmp_path / "parts")
     remarks = " ".join(bigpca.fit(data, tmp_path / "a.zarr", k=2)["remarks"])
-    assert "stamp only ever rises" in remarks and "stamp alone holds 100%" in remarks
-    assert not bigpca.fit(data, tmp_path / "b.zarr", exclude="stamp", standardize=True)["remarks"]
+    assert "total alone holds 100%" in remarks
+    assert not bigpca.fit(data, tmp_path / "b.zarr", exclude="total", standardize=True)["remarks"]
 
 
 @pytest.mark.parametrize("names", [list("abcde"), range(5)])

@@ -1,0 +1,46 @@
+"""The first values of a CSV file's columns, by which identifiers and dates are recognised."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from bigpca.filesystem import Location
+from bigpca.readers.tables.compression import decompressed
+from bigpca.readers.tables.csv_cells import NUMBER
+from bigpca.readers.tables.csv_chunks import row_chunks
+from bigpca.readers.tables.csv_rows import CsvRow, LineError, split_rows
+
+READ_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class CsvStart:
+    """The rows of a file from its first, of which the `head` has been read already."""
+
+    location: Location
+    delimiter: str
+    data_offset: int
+    head: Sequence[CsvRow]
+    is_all: bool  # the file has no other rows
+
+    def first_values(self, position: int, count: int) -> np.ndarray:
+        """A column's first `count` values, or all; NaN for a cell that is no number."""
+        rows = self.head if self.is_all or count <= len(self.head) else self._rows()
+        return np.array([_value(row, position) for row in islice(rows, count)])
+
+    def _rows(self) -> Iterator[CsvRow]:
+        with decompressed(self.location) as file:
+            file.read(self.data_offset)
+            try:
+                for chunk in row_chunks(file, READ_BYTES):
+                    yield from split_rows(chunk.splitlines(keepends=True), self.delimiter)
+            except LineError:  # which the first pass reports, with its line
+                return
+
+
+def _value(row: CsvRow, position: int) -> float:
+    cell = row.cells[position] if position < row.width else ""
+    return float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else math.nan
