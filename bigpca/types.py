@@ -44,8 +44,8 @@ class DaskClient(Protocol):
     def scheduler_info(self) -> object: ...
 
 
-Data: TypeAlias = PathLike | Sequence[object] | HasShape | HasDims
-"""An input: a path, URL or glob, a list of those, or an object that holds rows."""
+Data: TypeAlias = PathLike | Iterable[object] | HasShape | HasDims
+"""An input: a path, URL or glob, an object that holds rows, or several of either."""
 
 Weights: TypeAlias = PathLike | Sequence[object] | HasShape | Mapping[str, float]
 """A column's name, a file, the values, or the values by name."""

@@ -14,6 +14,8 @@ from bigpca.linalg.arithmetic import check_device
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.features import Features
+from bigpca.results.feature_format import has_layout
 from bigpca.results.overlap import location_of, refuse_overlap
 from bigpca.results.row_arrays import RowArrays
 from bigpca.results.staging import stage_result
@@ -68,16 +70,19 @@ class Call:
         key: str | None,
         options: Options,
         executor: Executor,
+        features: Features | None = None,
     ) -> S | None:
-        """The summary of the result in place, if this very job made it. Another's is an error."""
+        """The summary of the result in place, if this very job made it. Another's is an error.
+
+        A fit gives its `features`: another version may have inferred others from the same input.
+        """
         if output.existing is None or options.overwrite:
             return None
         attributes = output.existing["attributes"]
         if key is None or attributes["provenance"]["key"] != key:
-            raise OutputExistsError(
-                f"{output.location} already holds a result, of other data or settings.\n"
-                "Replace it with --overwrite, or choose another output."
-            )
+            raise _exists_error(output)
+        if features and not has_layout(attributes["features"], features):
+            raise _exists_error(output)
         stored = cast(CallSummary, attributes["summary"])
         remarks = [*stored["remarks"], "The result was up to date, so nothing was computed."]
         return cast(S, {**stored, **self.summary(executor, remarks)})
@@ -106,6 +111,19 @@ class Call:
         """The summary with the time until now, which includes publishing."""
         summary["seconds"] = round(time.perf_counter() - self.started, 4)
         return summary
+
+
+def _exists_error(output: OutputTransaction) -> OutputExistsError:
+    return OutputExistsError(
+        f"{output.location} already holds a result, of other data or settings.\n"
+        "Replace it with --overwrite, or choose another output."
+    )
+
+
+def check_output_is_free(path: object, options: Options) -> None:
+    with open_output(path, options) as output:
+        if output.existing and not options.overwrite:
+            raise _exists_error(output)
 
 
 def open_output(path: object, options: Options, *inputs: object) -> OutputTransaction:

@@ -21,7 +21,8 @@ def run(data: Data, path: PathLike, options: Options) -> RunSummary:
     ):
         request = request_fit(dataset, options, executor, will_score=True)
         key = fit_key(call, request)
-        if done := call.summary_if_done(RunSummary, output, key, options, executor):
+        features = request.preprocessing.features
+        if done := call.summary_if_done(RunSummary, output, key, options, executor, features):
             return passing_the_gate(done, options)
 
         fit = fit_with_checkpoints(call, request, key, output, executor)

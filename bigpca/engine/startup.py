@@ -43,7 +43,7 @@ def start_executor(
 ) -> Iterator[Executor]:
     """On a cluster if there is one and the data is not here already, else on local threads."""
     scheduler = None
-    if dataset and not dataset.in_memory:
+    if dataset and not dataset.in_memory and dataset.sources[0].is_portable:
         scheduler = options.scheduler or active_client()
     has_limits = options.memory or options.threads or scheduler
     with ExitStack() as cleanup:

@@ -14,7 +14,7 @@ from bigpca.pca.eigenproblem import size_of
 from bigpca.pca.fit import fit
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.identity import job_key, stamps_of
-from bigpca.pca.inputs import open_input, refuse_unwritten_rows
+from bigpca.pca.inputs import open_for_fitting, open_input, refuse_unwritten_rows
 from bigpca.pca.ledger import (
     Ledger,
     Segment,
@@ -42,7 +42,7 @@ def fit_data(data: Data, options: Options, is_first_batch: bool = False) -> Fitt
     call = Call.begin("fit", options)
     if is_first_batch:
         options = replace(options, solver="scatter")
-    dataset = open_input(data, options)
+    dataset = open_for_fitting(data, options)
     with call.executor(options, dataset) as executor:
         request = request_fit(
             dataset, options, executor, will_grow=is_first_batch, is_first_batch=is_first_batch

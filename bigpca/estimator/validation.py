@@ -1,25 +1,19 @@
 """Arrays get scikit-learn's checks and messages. The readers check everything else."""
 
-import os
-
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array
 
 from bigpca.errors import InputError
 from bigpca.pca.fitted import FittedModel
-from bigpca.readers.registry import format_of_object, is_path_list
+from bigpca.readers.registry import has_reader
 from bigpca.types import Data
-
-
-def _has_reader(data: object) -> bool:
-    return isinstance(data, str | os.PathLike) or is_path_list(data) or bool(format_of_object(data))
 
 
 def checked(data: Data, estimator: BaseEstimator) -> Data:
     if isinstance(data, np.ndarray) and data.ndim > 1 and data.size and data.dtype.kind in "biuf":
         return data
-    if _has_reader(data):
+    if has_reader(data):
         return data
     return check_array(
         data, accept_sparse=True, ensure_all_finite=False, allow_nd=True, estimator=estimator
@@ -28,7 +22,7 @@ def checked(data: Data, estimator: BaseEstimator) -> Data:
 
 def checked_for_model(data: Data, fitted: FittedModel, estimator: BaseEstimator) -> Data:
     """A matrix must have the fitted input's columns, or those of them that were read."""
-    if _has_reader(data) or fitted.options.sample_dims:
+    if has_reader(data) or fitted.options.sample_dims:
         return checked(data, estimator)
     data = checked(data, estimator)
     shape, expected = np.shape(data), fitted.features.input_width  # type: ignore[arg-type]

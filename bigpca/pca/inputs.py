@@ -6,14 +6,16 @@ from dataclasses import replace
 
 from bigpca.engine.batches import PreparedDataset
 from bigpca.errors import InputError
-from bigpca.filesystem import locate
+from bigpca.filesystem import Location, locate
 from bigpca.options import Options
 from bigpca.options.spelling import flag
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.weights import column_name
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.registry import is_iterator
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Selection
+from bigpca.readers.spooled import spooled
 from bigpca.steps.preprocessing import uses_whole_rows
 from bigpca.types import Data
 
@@ -22,7 +24,27 @@ LISTED_RANGES = 5
 
 def open_input(data: Data, options: Options, fitted: FittedModel | None = None) -> Dataset:
     """The data set, from its metadata alone; for this model, if there is one already."""
-    selection = Selection(
+    selection = _selection(options, fitted)
+    dataset = _open_for(fitted, data, selection) if fitted else Dataset.open(data, selection)
+    return _checked(dataset, selection, options)
+
+
+def open_for_fitting(data: Data, options: Options, scratch: Location | None = None) -> Dataset:
+    """As `open_input`, but an iterator of batches is taken too, and is read to its end here.
+
+    Its rows are kept in the options' scratch folder, else in `scratch`, else in a temporary one.
+    """
+    if not is_iterator(data):
+        return open_input(data, options)
+    if options.scratch:
+        scratch = locate(options.scratch, options.storage_option)
+    folder = str(scratch) if scratch and not scratch.is_remote else None
+    selection = _selection(options, None)
+    return _checked(spooled(data, selection, folder), selection, replace(options, index=None))
+
+
+def _selection(options: Options, fitted: FittedModel | None) -> Selection:
+    return Selection(
         variable=options.variable,
         sample_dims=options.sample_dims,
         index=options.index,
@@ -36,7 +58,9 @@ def open_input(data: Data, options: Options, fitted: FittedModel | None = None) 
         alphabetical_files=fitted.alphabetical_files if fitted else (),
         model=fitted.features.schema if fitted else None,
     )
-    dataset = _open_for(fitted, data, selection) if fitted else Dataset.open(data, selection)
+
+
+def _checked(dataset: Dataset, selection: Selection, options: Options) -> Dataset:
     _refuse_idle_options(dataset, options)
     if options.scratch is not None:
         scratch = locate(options.scratch, options.storage_option)

@@ -11,9 +11,8 @@ from bigpca.options import Options
 from bigpca.readers.cf import weights as labelled_weights
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.features import Features
+from bigpca.readers.registry import has_known_suffix
 from bigpca.readers.source import Selection
-
-FILE_SUFFIXES = (".zarr", ".zip", ".npy", ".nc", ".h5", ".csv", ".tsv", ".txt", ".parquet")
 
 
 def column_name(weights: object) -> str | None:
@@ -21,7 +20,7 @@ def column_name(weights: object) -> str | None:
     if not isinstance(weights, str):
         return None
     parts = weights.lower().replace("\\", "/").split("/")
-    return None if any(part.endswith(FILE_SUFFIXES) for part in parts) else weights
+    return None if any(map(has_known_suffix, parts)) else weights
 
 
 def _open_weights(weights: object, options: Options, flag: str) -> Dataset:

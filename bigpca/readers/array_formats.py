@@ -12,6 +12,8 @@ from bigpca.readers.source import Selection, Source
 if TYPE_CHECKING:
     import zarr
 
+    from bigpca.readers.cf.xarray_lists import Labelled
+
 # Most readers are imported on use, since their libraries are slow to load or optional.
 
 
@@ -45,6 +47,12 @@ def _xarray_object(data: object, selection: Selection) -> Sequence[Source]:
     return xarray_sources(data, selection)
 
 
+def _xarray_list(items: "Sequence[Labelled]", selection: Selection) -> Sequence[Source]:
+    from bigpca.readers.cf.xarray_lists import xarray_list_sources
+
+    return xarray_list_sources(items, selection)
+
+
 def _anndata_object(data: object, selection: Selection) -> Sequence[Source]:
     from bigpca.readers.anndata.objects import anndata_sources
 
@@ -59,7 +67,7 @@ ARRAY_FORMATS: list[Format] = [
     FileFormat((".nc", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5", ".hdf", ".he5"), _netcdf_or_hdf5),
     FileFormat((".h5ad",), _h5ad),
     ObjectFormat("zarr", _zarr_object),
-    ObjectFormat("xarray", _xarray_object),
+    ObjectFormat("xarray", _xarray_object, _xarray_list),
     ObjectFormat("anndata", _anndata_object),
     ObjectFormat("dask.array", dask_sources),
 ]

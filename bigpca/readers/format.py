@@ -30,6 +30,8 @@ class ObjectFormat:
 
     package: str
     open: Callable[..., Sequence[Source]]  # takes such an object, and a Selection
+    # Likewise for a list of them, if that may mean something other than batches of rows.
+    open_list: Callable[..., Sequence[Source]] | None = None
 
 
 Format = FileFormat | FolderFormat | ObjectFormat

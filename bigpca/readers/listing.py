@@ -52,14 +52,14 @@ class Lister:
 
     def _is_passed_over(self, match: Location, pattern: Location) -> bool:
         """A wildcard does not reach what a writer has hidden, unless it has a data suffix."""
-        is_marker = which_files.is_hidden(match.name) and not self._format_of_name(match.name)
+        is_marker = which_files.is_hidden(match.name) and not self.format_of_name(match.name)
         if is_marker and not which_files.is_hidden(pattern.name):
             return True
         return which_files.is_in_hidden_folder(match, pattern)
 
     def _at(self, location: Location, above: frozenset[Hashable] = frozenset()) -> Iterator[Member]:
         """`above` are the folders that led here, to which a link may lead back."""
-        named = self._format_of_name(location.name)
+        named = self.format_of_name(location.name)
         # A web server cannot be listed, and an object store is slow to list a store's many chunks.
         if not location.can_list or (named is ZARR and location.is_remote):
             yield Member(location, named or ZARR)
@@ -102,7 +102,7 @@ class Lister:
 
     def _format_of_entry(self, entry: Location) -> FileFormat | None:
         """None for a plain folder, or a file that holds no data."""
-        named = self._format_of_name(entry.name)
+        named = self.format_of_name(entry.name)
         if named or which_files.is_set_aside(entry.name):
             return named
         head = _head(entry)
@@ -114,7 +114,7 @@ class Lister:
             )
         return file_format
 
-    def _format_of_name(self, name: str) -> FileFormat | None:
+    def format_of_name(self, name: str) -> FileFormat | None:
         endings = (name.lower(), _uncompressed(name))
         for entry in self._file_formats:
             if any(ending.endswith(entry.suffixes) for ending in endings):

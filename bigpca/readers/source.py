@@ -88,6 +88,7 @@ class Source(ABC):
     small_reads = False  # its reads are so many and small that threads mostly wait for the GIL
     is_threaded = False  # one reader uses every core
     in_memory = False  # its blocks stay valid, and cost nothing to read
+    is_portable = True  # another machine can read it
     # Short, lasting names of the rules by which it may give other rows than version 0.2.0 did, such
     # as "default fill". A model records them, and checks its old rows when they change.
     reading_rules: tuple[str, ...] = ()

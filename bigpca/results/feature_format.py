@@ -11,6 +11,14 @@ from bigpca.results.arrays import StoredArray
 from bigpca.results.format import FeaturesDocument, FieldDocument, stored_name, stored_names
 
 
+def has_layout(document: FeaturesDocument, features: Features) -> bool:
+    """Whether a stored model has the same sample axes, and variables of the same shapes."""
+    schema = features.schema
+    shapes = [tuple(field["shape"]) for field in document["fields"]]
+    has_same_rows = tuple(document["sample_dims"]) == schema.sample_dims
+    return has_same_rows and shapes == [field.shape for field in schema.fields]
+
+
 def separate_fields(schema: Schema) -> list[tuple[Field, slice]]:
     """Variables on different grids, which get arrays of their own, and their features."""
     on_one_grid = len(schema.fields) == 1 or "variable" in schema.feature_axes

@@ -21,12 +21,14 @@ SENTINEL = -999.0
 class Days:
     """Daily files of a toy format, whose reader can learn to mask the sentinel."""
 
+    columns = 6
+
     def __init__(self, folder):
         self.folder, self.masks = folder, False
         folder.mkdir()
 
     def open(self, location, selection):
-        values = np.frombuffer(location.read()).reshape(-1, 6)
+        values = np.frombuffer(location.read()).reshape(-1, 6)[:, : self.columns]
         source = matrix_source(np.where(self.masks & (values == SENTINEL), np.nan, values))
         source.location, source.in_memory = location, False
         source.reading_rules = ("sentinel",) if self.masks else ()
@@ -119,3 +121,11 @@ def test_files_that_were_numbered_by_the_alphabet_keep_their_numbers(tmp_path, m
     np.testing.assert_allclose(arrays(model)["scores"], pca.transform(rows), atol=1e-9)
     np.testing.assert_allclose(pca.transform(folder), pca.transform(rows), atol=1e-9)
     assert len(open_result(model, Options()).fitted().alphabetical_files) == 2
+
+
+def test_a_result_with_other_features_is_not_up_to_date(days, out, monkeypatch):
+    days.add(0, ROWS)
+    bigpca.run(days.folder, out, k=2)
+    monkeypatch.setattr(Days, "columns", 5)
+    with pytest.raises(FileExistsError, match="other data or settings"):
+        bigpca.run(days.folder, out, k=2)

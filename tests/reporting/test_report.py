@@ -270,3 +270,12 @@ def test_the_output_harms_nothing(store, out, tmp_path):
             bigpca.report(out, Path(inside, "page.html"), data=data)
     with pytest.raises(BudgetError):
         bigpca.report(out, tmp_path / "other.html", memory=subject.DRAWING_BYTES)
+
+
+def test_an_absent_chunk_is_remarked_on_once(store, out, tmp_path):
+    data = store(signal(200, 6), chunks=(50, 3))
+    os.remove(f"{data}/c/1/1")
+    bigpca.run(data, out, k=2)
+    summary = bigpca.report(out, tmp_path / "report.html")
+    assert summary["remarks"] == []
+    assert (tmp_path / "report.html").read_text("utf-8").count("absent chunk") == 1

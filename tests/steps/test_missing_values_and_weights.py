@@ -151,3 +151,11 @@ def test_labelled_feature_weights_are_matched_by_axis(out):
         assert_result(out, (data * given**0.5).values.reshape(90, 8), 3)
     with pytest.raises(bigpca.InputError, match="'y'"):
         bigpca.run(data, out, k=3, feature_weights=weights[::-1], overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["w.csv.gz", "w.pq", "w.tsv.bz2"])
+def test_weights_may_be_any_file_that_is_read(name, tmp_path, out):
+    frame = pd.DataFrame({"w": WEIGHTS})
+    (frame.to_parquet if name == "w.pq" else frame.to_csv)(tmp_path / name, index=False)
+    bigpca.fit(ROWS, out, k=3, sample_weights=str(tmp_path / name))
+    close(arrays(out)["explained_variance"], svd(ROWS.repeat(WEIGHTS, axis=0)).values[:3])
