@@ -59,11 +59,6 @@ def on_reading(
         - features.input_width,
     }
     yield from (f"{what}: {count:,}." for what, count in left_out.items() if count > 0)
-    if dataset.schema.is_logged and fitted.options.log1p:
-        yield (
-            'The input has uns["log1p"], so X may have been logged twice. Choose the raw counts '
-            "with --variable, or fit without --normalize-total and --log1p."
-        )
     if units := other_units(features.schema, dataset.schema):
         yield f"The model's units are {units[0]!r}, but the input's are {units[1]!r}."
 

@@ -16,6 +16,7 @@ from bigpca.readers.registry import is_iterator
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Selection
 from bigpca.readers.spooled import spooled
+from bigpca.steps.log1p import refuse_logarithms
 from bigpca.steps.preprocessing import uses_whole_rows
 from bigpca.types import Data
 
@@ -26,6 +27,8 @@ def open_input(data: Data, options: Options, fitted: FittedModel | None = None) 
     """The data set, from its metadata alone; for this model, if there is one already."""
     selection = _selection(options, fitted)
     dataset = _open_for(fitted, data, selection) if fitted else Dataset.open(data, selection)
+    if (fitted.options if fitted else options).log1p:
+        refuse_logarithms(dataset)
     return _checked(dataset, selection, options)
 
 

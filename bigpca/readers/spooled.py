@@ -40,9 +40,7 @@ def spooled(batches: Iterable[object], selection: Selection, folder: str | None)
                 raise InputError(f"batch {number} does not fit: {error.message}") from None
             spool.schema, spans = dataset.schema, dataset.spans[1:]
         for span in spans:
-            deferred = dataset.sources[span.source].deferred
-            computed = None if deferred is None else deferred.compute()
-            for block in dataset.blocks(span, bound=computed):
+            for block in dataset.blocks(span, bound=dataset.sources[span.source].computed()):
                 spool.append(block)
     if spool is None:
         raise InputError("the iterator gave no batches. Has it been read before?")

@@ -4,8 +4,14 @@ from typing import Self
 
 import numpy as np
 
+from bigpca.errors import InputError
 from bigpca.linalg.matrices import as_float64
-from bigpca.steps.step import PreparedRows, RowStep, StepSettings
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.partitions import Span
+from bigpca.steps.step import PreparedRows, RowStep, StepSettings, stored_values
+
+ROWS_SEEN = 100
+LARGEST_LOGARITHM = 24  # to base 2, of ten million counts
 
 
 class Log1p(RowStep):
@@ -26,3 +32,20 @@ class Log1p(RowStep):
         with np.errstate(all="ignore"):
             np.log1p(values, out=values)
         return rows
+
+
+def refuse_logarithms(dataset: Dataset) -> None:
+    """An input may say that it is logged after its counts were restored, so its values decide."""
+    for number, source in enumerate(dataset.sources):
+        if not source.schema.is_logged:
+            continue
+        first_rows = Span(number, 0, min(ROWS_SEEN, source.n_rows or 0))
+        for block in dataset.blocks(first_rows, bound=source.computed()):
+            values = stored_values(block.values)
+            values = values[np.isfinite(values)]
+            if (values % 1).any() and values.max() <= LARGEST_LOGARITHM:
+                raise InputError(
+                    f'{source.location or "the input"} has uns["log1p"] and holds no counts, so '
+                    "--log1p would take the logarithm twice.\nChoose the raw counts with "
+                    "--variable, or fit without --normalize-total and --log1p."
+                )

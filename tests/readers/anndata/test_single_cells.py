@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from reference import arrays, assert_result, signal, svd
-from round_trips import exported, remarks, saved
+from round_trips import exported, saved
 
 import bigpca
 from bigpca import InputError
@@ -87,12 +87,18 @@ def test_genes_are_chosen_by_a_named_mask(out):
         bigpca.to_anndata(out, "cells.h5ad")
 
 
-def test_logging_twice_is_pointed_out(out, model):
+def test_logging_twice_is_refused(out, model):
     data = raw_counts()
+    counts = data.X.toarray()
     data.uns["log1p"], data.layers["counts"] = {"base": None}, data.X
-    assert "logged twice" in remarks(bigpca.fit(data, out, k=3, log1p=True))
-    raw = bigpca.fit(data, model, k=3, log1p=True, variable="layers/counts")
-    assert "logged twice" not in remarks(raw)
+    bigpca.fit(data, model, k=3, log1p=True)  # X still holds counts
+    data.X = data.X.log1p()
+    with pytest.raises(InputError, match="logarithm twice"):
+        bigpca.fit(data, out, k=3, log1p=True)
+    with pytest.raises(InputError, match="logarithm twice"):
+        bigpca.transform(data, out, model=model)
+    bigpca.run(data, out, k=3, log1p=True, variable="layers/counts")
+    assert_result(out, np.log1p(counts.astype(float)).astype("f4"), 3)
 
 
 def test_a_model_normalized_over_its_excluded_columns_still_is():
