@@ -160,6 +160,8 @@ class _Night:
         changes = Changes.find(old.ledger, dataset, options.window)
         if changes.rewritten or self.scores or options.refit:
             changes = changes.with_counts(self.executor.counted(changes.dataset))
+        if not options.refit:
+            changes.refuse_rewritten_table()
         if changes.vanished and not (options.keep_vanished or options.refit):
             raise changes.vanished_error()
         return changes

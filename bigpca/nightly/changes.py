@@ -22,7 +22,7 @@ def files_digest(source: Source) -> str | None:
     if location is None or not location.can_list:
         return None
     if entry := location.stat():
-        return digest(entry)
+        return digest(entry._replace(version=entry.version + source.revision))
     # A sum needs no order, and so no list of what may be millions of files.
     hashes = (hashlib.sha256(repr((key, *entry)).encode()) for key, entry in location.files())
     return digest(sum(int.from_bytes(each.digest()) for each in hashes))
@@ -118,6 +118,19 @@ class Changes:
     @property
     def _shortened(self) -> set[str]:
         return {rows.source for rows in self.vanished} - {rows.source for rows in self.missing}
+
+    def refuse_rewritten_table(self) -> None:
+        """A table with a log moves rows between files, so the new files may hold old rows."""
+        if not any(source.is_rewritten_by_table for source in self.dataset.sources):
+            return
+        present = sources_by_name(self.dataset)
+        known = self.ledger.sources
+        gone = [name for name in known if name not in present and not known[name].is_gone]
+        if gone and self.new:
+            raise InputError(
+                f"{gone[0]} has left its table, by a compaction, overwrite or deletion, so there "
+                "is no telling which rows are new.\nFit the table's current rows with --refit."
+            )
 
     def vanished_error(self) -> InputError:
         name, start, stop = self.vanished[0]

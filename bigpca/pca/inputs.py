@@ -87,6 +87,8 @@ def _open_for(fitted: FittedModel, data: Data, selection: Selection) -> Dataset:
 def _refuse_idle_options(dataset: Dataset, options: Options) -> None:
     """Options that mean nothing for this input are more likely a mistake than meant."""
     for name in options.given & {"variable", "sample_dims"}:
+        if name == "variable" and dataset.sources[0].selects_variable:
+            continue
         if dataset.sources[0].selects_columns and getattr(options, name) not in ((), ("0",)):
             raise InputError(f"{dataset.name} is a table, which takes --columns, not {flag(name)}.")
     if options.index and dataset.schema.label_dtype is None and not dataset.schema.coords:

@@ -1,7 +1,8 @@
 """The entries of the tables of formats."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from bigpca.filesystem import Location
 from bigpca.readers.source import Selection, Source
@@ -22,6 +23,20 @@ class FolderFormat:
 
     recognises: Callable[[Location, Sequence[str]], bool]  # given the names in the folder
     open: Callable[[Location, Selection], Sequence[Source]]
+
+
+ListedFiles: TypeAlias = Mapping[str, Callable[[], Sequence[Source]]]
+"""The files that count, by name and in the order of their rows, each with what opens it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFolderFormat(FolderFormat):
+    """Such folders, where a glob or a deeper path may also reach files that do not count."""
+
+    marker: str  # a name that each such folder holds
+    file_format: FileFormat
+    files: Callable[[Location, Selection], ListedFiles]
+    trusts_named_files: bool = True  # a file whose path is spelled out is read as it is
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeGuard
 
 from bigpca.errors import InputError
+from bigpca.filesystem import locate
 from bigpca.readers.array_formats import ARRAY_FORMATS
 from bigpca.readers.arrays.matrices import matrix_source
 from bigpca.readers.decisions.which_files import refuse_repeated_files
@@ -12,7 +13,8 @@ from bigpca.readers.format import ObjectFormat
 from bigpca.readers.limits import MOST_FEATURES, MOST_ROWS, check_limit
 from bigpca.readers.listing import Lister
 from bigpca.readers.source import Selection, Source
-from bigpca.readers.table_formats import TABLE_FORMATS
+from bigpca.readers.table_folders import open_members
+from bigpca.readers.table_formats import TABLE_FORMATS, reconciled
 from bigpca.types import PathLike
 
 # The first entry that fits is used. An object that none fits is taken for a matrix in memory.
@@ -21,7 +23,7 @@ FORMATS = [*ARRAY_FORMATS, *TABLE_FORMATS]
 
 def open_sources(data: object, selection: Selection) -> Sequence[Source]:
     """The sources, in row order, of a path, URL or glob, an object, or a list of either."""
-    sources = _open(data, selection)
+    sources = reconciled(_open(data, selection), selection)
     for source in sources:
         name = source.location or "the input"
         check_limit(source.n_rows or 0, MOST_ROWS, "rows", name)
@@ -126,4 +128,5 @@ def _open_paths(paths: Sequence[PathLike], selection: Selection) -> list[Source]
     members = [member for path in paths for member in lister.members(path)]
     if len(paths) > 1:
         refuse_repeated_files([member.location for member in members])
-    return [source for location, kind in members for source in kind.open(location, selection)]
+    named = {str(locate(path, selection.storage_options)) for path in paths}
+    return open_members(members, FORMATS, named, selection)

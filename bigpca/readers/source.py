@@ -85,6 +85,8 @@ class Source(ABC):
     read_bytes: int  # the most memory that one reader holds, its current block included
     location: Location | None = None  # None for a Python object
     selects_columns = False  # it has applied `Selection.columns` and `exclude` itself
+    is_arrow = False  # its columns can be planned again, with what the other files tell
+    selects_variable = False  # it is a table that `Selection.variable` chose among several
     small_reads = False  # its reads are so many and small that threads mostly wait for the GIL
     is_threaded = False  # one reader uses every core
     in_memory = False  # its blocks stay valid, and cost nothing to read
@@ -92,6 +94,9 @@ class Source(ABC):
     # Short, lasting names of the rules by which it may give other rows than version 0.2.0 did, such
     # as "default fill". A model records them, and checks its old rows when they change.
     reading_rules: tuple[str, ...] = ()
+    # For a file of a table with a log: a digest of what the log changes in its rows, if anything.
+    revision = ""
+    is_rewritten_by_table = False  # when such a file vanishes, its rows may be back in new ones
     # Where reading by rows fights the stored layout: the memory that a `relayout` step needs.
     relayout_bytes: int | None = None
     # If dask makes the rows: what has to be computed and given to `bind` before any reading.
@@ -114,7 +119,7 @@ class Source(ABC):
         entry = self.location.stat() if self.location else None
         if entry is None:
             return None
-        return {"size": entry.size, "version": entry.version}
+        return {"size": entry.size, "version": entry.version + self.revision}
 
     def unchanged(self, stamp: Stamp | None, n_rows: int) -> bool:
         """Whether the first `n_rows` rows are surely what they were when they were stamped."""

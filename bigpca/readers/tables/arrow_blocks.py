@@ -16,6 +16,7 @@ from bigpca.readers.tables.columns import (
     list_length_error,
 )
 from bigpca.readers.tables.table_plan import TablePlan
+from bigpca.types import Matrix
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -27,7 +28,13 @@ def arrow_block(
     plan: TablePlan, rows: pa.Table | pa.RecordBatch, first_row: int, labels: bool
 ) -> Block:
     """The block of these rows. `first_row` is their place in the input, for messages."""
-    values = _feature_values(plan, rows, first_row)
+    return block_with(_feature_values(plan, rows, first_row), plan, rows, labels)
+
+
+def block_with(
+    values: Matrix, plan: TablePlan, rows: pa.Table | pa.RecordBatch, labels: bool
+) -> Block:
+    """The block of these rows, whose features (n, d) have been taken already."""
     weights = row_labels = None
     if plan.weights:
         weights = to_numbers(rows.column(plan.weights.name)).astype(FLOAT64, copy=False)
@@ -85,13 +92,13 @@ def _column_chunks(
             if len(wrong := np.flatnonzero(lengths != column.list_length)):
                 row = int(wrong[0])
                 raise list_length_error(plan.table_name, column, first_row + row, lengths[row])
-            yield _list_matrix(lists, column.list_length)
+            yield list_matrix(lists, to_numbers(lists.flatten()), column.list_length)
         first_row += len(chunk)
 
 
-def _list_matrix(lists: pa.Array, length: int) -> np.ndarray:
-    """Equally long lists as a matrix (n, length). A null list is a row of NaN."""
-    present = to_numbers(lists.flatten()).reshape(-1, length)
+def list_matrix(lists: pa.Array, numbers: np.ndarray, length: int) -> np.ndarray:
+    """The `numbers` of equally long lists as a matrix (n, length). A null list is a row of NaN."""
+    present = numbers.reshape(-1, length)
     if not lists.null_count:
         return present
     values = np.full((len(lists), length), np.nan, dtype_with_nan(present.dtype))

@@ -21,14 +21,14 @@ from bigpca.errors import InputError
 from bigpca.filesystem.local import LocalLocation
 from bigpca.readers.registry import open_sources
 from bigpca.readers.source import Selection
-from bigpca.readers.tables import csv_files, frames, parquet_files
+from bigpca.readers.tables import arrow_source, csv_files, frames, parquet_files
 from bigpca.readers.tables.frame_values import numpy_dtype_of
-from bigpca.readers.tables.parquet_columns import leaf_columns
+from bigpca.readers.tables.parquet_files import leaf_columns
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    for module in (csv_files, frames, parquet_files):
+    for module in (csv_files, frames, arrow_source):
         monkeypatch.setattr(module, "BLOCK_BYTES", 4096)
 
 
@@ -187,8 +187,9 @@ def test_parquet_columns_after_nested_ones(parquet):
     leaves = leaf_columns(pq.read_schema(path))
     assert [list(own) for own in leaves.values()] == [[0, 1, 2], [3, 4], [5], [6], [7]]
     assert pq.read_metadata(path).num_columns == 8
-    check_sources(path, np.array([[1, 2], [3, 4]]), exclude=("s.a",))
-    assert open_sources(path, Selection())[0].schema.dtype == "float32"  # for the null in s.a
+    check_sources(path, np.array([[1, 1, 2], [1, 3, 4]]), exclude=("s.a",))
+    assert open_sources(path, Selection())[0].schema.names == ("s/a", "t_0", "t_1", "s.a")
+    assert open_sources(path, Selection(columns=("t", "s.a")))[0].schema.dtype == "float32"
 
 
 @pytest.mark.parametrize("name", [None, "id"])
@@ -201,7 +202,7 @@ def test_pandas_index_labels_rows(tmp_path, name):
 
 
 def test_parquet_streams_a_large_row_group(parquet, monkeypatch):
-    monkeypatch.setattr(parquet_files, "BLOCK_BYTES", 1 << 18)
+    monkeypatch.setattr(arrow_source, "BLOCK_BYTES", 1 << 18)
     values = np.random.default_rng(1).normal(size=3_000_000)
     path = parquet({"a": values}, row_group_size=len(values))
     (source,) = open_sources(path, Selection())
