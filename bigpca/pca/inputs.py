@@ -57,6 +57,7 @@ def _selection(options: Options, fitted: FittedModel | None) -> Selection:
         exclude=options.exclude,
         storage_options=options.storage_option or {},
         whole_rows=uses_whole_rows(fitted.options if fitted else options),
+        memory=options.memory,
         header=options.header,
         alphabetical_files=fitted.alphabetical_files if fitted else (),
         model=fitted.features.schema if fitted else None,

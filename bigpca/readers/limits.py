@@ -10,6 +10,7 @@ MOST_ROWS = 10**12
 MOST_FEATURES = 10**8
 MOST_CHUNKS = 10**8  # of one array
 LONGEST_LINE_BYTES = 64 << 20  # of a CSV file
+MOST_CSV_COLUMNS = 10**6
 
 
 def check_limit(count: int, limit: int, what: str, name: object) -> None:

@@ -35,6 +35,7 @@ class Selection:
     exclude: tuple[str, ...] = ()
     storage_options: Mapping[str, str] = field(default_factory=dict, repr=False)
     whole_rows: bool = False  # rows are normalized before `columns` are chosen from them
+    memory: int | None = None  # the budget, for a reader that would pass it just by opening a file
     header: Header | None = None  # whether a CSV file's first line holds names
     alphabetical_files: tuple[str, ...] = ()  # those that a model has numbered in that order
     # The features of the model that the rows are for, if there is one already. Nothing is then

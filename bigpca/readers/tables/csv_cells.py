@@ -10,11 +10,12 @@ MISSING = frozenset(
 BOOLS = {"true": 1.0, "True": 1.0, "TRUE": 1.0, "false": 0.0, "False": 0.0, "FALSE": 0.0}
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")  # with no leading zero, and about as long as an int64
 NUMBER = re.compile(r"[-+]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)", re.I)
-# Not read, but not a label either: a column of these must not be passed over in silence.
+# Not all are read, but none is a label: a column of these must not be passed over in silence.
 FORMATTED_NUMBER = re.compile(
     r"""
     [-+−(]? [$€£¥]? \s? [-−]?                                       # sign and currency
-    ( \d+ | \d{1,3} (?P<group>[.,'\s]) \d{3} ((?P=group) \d{3})* )  # digits, perhaps grouped
+    ( \d+ | \d{1,3} (?P<group>[.,'’\s]) (\d{3} (?P=group))* \d{3}
+      | \d{1,2} (,\d\d)+ ,\d{3} )  # digits, perhaps grouped
     ( (?!(?P=group)) [.,] \d+ )?                                    # decimals, after another mark
     \s? [%$€£)]?
     """,
@@ -41,15 +42,3 @@ def is_numeric_column(cells: Sequence[str]) -> bool:
     n_numbers = sum(cell not in MISSING for cell in cells) - len(texts)
     are_placeholders = n_numbers > 0 and len(set(texts)) <= MOST_PLACEHOLDERS
     return n_numbers >= len(texts) or are_placeholders
-
-
-def to_number(cell: str, decimal_mark: str | None) -> float | None:
-    """A cell's value, None if it is missing. Raises ValueError for anything else."""
-    if cell in MISSING:
-        return None
-    if cell in BOOLS:
-        return BOOLS[cell]
-    other_mark = "." if decimal_mark == "," else ","
-    if not NUMBER.fullmatch(cell) or other_mark in cell:
-        raise ValueError(cell)
-    return float(cell.replace(",", "."))

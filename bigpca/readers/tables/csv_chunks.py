@@ -5,17 +5,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bigpca.readers.limits import LONGEST_LINE_BYTES
 from bigpca.readers.tables.compression import ByteStream
+from bigpca.readers.tables.csv_rows import LineError
 
 # A line that begins with one of these is no empty row.
 VALUE_STARTS = f"{string.ascii_letters}{string.digits}+-.".encode()
 LONGEST_QUOTED_TEXT = 1 << 17  # bytes; the csv module's limit
 
 
+class LongLineError(LineError):
+    """The line after the last chunk passes the limit."""
+
+
 def row_chunks(file: ByteStream, size: int) -> Iterator[bytes]:
     """About `size` bytes at a time, cut at line ends outside quotes."""
     rest = b""
-    while more := file.read(size):
+    while more := _read_past_a_line_end(file, size, n_held=len(rest)):
         data = rest + more
         cut = _last_row_end(data)
         chunk, rest = data[:cut], data[cut:]
@@ -24,6 +30,31 @@ def row_chunks(file: ByteStream, size: int) -> Iterator[bytes]:
             yield chunk
     if rest:
         yield rest
+
+
+def _read_past_a_line_end(file: ByteStream, size: int, n_held: int) -> bytes:
+    """`size` bytes, or as many times that as it takes to end a line that has `n_held` already."""
+    pieces = []
+    while piece := file.read(size):
+        pieces.append(piece)
+        if b"\n" in piece or b"\r" in piece:
+            break
+        n_held += len(piece)
+        if n_held > LONGEST_LINE_BYTES:
+            raise LongLineError(
+                1,
+                f"the line is longer than {LONGEST_LINE_BYTES >> 20} MiB, the most that bigpca "
+                "reads.\nWrite each row on a line of its own.",
+            )
+    return b"".join(pieces)
+
+
+def single_spaced(chunk: bytes) -> bytes:
+    """Rows whose cells are aligned with spaces, with one space between cells."""
+    is_aligned = b"  " in chunk or chunk.startswith(b" ") or chunk.endswith(b" ")
+    if is_aligned or any(pair in chunk for pair in (b"\n ", b"\r ", b" \n", b" \r")):
+        return b"\n".join(b" ".join(line.split()) for line in chunk.splitlines()) + b"\n"
+    return chunk
 
 
 def _last_row_end(data: bytes) -> int:

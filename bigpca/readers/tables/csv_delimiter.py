@@ -32,13 +32,30 @@ def find_delimiter(head: Sequence[bytes]) -> str:
     text = b"".join(head).decode(errors="replace")
     unquoted = QUOTED_TEXT.sub("", text)
     candidates = [delimiter for delimiter in DELIMITERS if delimiter in unquoted]
+    lines = LINE_END.split(QUOTED_TEXT.sub(_placeholder, text))
+    if _is_space_separated([line for line in lines if line.strip()], candidates):
+        return " "
     if not candidates:
         return ","
     if len(candidates) == 1:
         return candidates[0]
-    lines = LINE_END.split(QUOTED_TEXT.sub(_placeholder, text))
     header, data = _header_and_data(lines, candidates)
     return max(candidates, key=lambda delimiter: _evidence(delimiter, lines, header, data))
+
+
+def _is_space_separated(lines: Sequence[str], candidates: Sequence[str]) -> bool:
+    """Whether the lowest lines are numbers between spaces, and hold no other delimiter."""
+    lowest = [line.strip() for line in lines[-JUDGED_LINES:]]
+    # Titles may hold a delimiter, and remarks below a table may lack it.
+    lower_half = "".join(lines[len(lines) // 2 :])
+    if any(delimiter in lower_half for delimiter in candidates):
+        return False
+    if any(_splits_numbers(line, delimiter) for line in lines for delimiter in candidates):
+        return False
+    if all(is_number(line) for line in lowest) and " " not in lines[0].strip():
+        return False  # one column, whose digits may be grouped
+    n_spaced = sum(" " in line and _has_number(line, " ") for line in lowest)
+    return n_spaced > len(lowest) / 2 or (n_spaced > 0 and len(lines) <= 2)
 
 
 def _placeholder(quoted: re.Match[str]) -> str:
@@ -60,6 +77,10 @@ def _header_and_data(lines: Sequence[str], candidates: Sequence[str]) -> tuple[s
         data = [line for line in lines if line]
         header = data[0]
     return header, data[-JUDGED_LINES:]
+
+
+def _splits_numbers(line: str, delimiter: str) -> bool:
+    return delimiter in line and all(is_number(cell.strip()) for cell in line.split(delimiter)[1:])
 
 
 def _has_number(line: str, delimiter: str) -> bool:

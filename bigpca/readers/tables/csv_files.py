@@ -15,14 +15,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from bigpca.errors import InputError, require
 from bigpca.filesystem import Location
+from bigpca.readers.limits import MOST_CSV_COLUMNS
 from bigpca.readers.source import BLOCK_BYTES, Block, Selection, Source, Stamp
 from bigpca.readers.tables.arrow_blocks import arrow_block
 from bigpca.readers.tables.columns import FLOAT64
 from bigpca.readers.tables.compression import codec_of, decompressed
-from bigpca.readers.tables.csv_chunks import count_plain_rows, row_chunks
-from bigpca.readers.tables.csv_decimal_mark import find_decimal_mark
+from bigpca.readers.tables.csv_chunks import LongLineError, count_plain_rows, row_chunks
 from bigpca.readers.tables.csv_first_values import CsvStart
+from bigpca.readers.tables.csv_head import ARROW_COLUMN_BYTES, read_head
 from bigpca.readers.tables.csv_layout import CsvLayout, find_layout
+from bigpca.readers.tables.csv_number_format import NumberFormat, find_number_format
 from bigpca.readers.tables.csv_parser import CsvParser
 from bigpca.readers.tables.csv_rows import CsvRow, LineError, split_rows
 from bigpca.readers.tables.csv_stamps import csv_stamp, has_stamped_rows
@@ -31,26 +33,23 @@ from bigpca.readers.tables.table_plan import plan_table
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# The layout is judged by the whole rows in this many bytes, or by this many lines if that is more.
-HEAD_BYTES = 1 << 14
-HEAD_LINES = 40
 MOST_PYTHON_CELLS = 1 << 15  # held at one time, when a chunk is read cell by cell
+RUNAWAY_BYTES = 1 << 20
 TOTAL_LABEL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 # The terms of a reader's memory. Each cell is parsed, converted and copied into a block while the
 # last block is alive. They are set by resident memory: arrow's allocator keeps much that is freed.
 CHUNK_COPIES = 8
 ARROW_CELL_BYTES = 80
-ARROW_COLUMN_BYTES = 32768
 PYTHON_CELL_BYTES = 128
 
 
 def open_csv(location: Location, selection: Selection) -> Sequence[Source]:
     """The file's source; none if it has no rows, since only rows show its features."""
     require("pyarrow", "tables")  # the check at import runs only once in a process
-    head, is_whole_file = _read_head(location)
-    lines = head.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
     try:
+        head, is_whole_file = read_head(location, selection.memory)
+        lines = head.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
         found = find_layout(lines, selection)
         if found is None:
             return []
@@ -62,18 +61,6 @@ def open_csv(location: Location, selection: Selection) -> Sequence[Source]:
     except LineError as error:
         raise InputError(f"{location}, line {error.line}: {error}") from None
     return [source]
-
-
-def _read_head(location: Location) -> tuple[bytes, bool]:
-    """The first lines, and whether they are known to be all."""
-    head = b""
-    with decompressed(location) as file:
-        for chunk in row_chunks(file, HEAD_BYTES):
-            head += chunk
-            # Half, because a chunk is cut back to the end of a row.
-            if len(head) >= HEAD_BYTES // 2 and len(head.splitlines()) >= HEAD_LINES:
-                return head, False
-    return head, True
 
 
 class _ScannedRows(NamedTuple):
@@ -112,7 +99,7 @@ class CsvSource(Source):
         self.n_rows = None
         self.step = 1
         self.watched = _watched_columns(layout, selection)
-        self.decimal_mark = self._find_decimal_mark(start.head)
+        self.number_format = self._find_number_format(start.head, known=NumberFormat())
 
         # Neither a chunk's text nor its values should pass BLOCK_BYTES, but it holds a whole row.
         text_for_full_block = BLOCK_BYTES * line_bytes // (FLOAT64.itemsize * len(layout.columns))
@@ -132,12 +119,12 @@ class CsvSource(Source):
             + PYTHON_CELL_BYTES * min(n_cells, MOST_PYTHON_CELLS)
         )
 
-    def _find_decimal_mark(self, rows: Sequence[CsvRow]) -> str | None:
+    def _find_number_format(self, rows: Sequence[CsvRow], known: NumberFormat) -> NumberFormat:
         columns = self.layout.columns
         floats = {column.name: i for i, column in enumerate(columns) if column.dtype == FLOAT64}
         names = self.plan.names_to_read(labels=True)
         positions = [floats[name] for name in names if name in floats]
-        return find_decimal_mark(rows, positions, self.layout.delimiter)
+        return find_number_format(rows, positions, self.layout.delimiter, known)
 
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
         table_start = 0
@@ -160,7 +147,7 @@ class CsvSource(Source):
         """All rows in turn. Those before row `parse_from` are only counted, where that is safe."""
         parser = CsvParser(self.layout, self.plan, self.watched, labels)
         rows_per_batch = MOST_PYTHON_CELLS // len(self.layout.columns) + 1
-        decimal_mark = self.decimal_mark
+        numbers = self.number_format
         rows_to_skip = parse_from
         chunk = b""
         chunk_offset = next_offset = self.data_offset
@@ -169,24 +156,29 @@ class CsvSource(Source):
                 file.read(self.data_offset)  # a decompressing stream cannot seek
                 for chunk in row_chunks(file, self.chunk_bytes):
                     chunk_offset, next_offset = next_offset, next_offset + len(chunk)
+                    _check_no_runaway_line(chunk, self.chunk_bytes, self.layout)
                     # Until the decimal mark is known, every chunk has to be parsed.
-                    may_skip = rows_to_skip > 0 and decimal_mark is not None
+                    may_skip = rows_to_skip > 0 and numbers.decimal_mark is not None
                     n_rows = count_plain_rows(chunk) if may_skip else None
                     if n_rows is not None and n_rows <= rows_to_skip:
                         rows_to_skip -= n_rows
                         yield _ScannedRows(n_rows, table=None)
-                    elif (table := parser.parse_chunk(chunk, decimal_mark)) is not None:
+                    elif (table := parser.parse_chunk(chunk, numbers)) is not None:
                         rows_to_skip -= len(table)
                         yield _ScannedRows(len(table), table)
                     else:
                         rows = split_rows(chunk.splitlines(keepends=True), self.layout.delimiter)
                         while batch := list(islice(rows, rows_per_batch)):
-                            decimal_mark = decimal_mark or self._find_decimal_mark(batch)
+                            shown = self._find_number_format(batch, known=numbers)
+                            # Only the mark is kept: what later rows mean must not depend on
+                            # whether these were parsed or only counted.
+                            numbers = numbers._replace(decimal_mark=shown.decimal_mark)
                             rows_to_skip -= len(batch)
-                            yield _ScannedRows(len(batch), parser.parse_rows(batch, decimal_mark))
+                            yield _ScannedRows(len(batch), parser.parse_rows(batch, shown))
             _check_no_total_row(chunk, self.layout.delimiter)
         except LineError as error:
-            line = self._count_lines_before(chunk_offset) + error.line
+            offset = next_offset if isinstance(error, LongLineError) else chunk_offset
+            line = self._count_lines_before(offset) + error.line
             raise InputError(f"{self.location}, line {line}: {error}") from None
 
     def _count_lines_before(self, offset: int) -> int:
@@ -213,6 +205,16 @@ def _watched_columns(layout: CsvLayout, selection: Selection) -> list[str]:
         return []
     left_out = layout.doubtful_labels | layout.blanks
     return sorted(left_out - {*selection.exclude, selection.index})
+
+
+def _check_no_runaway_line(chunk: bytes, chunk_bytes: int, layout: CsvLayout) -> None:
+    """Parsing rows that have lost their line ends would take many times their size in memory."""
+    if len(chunk) > chunk_bytes + RUNAWAY_BYTES:  # which only a long first line makes it
+        end = min(i for i in (chunk.find(b"\n"), chunk.find(b"\r"), len(chunk)) if i >= 0)
+        n_cells = chunk.count(layout.delimiter.encode(), 0, end) + 1
+        if n_cells > MOST_CSV_COLUMNS:
+            fault = f"the row has {n_cells:,} cells where the table has {len(layout.columns):,}."
+            raise LineError(1, f"{fault}\nCorrect the line or delete it.")
 
 
 def _check_no_total_row(last_chunk: bytes, delimiter: str) -> None:

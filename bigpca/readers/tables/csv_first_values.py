@@ -1,16 +1,16 @@
 """The first values of a CSV file's columns, by which identifiers and dates are recognised."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
 from bigpca.filesystem import Location
 from bigpca.readers.tables.compression import decompressed
-from bigpca.readers.tables.csv_cells import NUMBER
 from bigpca.readers.tables.csv_chunks import row_chunks
+from bigpca.readers.tables.csv_number_format import NumberFormat, find_number_format
 from bigpca.readers.tables.csv_rows import CsvRow, LineError, split_rows
 
 READ_BYTES = 1 << 16
@@ -29,7 +29,22 @@ class CsvStart:
     def first_values(self, position: int, count: int) -> np.ndarray:
         """A column's first `count` values, or all; NaN for a cell that is no number."""
         rows = self.head if self.is_all or count <= len(self.head) else self._rows()
-        return np.array([_value(row, position) for row in islice(rows, count)])
+        return np.array([self._value(row, position) for row in islice(rows, count)], float)
+
+    def _value(self, row: CsvRow, position: int) -> float | None:
+        try:
+            return self._number_format.to_number(row.cells[position])
+        except (ValueError, IndexError):
+            return None
+
+    @cached_property
+    def _number_format(self) -> NumberFormat:
+        """Judged by all columns, since the features are not chosen yet."""
+        positions = range(max(row.width for row in self.head))
+        try:
+            return find_number_format(self.head, positions, self.delimiter, NumberFormat())
+        except LineError:
+            return NumberFormat()
 
     def _rows(self) -> Iterator[CsvRow]:
         with decompressed(self.location) as file:
@@ -39,8 +54,3 @@ class CsvStart:
                     yield from split_rows(chunk.splitlines(keepends=True), self.delimiter)
             except LineError:  # which the first pass reports, with its line
                 return
-
-
-def _value(row: CsvRow, position: int) -> float:
-    cell = row.cells[position] if position < row.width else ""
-    return float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else math.nan

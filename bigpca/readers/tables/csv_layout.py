@@ -82,8 +82,8 @@ def _layout_of(sample: CsvSample, delimiter: str, selection: Selection) -> CsvLa
     has_header = sample.header is not None
     first_line = sample.rows[0].line
     cells_by_column = _cells_by_column(sample)
-    if sample.width == 1:
-        _check_not_space_separated(cells_by_column[0], first_line)
+    if delimiter == " " and not has_header:
+        _check_not_grouped_digits(sample.rows)
     filled = [i for i, cells in enumerate(cells_by_column) if any(cells)]
     last_filled = max(filled, default=sample.width)
 
@@ -145,10 +145,15 @@ def _cells_by_column(sample: CsvSample) -> list[tuple[str, ...]]:
     return list(zip(*full_rows, strict=True))
 
 
-def _check_not_space_separated(only_column: Sequence[str], line: int) -> None:
-    if not is_numeric_column(only_column) and any(map(is_number, only_column[-1].split())):
-        fault = "cells seem to be separated by spaces.\nUse commas, semicolons or tabs."
-        raise LineError(line, fault)
+def _check_not_grouped_digits(rows: Sequence[CsvRow]) -> None:
+    """Without a header, a line such as 12 345 may be two cells or one."""
+    lines = [" ".join(row.cells) for row in rows]
+    if all(map(is_number, lines)):
+        raise LineError(
+            rows[0].line,
+            f'the spaces in "{lines[0]}" may separate cells or thousands.\n'
+            "Give each column a name, or separate cells with commas.",
+        )
 
 
 def _index_dtype(cells: Sequence[str]) -> np.dtype:

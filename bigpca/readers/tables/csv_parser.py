@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 from bigpca.errors import require
 from bigpca.readers.tables.columns import FLOAT64, TEXT, TableColumn
-from bigpca.readers.tables.csv_cells import BOOLS, MISSING, NUMBER, to_number
-from bigpca.readers.tables.csv_chunks import are_quotes_closed
+from bigpca.readers.tables.csv_cells import BOOLS, MISSING, NUMBER
+from bigpca.readers.tables.csv_chunks import are_quotes_closed, single_spaced
+from bigpca.readers.tables.csv_grouped_numbers import grouped_numbers
 from bigpca.readers.tables.csv_layout import CsvLayout
+from bigpca.readers.tables.csv_number_format import MAYBE_THOUSANDS, NumberFormat
 from bigpca.readers.tables.csv_rows import CsvRow, LineError
 from bigpca.readers.tables.table_plan import TablePlan
 
@@ -47,11 +49,15 @@ class CsvParser:
         names = dict.fromkeys([*plan.names_to_read(labels), *watched])
         self.columns = [layout.columns[self.positions[name]] for name in names]
 
-    def parse_chunk(self, chunk: bytes, decimal_mark: str | None) -> pa.Table | None:
+    def parse_chunk(self, chunk: bytes, numbers: NumberFormat) -> pa.Table | None:
         """Whole rows, by pyarrow; None if they need the closer look of `parse_rows`."""
         has_quotes = b'"' in chunk
+        if self.layout.delimiter == " ":
+            aligned, chunk = chunk, single_spaced(chunk)
+            if has_quotes and chunk is not aligned:  # which may have changed a quoted text
+                return None
         try:
-            table = self._read_csv(chunk, decimal_mark, has_quotes)
+            table = self._read_numbers(chunk, numbers, has_quotes)
         except pa.ArrowInvalid:
             return None
         if has_quotes and not are_quotes_closed(chunk, len(table), self.layout.delimiter):
@@ -65,11 +71,31 @@ class CsvParser:
             table = table.set_column(self.columns.index(index), index.name, trimmed)
         return table
 
-    def _read_csv(self, chunk: bytes, decimal_mark: str | None, has_quotes: bool) -> pa.Table:
+    def _read_numbers(self, chunk: bytes, numbers: NumberFormat, has_quotes: bool) -> pa.Table:
+        """Plain numbers are tried first. pyarrow reads no grouped digits, so those go as text."""
+        mark = numbers.decimal_mark
+        try:
+            return self._read_csv(chunk, mark, has_quotes, as_text=set())
+        except pa.ArrowInvalid:
+            if mark is None:
+                raise
+        floats = {column.name for column in self.columns if column.dtype == FLOAT64}
+        floats -= self.layout.bools
+        table = self._read_csv(chunk, mark, has_quotes, as_text=floats)
+        columns = [
+            grouped_numbers(cells, mark, numbers.has_groups) if name in floats else cells
+            for name, cells in zip(table.column_names, table.columns, strict=True)
+        ]
+        return pa.table(columns, names=table.column_names)
+
+    def _read_csv(
+        self, chunk: bytes, decimal_mark: str | None, has_quotes: bool, as_text: set[str]
+    ) -> pa.Table:
         types = {
             column.name: pa.bool_() if column.name in self.layout.bools else _arrow_type(column)
             for column in self.columns
         }
+        types.update(dict.fromkeys(as_text, pa.string()))
         thread_bytes = max(
             len(chunk) // pa.cpu_count() + 1,
             LEAST_THREAD_BYTES,
@@ -113,7 +139,7 @@ class CsvParser:
             return cell != ""
         return NUMBER.fullmatch(cell) is not None
 
-    def parse_rows(self, rows: Sequence[CsvRow], decimal_mark: str | None) -> pa.Table:
+    def parse_rows(self, rows: Sequence[CsvRow], numbers: NumberFormat) -> pa.Table:
         """Rows, cell by cell. The first fault raises a LineError."""
         values: dict[str, list[object]] = {column.name: [] for column in self.columns}
         for row in rows:
@@ -125,9 +151,9 @@ class CsvParser:
                 if name in self.watched and self._is_unexpected(name, cell):
                     raise _late_value_error(line, name, cell)
                 try:
-                    values[name].append(_cell_value(cell, column, decimal_mark))
+                    values[name].append(_cell_value(cell, column, numbers))
                 except (ValueError, OverflowError):
-                    raise _bad_cell_error(line, column, cell, decimal_mark) from None
+                    raise _bad_cell_error(line, column, cell, numbers.decimal_mark) from None
         return pa.table({c.name: pa.array(values[c.name], _arrow_type(c)) for c in self.columns})
 
     def _check_width(self, row: CsvRow) -> None:
@@ -146,12 +172,12 @@ def _arrow_type(column: TableColumn) -> pa.DataType:
 
 
 def _cell_value(
-    cell: str, column: TableColumn, decimal_mark: str | None
+    cell: str, column: TableColumn, numbers: NumberFormat
 ) -> str | float | datetime | pa.Scalar | None:
     if column.dtype == TEXT:
         return cell
     if column.dtype == FLOAT64:
-        return to_number(cell, decimal_mark)
+        return numbers.to_number(cell)
     if column.dtype.kind == "M":
         return None if cell in MISSING else datetime.fromisoformat(cell)
     return pa.scalar(int(cell), pa.int64())  # so that an overflow is raised at its own cell
@@ -172,6 +198,8 @@ def _bad_cell_error(
     expected = {"M": "a date", "i": "an integer"}.get(column.dtype.kind, "a number")
     if decimal_mark == "," and "." in cell:
         expected += " with a decimal comma"
+    if MAYBE_THOUSANDS.fullmatch(cell):
+        expected += ", unless its mark groups thousands"
     return LineError(
         line,
         f'column "{column.name}" holds "{cell}", which is not {expected}.\n'
