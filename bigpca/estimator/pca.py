@@ -16,7 +16,8 @@ from bigpca.estimator.outputs import Array, ReadyScorer
 from bigpca.estimator.validation import checked, checked_for_model
 from bigpca.linalg.probabilistic import model_covariance, model_precision
 from bigpca.linalg.spectrum import EVERY_COMPONENT
-from bigpca.options import DEFAULTS, Options
+from bigpca.options import DECLARED, DEFAULTS, Options
+from bigpca.options.secrets import discreet
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.score import Output
 from bigpca.results.model_format import model_from_state, model_state
@@ -148,6 +149,27 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.scratch = scratch
         self.storage_option = storage_option
         self.progress = progress
+
+    def get_params(self, deep: bool = True) -> dict[str, object]:
+        """The parameters. Those with keys, passwords or signatures do not show them in a repr.
+
+        Parameters
+        ----------
+        deep : bool, default True
+            Has no effect, since no parameter is an estimator.
+
+        Returns
+        -------
+        dict
+
+        Examples
+        --------
+        >>> bigpca.PCA(storage_option={"secret": "abc"}).get_params()["storage_option"]
+        {'secret': '***'}
+        """
+        # Every repr in scikit-learn goes through here, also a pipeline's and a notebook's.
+        parameters = super().get_params(deep)
+        return {name: discreet(value, DECLARED.get(name)) for name, value in parameters.items()}
 
     def fit(self, X: Data, y: object = None, sample_weight: Weights | None = None) -> Self:
         """Fit the model.

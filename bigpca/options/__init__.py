@@ -1,12 +1,12 @@
 """Every option, declared once for the command line, the functions and the estimator."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from bigpca.options import parsers
 from bigpca.options.declaration import Declaration, Group, Storage, choice, option, switch, value
+from bigpca.options.secrets import public_url
 from bigpca.types import (
     AbsentChunks,
     DaskClient,
@@ -181,11 +181,9 @@ def _as_json(setting: object) -> Json:
     if setting is None or isinstance(setting, (int, float)):
         return setting
     if isinstance(setting, str):
-        return _CREDENTIALS.sub("", setting) if "://" in setting else setting
+        return public_url(setting)
     return list(setting) if isinstance(setting, tuple) else None
 
-
-_CREDENTIALS = re.compile(r"(?<=://)[^/]*:[^/]*@|\?.*")  # a URL's password, and its query
 
 DECLARED: dict[str, Declaration] = {
     item.name: item.metadata[Declaration] for item in fields(Options) if item.metadata
