@@ -149,6 +149,10 @@ class LocalLocation(Location):
             else:
                 os.remove(self.path)
 
+    def delete_if_empty(self) -> None:
+        with suppress(OSError):
+            os.rmdir(self.path)
+
     def zarr_store(self, read_only: bool = True) -> "Store":
         from zarr.storage import LocalStore  # zarr is slow to import
 

@@ -100,6 +100,14 @@ class Location(ABC):
     def delete(self) -> None:
         """Remove the file or folder, if there is one."""
 
+    def delete_file(self) -> None:
+        """As `delete`, where it is known to be no folder."""
+        self.delete()
+
+    @abstractmethod
+    def delete_if_empty(self) -> None:
+        """Remove the folder, if there is one and it holds nothing."""
+
     @abstractmethod
     def zarr_store(self, read_only: bool = True) -> "Store":
         """This folder as a store for the zarr library."""

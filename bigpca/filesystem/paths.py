@@ -13,6 +13,11 @@ def locate(path: PathLike, options: Mapping[str, str] | None = None) -> Location
     text = os.fspath(path).removeprefix("file://")
     if "://" not in text:
         return LocalLocation(os.path.abspath(os.path.expanduser(text)))
-    from bigpca.filesystem.remote import RemoteLocation  # local jobs need not load obstore
+    # Imported here, since local jobs need not load obstore.
+    from bigpca.filesystem.clients import WEB_SCHEMES
+    from bigpca.filesystem.remote import RemoteLocation
+    from bigpca.filesystem.web import WebLocation
 
+    if text.lower().startswith(WEB_SCHEMES):
+        return WebLocation.of(text)
     return RemoteLocation.parse(text, options or {})

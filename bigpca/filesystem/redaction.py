@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
-URL_QUERY_OR_USER = re.compile(r"\?[^\s)]+|(?<=//)[^/\s]+@")
+URL_QUERY_OR_USER = re.compile(r"\?\S+|(?<=//)[^/\s]+@")
 SECRET_NAME = re.compile("secret|key|token|password|credential|sas", re.IGNORECASE)
 SHORTEST_SECRET = 4  # masking a value such as "1" would garble the message
 

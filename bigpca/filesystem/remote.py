@@ -1,4 +1,4 @@
-"""Object stores and web servers, through obstore."""
+"""Object stores, through obstore."""
 
 import io
 import re
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, urlsplit
 
 import obstore.exceptions
 
@@ -19,6 +19,7 @@ from bigpca.filesystem.location import ByteBuffer, Entry, Location, R, Request, 
 from bigpca.filesystem.range_reader import RangeReader
 from bigpca.filesystem.redaction import without_secrets
 from bigpca.filesystem.retrying import retried
+from bigpca.options.secrets import public_url
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta, PutResult, UpdateVersion
@@ -26,8 +27,7 @@ if TYPE_CHECKING:
     from zarr.abc.store import Store
 
 AZURE_SCHEMES = ("az", "abfs", "abfss")
-WEB_SCHEMES = ("http", "https")
-SCHEMES = ("s3", "gs", *AZURE_SCHEMES, *WEB_SCHEMES)
+SCHEMES = ("s3", "gs", *AZURE_SCHEMES)
 # Names that users know from fsspec, and obstore's for them.
 OPTION_ALIASES = {
     "key": "access_key_id",
@@ -42,7 +42,11 @@ READ_AHEAD_BYTES = 1 << 18
 LARGEST_SINGLE_PUT = 1 << 28  # bytes; more goes up in parts
 
 
-def _entry(meta: "ObjectMeta") -> Entry:
+class ForbiddenError(StorageError):
+    """The server answered 403."""
+
+
+def entry_of(meta: "ObjectMeta") -> Entry:
     version = meta["e_tag"] or str(meta["last_modified"])
     return Entry(meta["size"], version.strip('"'))
 
@@ -59,7 +63,7 @@ def _update_version(meta: "ObjectMeta | PutResult") -> "UpdateVersion":
 
 @dataclass(frozen=True)
 class RemoteLocation(Location):
-    """The object or prefix `key` in the bucket, or on the web server, at the URL `root`."""
+    """The object or prefix `key` in the bucket at the URL `root`."""
 
     root: str = field(repr=False)  # may hold a password or a signed query
     key: str
@@ -73,14 +77,18 @@ class RemoteLocation(Location):
         if parts.scheme not in SCHEMES:
             raise InputError(f"{parts.scheme}:// is not supported. Use s3, gs, az or https.")
         root = f"{parts.scheme}://{parts.netloc}"
-        if parts.scheme in WEB_SCHEMES:
-            query = f"/?{parts.query}" if parts.query else ""
-            return cls(root + query, key=unquote(parts.path).strip("/"), settings=())
         settings = {}
         for name, value in options.items():
             settings[OPTION_ALIASES.get(name.lower(), name.lower())] = str(value)
-        # Not `parts.path`: a key may hold "?" and "#".
-        return cls(root, key=url[len(root) :].strip("/"), settings=tuple(sorted(settings.items())))
+        key = url[len(root) :].strip("/")  # not `parts.path`: a key may hold "?" and "#"
+        if re.search(r"\?.*sig(nature)?=", key, re.IGNORECASE):
+            raise InputError(
+                f"{public_url(url)} is followed by a signature, which only an https:// URL takes.\n"
+                "Give that URL, or on Azure --storage-option sas_key=TOKEN."
+            )
+        if key and not {"", ".", ".."}.isdisjoint(key.split("/")):
+            raise InputError(f'the key {key} holds "//", "." or "..". Give its plain name.')
+        return cls(root, key=key, settings=tuple(sorted(settings.items())))
 
     def __str__(self) -> str:
         parts = urlsplit(self.root)
@@ -88,10 +96,6 @@ class RemoteLocation(Location):
         is_container = parts.scheme in AZURE_SCHEMES and parts.password is None
         host = parts.netloc if is_container else parts.netloc.rpartition("@")[2]
         return f"{parts.scheme}://{host}/{self.key}"
-
-    @property
-    def can_list(self) -> bool:
-        return not self.root.startswith(WEB_SCHEMES)
 
     @property
     def name(self) -> str:
@@ -112,13 +116,20 @@ class RemoteLocation(Location):
         try:
             yield connect(self.root, self.settings)
         except obstore.exceptions.UnknownConfigurationKeyError as error:
-            cause = without_secrets(error, self.settings)
+            cause = without_secrets(error, self._secrets)
             raise InputError(f"bad --storage-option: {cause}") from None
         except obstore.exceptions.BaseError as error:
             if re.search("NoSuchBucket|ContainerNotFound", str(error)):
                 raise self._missing_bucket_error() from None
-            cause = without_secrets(error, self.settings)
-            raise StorageError(f"cannot use {self}: {cause}") from None
+            cause = without_secrets(error, self._secrets)
+            is_forbidden = isinstance(error, obstore.exceptions.PermissionDeniedError)
+            kind = ForbiddenError if is_forbidden else StorageError
+            raise kind(f"cannot use {self}: {cause}") from None
+
+    @property
+    def _secrets(self) -> Settings:
+        """(name, value) pairs, of which those with telling names are kept out of messages."""
+        return self.settings
 
     def _missing_bucket_error(self) -> NotFoundError:
         return NotFoundError(f"the bucket {replace(self, key='')} does not exist.")
@@ -154,15 +165,9 @@ class RemoteLocation(Location):
     def stat(self) -> Entry | None:
         if not self.key:
             return None
-        return self._send_if_present(lambda store: _entry(store.head(self.key)))
-
-    def exists(self) -> bool:
-        """A web server cannot tell of a folder, so there only reading finds out."""
-        return not self.can_list or super().exists()
+        return self._send_if_present(lambda store: entry_of(store.head(self.key)))
 
     def children(self) -> list[str]:
-        if not self.can_list:
-            return []
         listing = self._send(lambda store: store.list_with_delimiter(self.key))
         keys = [*listing["common_prefixes"], *(meta["path"] for meta in listing["objects"])]
         return sorted({key.rpartition("/")[2] for key in keys if key != self.key})
@@ -171,7 +176,7 @@ class RemoteLocation(Location):
         listing = self._send(
             lambda store: store.list(self.key, chunk_size=S3_KEYS_PER_REQUEST).collect()
         )
-        return ((meta["path"][len(self.key) :].lstrip("/"), _entry(meta)) for meta in listing)
+        return ((meta["path"][len(self.key) :].lstrip("/"), entry_of(meta)) for meta in listing)
 
     # Reading
 
@@ -227,11 +232,9 @@ class RemoteLocation(Location):
     def zarr_store(self, read_only: bool = True) -> "Store":
         from bigpca.filesystem.remote_zarr import RetryingStore  # zarr is slow to import
 
-        base, _, query = self.root.partition("/?")
-        url = f"{base}/{self.key}?{query}" if query else f"{base}/{self.key}"
         with self.guarded():
-            store = connect(url, self.settings)
-        return RetryingStore(store, read_only=read_only)
+            store = connect(f"{self.root}/{quote(self.key)}", self.settings)
+        return RetryingStore(store, self, read_only=read_only)
 
     # Writing
 
@@ -270,9 +273,30 @@ class RemoteLocation(Location):
         self.each(lambda batch: self._send_if_present(lambda store: store.delete(batch)), batches)
 
     def delete(self) -> None:
+        if self._may_have_folders:
+            self.delete_keys(key for key in self.walk() if key)
+            self._delete_emptied()
+            return
         # This may be a file or a folder. Treating it as both at once saves a round trip.
         with ThreadPoolExecutor(1) as pool:
             as_file = pool.submit(self.delete_keys, [""])
             keys_below = self.walk()
             as_file.result()
         self.delete_keys(keys_below)
+
+    def delete_file(self) -> None:
+        self.delete_keys([""])
+
+    def delete_if_empty(self) -> None:
+        if self._may_have_folders and not self.children():
+            self.delete_keys([""])
+
+    @property
+    def _may_have_folders(self) -> bool:
+        """On ADLS Gen2 a folder outlives its files, and cannot be deleted before them."""
+        return self.root.startswith(AZURE_SCHEMES)
+
+    def _delete_emptied(self) -> None:
+        """Remove a file, or a folder that holds only folders, from the inside out."""
+        self.each(lambda name: (self / name)._delete_emptied(), self.children())
+        self.delete_keys([""])

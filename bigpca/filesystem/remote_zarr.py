@@ -1,17 +1,35 @@
-"""zarr's store over obstore, as patient with broken connections as bigpca's own reads."""
+"""zarr's stores over obstore, which cope with all that bigpca's own reads do."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from functools import partial
+from typing import TYPE_CHECKING, Self
 
 from zarr.abc.buffer import Buffer, BufferPrototype
-from zarr.abc.store import ByteRequest
+from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest
 from zarr.storage import ObjectStore
 
+from bigpca.filesystem.location import Location, Request
 from bigpca.filesystem.retrying import retried_async
+
+if TYPE_CHECKING:
+    import obstore.store
 
 
 class RetryingStore(ObjectStore):
     """Retries the two requests that reading an array makes."""
+
+    def __init__(
+        self, store: "obstore.store.ObjectStore", folder: Location, *, read_only: bool
+    ) -> None:
+        super().__init__(store, read_only=read_only)
+        self.folder = folder
+
+    def __str__(self) -> str:
+        return str(self.folder)  # zarr's messages would otherwise hold a signed URL
+
+    def with_read_only(self, read_only: bool = False) -> Self:
+        return type(self)(self.store, self.folder, read_only=read_only)
 
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
@@ -26,3 +44,30 @@ class RetryingStore(ObjectStore):
 
         for name in await retried_async(whole_listing):
             yield name
+
+
+class WebStore(RetryingStore):
+    """Reads through its folder, which knows what this web server's answers mean."""
+
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
+        data = await asyncio.to_thread(self._read, key, byte_range)
+        return None if data is None else prototype.buffer.from_bytes(data)
+
+    async def exists(self, key: str) -> bool:
+        return await asyncio.to_thread((self.folder / key).stat) is not None
+
+    def _read(self, key: str, byte_range: ByteRequest | None) -> bytes | None:
+        if byte_range is None:
+            return (self.folder / key).read()
+        if isinstance(byte_range, RangeByteRequest):
+            start, end = byte_range.start, byte_range.end
+        elif (entry := (self.folder / key).stat()) is None:
+            return None
+        elif isinstance(byte_range, OffsetByteRequest):
+            start, end = byte_range.offset, entry.size
+        else:
+            start, end = max(0, entry.size - byte_range.suffix), entry.size
+        (data,) = self.folder.stream([Request(key, start, end - start)], ahead=1)
+        return None if data is None else bytes(data)

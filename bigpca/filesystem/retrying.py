@@ -9,11 +9,12 @@ from obstore.exceptions import GenericError
 T = TypeVar("T")
 
 ATTEMPTS = 4
+FINAL_CAUSES = r"after \d+ retries|NoSuchBucket|Header missing|416 Range"
 
 
 def _is_final(error: GenericError) -> bool:
     """Whether trying again is pointless. obstore tells the cause in its message only."""
-    return re.search(r"after \d+ retries|NoSuchBucket", str(error)) is not None
+    return re.search(FINAL_CAUSES, str(error)) is not None
 
 
 def retried(request: Callable[[], T]) -> T:

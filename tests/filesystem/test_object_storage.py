@@ -107,6 +107,17 @@ def test_inputs_under_a_glob(s3, bucket, out, name):
     assert_result(out, ROWS, 3)
 
 
+@pytest.mark.parametrize("folder", ["run#3", "t=00%3A00", "50% a+b&é", "why?", "[1]~{x}"])
+def test_any_character_in_a_key(s3, bucket, folder):
+    root, out = locate(f"{bucket}/{folder}"), f"{bucket}/{folder}/out.zarr"
+    for name, rows in (("fortran.zarr", ROWS[:300]), ("sharded.zarr", ROWS[300:])):
+        for key, content in FORMATS[name](rows).items():
+            (root / f"in/{name}/{key}").write(content)
+    bigpca.fit(f"{bucket}/{folder}/in/*.zarr", out, n_components=3)
+    np.testing.assert_allclose(bigpca.load(out).explained_variance_, svd(ROWS).values[:3])
+    assert {key.partition("/")[0] for key in s3.keys(bucket)} == {folder}
+
+
 def test_models_update_calibrate_merge_and_export(s3, bucket):
     first, second, both = (f"{bucket}/{name}.zarr" for name in ("first", "second", "both"))
     scores = f"{bucket}/scores.zarr"
