@@ -47,6 +47,10 @@ class StorageError(BigpcaError, OSError):
     """An object store failed, retries included."""
 
 
+class ScratchError(StorageError):
+    """A job's scratch files are damaged, so that it cannot resume."""
+
+
 class BusyError(BigpcaError, RuntimeError):
     """Another job holds the destination."""
 

@@ -16,7 +16,6 @@ PRELOADED = [
         "bigpca.readers.containers.zarr_stores",
         "bigpca.filesystem.remote",
         "dask.threaded",
-        "filelock",
         "psutil",
     ),
     *("scipy.linalg", "scipy.sparse.linalg", "scipy.special", "threadpoolctl", "pytest"),

@@ -6,6 +6,7 @@ import time
 import uuid
 import weakref
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NotRequired, TypedDict, cast
 
@@ -81,8 +82,12 @@ class _Draft:
 
 
 class Checkpoint(Journal):
-    def __init__(self, folder: Location, resume: bool) -> None:
+    def __init__(
+        self, folder: Location, resume: bool, sync_outputs: Callable[[], None] = lambda: None
+    ) -> None:
+        """`sync_outputs` puts on the disk what the entries claim to be written."""
         super().__init__()
+        self._sync_outputs = sync_outputs
         self._folder = folder
         self._interval = float(os.environ.get("BIGPCA_CHECKPOINT_SECONDS", INTERVAL_SECONDS))
         self._due = time.monotonic() + self._interval
@@ -112,6 +117,7 @@ class Checkpoint(Journal):
         return draft
 
     def _write(self, draft: _Draft) -> None:
+        self._sync_outputs()
         folder = self._folder
         folder.each(lambda name: (folder / name).write(draft.new_files[name].data), draft.new_files)
         manifest = zlib.compress(json.dumps(draft.manifest).encode(), 1)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypedDict, cast
 
 from bigpca.errors import OutputExistsError
 from bigpca.filesystem import Location
+from bigpca.filesystem.syncing import sync
 from bigpca.results.arrays import to_json
 from bigpca.results.format import METADATA, Root, nodes_of
 from bigpca.results.locks import Lock
@@ -65,12 +66,6 @@ def is_stray(key: str, root: Root) -> bool:
     return any(index * chunk >= size for index, chunk, size in places)
 
 
-def flush(folder: Location) -> None:
-    for key in folder.walk():
-        with open(str(folder / key), "rb+") as file:
-            os.fsync(file.fileno())
-
-
 def rename_into_place(
     job: Location, output: Location, commit: Commit, present: Iterable[str]
 ) -> None:
@@ -82,6 +77,14 @@ def rename_into_place(
         (job / "replaced").delete()
         os.rename(str(output), str(job / "replaced"))
     os.rename(str(job / "stage"), str(output))
+    sync(output.parent, job)  # before the old result and the commit are removed
+
+
+def restore_replaced(jobs: Iterable[Location], output: Location) -> None:
+    """Undo the first of the two renames, if the commit that would finish them is unreadable."""
+    for job in jobs:
+        if not output.is_remote and (job / "replaced").exists() and not output.exists():
+            os.rename(str(job / "replaced"), str(output))
 
 
 def copy_into_place(
@@ -99,6 +102,9 @@ def copy_into_place(
         delete([METADATA])
         delete(key for key in old if key.endswith(METADATA))
         delete(key for key in old if key not in staged and not key.endswith(METADATA))
+        # ADLS Gen2 keeps the folder of an array that the new result lacks.
+        gone = set(commit["members"]) - members_of(commit["root"])
+        output.each(lambda name: (output / name).delete(), gone)
     metadata = {key for key in staged if key.endswith(METADATA)}
     for keys in (staged - metadata, metadata):
         output.each(lambda key: (stage / key).copy_to(output / key), keys)

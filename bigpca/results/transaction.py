@@ -2,7 +2,8 @@
 
 Beside OUTPUT, a hidden work folder holds the lock, and a folder for the job with its staged result,
 checkpoint and scratch space. Writing `commit` there is the moment of decision: before it the old
-result stands, and after it any bigpca call can finish publishing.
+result stands, and after it any bigpca call can finish publishing. A power cut may lose any write
+that was not synced, so each step is synced before the next one relies on it.
 """
 
 import json
@@ -15,8 +16,9 @@ from typing import Self
 
 from bigpca.engine.journal import Journal
 from bigpca.engine.workspace import MARKER, Workspace
-from bigpca.errors import AccuracyError, BusyError, InputError, OutputExistsError
+from bigpca.errors import AccuracyError, BusyError, InputError, OutputExistsError, ScratchError
 from bigpca.filesystem import Location
+from bigpca.filesystem.syncing import TreeSyncer, sync
 from bigpca.options import Options
 from bigpca.pca.identity import digest
 from bigpca.results import publishing
@@ -85,6 +87,7 @@ class OutputTransaction:
         self._job = self._work / "job"  # named by `begin`
         self._leftovers: list[str] = []  # the names in the work folder, other than the lock
         self._is_committed = False
+        self._syncer = TreeSyncer()
 
     @property
     def stage(self) -> Location:
@@ -95,14 +98,25 @@ class OutputTransaction:
         try:
             names = self._look()
             if "commit" in self._leftovers:
-                commit: Commit = json.loads((self._work / "commit").read() or b"")
-                self._apply(commit, *self._listings(self._work / commit["job"] / "stage"))
+                self._settle_dead_commit()
                 names = self._look()
             refuse_foreign_members(self.location, names, members_of(self.existing))
         except BaseException:
             self._lock.release()
             raise
         return self
+
+    def _settle_dead_commit(self) -> None:
+        try:
+            commit: Commit = json.loads((self._work / "commit").read() or b"")
+        except ValueError:  # torn by a power cut, so nothing was decided
+            jobs = [self._work / name for name in self._leftovers]
+            publishing.restore_replaced(jobs, self.location)
+            for job in jobs:
+                (job / MARKER).delete()  # what it staged may be torn too
+            (self._work / "commit").delete()
+        else:
+            self._apply(commit, *self._listings(self._work / commit["job"] / "stage"))
 
     def _look(self) -> list[str]:
         """Note the result and the leftovers. Returns the names in the output."""
@@ -139,7 +153,7 @@ class OutputTransaction:
         """
         self.key = key or uuid.uuid4().hex
         is_resumed = self._open_job_folder(digest(self.key, __version__, str(options.scratch)))
-        self._checkpoint = Checkpoint(self._job / "checkpoint", is_resumed)
+        self._checkpoint = Checkpoint(self._job / "checkpoint", is_resumed, self._syncer.sync)
         return Workspace(
             journal=self._checkpoint if key else Journal(),
             folder=self._job,
@@ -149,6 +163,7 @@ class OutputTransaction:
 
     def begin_beside(self, main: "OutputTransaction") -> None:
         """Start a job's second output, whose progress the main one's checkpoint records."""
+        self._syncer = main._syncer
         self._open_job_folder(main._job.name)
         self.key, self._checkpoint = main.key, main._checkpoint
 
@@ -157,9 +172,10 @@ class OutputTransaction:
         if self.existing:
             publishing.refuse_foreign_files(self.location, self.existing)
         self._job = self._work / name
+        self._syncer.watch(self.stage)
         earlier = (self._job / MARKER).read() if name in self._leftovers else None
         self._sweep(keep=name if earlier else None)
-        self.attempt = earlier.decode() if earlier else uuid.uuid4().hex
+        self.attempt = earlier.decode(errors="replace") if earlier else uuid.uuid4().hex
         self._leftovers = [name]
         if not earlier:
             (self._job / MARKER).write(self.attempt.encode())
@@ -181,13 +197,14 @@ class OutputTransaction:
         stage.each(lambda key: (stage / key).delete(), strays)
         if not self.location.is_remote:
             (stage / METADATA).write(to_json(root))
-            if self.existing:  # a power cut must not lose both results
-                publishing.flush(stage)
+        self._syncer.sync()
+        sync(self._job, self._work)
         members = sorted(members_of(root) | members_of(self.existing))
         commit = Commit(job=self._job.name, members=members, root=root)
         self._lock.confirm()
         self._is_committed = True
         (self._work / "commit").write(to_json(commit))
+        sync(self._work / "commit", self._work, self.location.parent)
         self._apply(commit, staged - strays, present)
         self._is_committed, self.existing = False, root
 
@@ -220,5 +237,6 @@ class OutputTransaction:
             self._lock.confirm()
             if isinstance(error, KeyboardInterrupt):
                 self._checkpoint.save_if_quick()
-            if isinstance(error, InputError | AccuracyError) or not self._checkpoint.is_saved:
+            would_fail_again = isinstance(error, InputError | AccuracyError | ScratchError)
+            if would_fail_again or not self._checkpoint.is_saved:
                 self._sweep()

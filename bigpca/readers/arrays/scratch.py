@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bigpca.errors import StorageError
+from bigpca.errors import ScratchError
 from bigpca.filesystem import Location
 from bigpca.filesystem.buffers import borrowed
 from bigpca.filesystem.location import Request
@@ -21,7 +21,7 @@ def read_scratch(
     """The bytes of each request in turn, valid until the next."""
     for request, data in zip(requests, folder.stream(requests, ahead), strict=True):
         if data is None or len(data) != request.size:
-            raise StorageError(f"the scratch copy in {folder} is damaged.")
+            raise ScratchError(f"the scratch copy in {folder} is damaged. Run the command again.")
         yield data
 
 
