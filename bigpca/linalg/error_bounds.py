@@ -18,6 +18,10 @@ LEAK_MARGIN = 4  # twice the cross term, for a row two deviations out
 SMALLEST_EIGENGAP = 100  # closer than its eigenvalue over this, a component has no own direction
 ROW_ERROR_MARGIN = 10  # rows' errors are checked down to this much below the promised depth
 FLOAT32_ERROR_MARGIN = 10  # on the error of an eigenvalue, when it has to be sure
+# The noise in the product of two uncorrelated features, over that in a sum of squares. It is less
+# because the partial sums stay small. Measured: 0.14 to 0.2.
+UNCORRELATED_NOISE = 0.2
+CLUSTER_REACH = 10  # eigenvalues within this many times the noise's norm count as equal
 FLOAT64_ERROR = 16 * EPSILON  # of the largest eigenvalue, from a float64 pass and its eigensolve
 
 
@@ -32,7 +36,30 @@ def eigenvalue_errors(covariance: Covariance, pairs: Eigenpairs) -> np.ndarray:
     rounding /= covariance.standardization.scale**2 * covariance.divisor
     squared_loadings = pairs.vectors**2
     relative = squared_loadings @ np.minimum(rounding / covariance.diagonal.clip(TINY), 1)
-    return squared_loadings @ rounding + relative * values + EPSILON * pairs.values[0]
+    alone = squared_loadings @ rounding + relative * values + EPSILON * pairs.values[0]
+    return alone + _cluster_errors(covariance, pairs, squared_loadings)
+
+
+def _cluster_errors(
+    covariance: Covariance, pairs: Eigenpairs, squared_loadings: np.ndarray
+) -> np.ndarray:
+    """What each kept eigenvalue (k,) suffers for having near neighbours, as in whitened data.
+
+    Among m equal eigenvalues, the solver picks the directions in which the rounding is largest.
+    Noise of deviation σ in each entry then moves them by 2σ√m, a random matrix's norm.
+    """
+    k, width = squared_loadings.shape
+    noise = covariance.moments.noise / (covariance.standardization.scale**2 * covariance.divisor)
+    squared_correlation = ((pairs.values / max(pairs.total, TINY)) ** 2).sum()  # the mean one
+    deviations = (squared_loadings @ noise) * np.sqrt(UNCORRELATED_NOISE**2 + squared_correlation)
+
+    reach = CLUSTER_REACH * 2 * deviations * np.sqrt(width)
+    ascending, kept = pairs.values[::-1], pairs.values[:k]
+    below = np.searchsorted(ascending, kept - reach, side="left")
+    neighbours = np.searchsorted(ascending, kept + reach, side="right") - below - 1
+    # A cluster that takes in the last known eigenvalue may take in all the unknown ones.
+    neighbours[below == 0] += width - len(ascending)
+    return np.where(kept > 0, 2 * deviations * np.sqrt(neighbours.clip(0)), 0)
 
 
 def first_inaccurate(covariance: Covariance, pairs: Eigenpairs, tolerance: float) -> int | None:

@@ -7,7 +7,7 @@ import numpy as np
 from bigpca.linalg.accumulator import Accumulator
 from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings, to_host
 from bigpca.linalg.counting import ceil_div
-from bigpca.linalg.matrices import is_sparse
+from bigpca.linalg.matrices import is_sparse, memory_order
 from bigpca.linalg.moments import Moments
 from bigpca.linalg.rounding import Float32Audit
 from bigpca.linalg.sparse_scatter import SparseScatter
@@ -18,6 +18,8 @@ from bigpca.types import Matrix
 AUDIT_EVERY = 8  # one float32 tile in so many has its rounding measured, which costs a sweep
 PANEL = 1024  # columns; wider products go panel by panel, and skip the lower triangle
 STRIP = 32  # rows that are transposed at a time, so that they stay in cache
+RUN_VALUES = 8192  # in the rows that are summed in float32; fewer would cost calls of BLAS
+SHORTEST_STRIDED_RUN = 16  # rows; BLAS is slow on fewer if the tile is stored by columns
 
 
 def new_accumulator(rows: Matrix, arithmetic: Arithmetic, diagonal: bool = False) -> Accumulator:
@@ -68,7 +70,7 @@ class DenseScatter(Accumulator):
 
     def _add_tile(self, tile: np.ndarray, root_weights: np.ndarray) -> None:
         """products += tileᵀ tile, for a tile (n, d). Up to `PANEL` columns are a single panel."""
-        sums = self.arithmetic.xp.dot(root_weights, tile)
+        sums = self._weighted_sums(tile, root_weights)
         out_of_range = []
         for panel in self._panels:
             columns = tile[:, panel]
@@ -87,6 +89,26 @@ class DenseScatter(Accumulator):
             self._products[left, right] += self._transposed_times(tile[:, left], tile[:, right])
         self._sums += sums
         self._n_tiles += 1
+
+    def _weighted_sums(self, tile: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
+        """Σ w (x - origin) (d,) over a tile (n, d).
+
+        Centring multiplies the error of these sums by the distance from the origin to the mean.
+        Both grow with √d, so the wider the rows, the fewer of them are summed in float32.
+        """
+        if not self.arithmetic.float32:
+            return self.arithmetic.xp.dot(root_weights, tile)
+        run = max(1, RUN_VALUES // self.width)
+        end = len(tile) - len(tile) % run
+        weights, rows = root_weights[:end], tile[:end]
+        rest = np.dot(root_weights[end:], tile[end:])
+        if run < SHORTEST_STRIDED_RUN and memory_order(tile) == "F":
+            runs = np.einsum(
+                "rm,rmj->mj", weights.reshape(run, -1), rows.reshape(run, -1, self.width)
+            )
+            return runs.sum(axis=0, dtype=np.float64) + rest
+        runs = weights.reshape(-1, 1, run) @ rows.reshape(-1, run, self.width)
+        return runs.sum(axis=(0, 1), dtype=np.float64) + rest
 
     def _transposed_times(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """leftᵀ right (p, q) of left (n, p) and right (n, q), valid until the next call.

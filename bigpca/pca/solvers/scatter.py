@@ -84,7 +84,8 @@ def solve_to_tolerance(
 def _eigendecompose(problem: Eigenproblem, covariance: Covariance) -> Eigenpairs:
     target, may_use_lapack = problem.target(covariance.moments), problem.route.may_use_lapack
     return host.dense_algebra(
-        lambda: eigendecompose(covariance, target, may_use_lapack), covariance.moments.scatter.size
+        lambda: eigendecompose(covariance, target, may_use_lapack, problem.tolerance),
+        covariance.moments.scatter.size,
     )
 
 
