@@ -2,6 +2,7 @@
 
 import click
 
+from bigpca.cli.streams import prepare_streams
 from bigpca.options.declaration import Group
 
 
@@ -23,5 +24,9 @@ class CommandWithGroups(click.Command):
 
 
 class CommandsInOrder(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        prepare_streams()  # here, since even the help is printed while arguments are parsed
+        return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)

@@ -6,12 +6,11 @@ import gc
 import json
 import os
 import signal
-import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn
 
-import click
-
+from bigpca.cli.streams import say
 from bigpca.cli.text import Summary, render
 from bigpca.errors import BigpcaError, GateError
 
@@ -27,8 +26,9 @@ def execute(command: Callable[[], Summary], as_json: bool) -> int:
         _show(command(), as_json)
         return 0
     except GateError as error:
-        _show(error.summary, as_json)
-        click.echo(f"alert: {error.message}", err=True)
+        with suppress(OSError):  # the alert matters more
+            _show(error.summary, as_json)
+        say(f"alert: {error.message}", err=True)
         return error.exit_code
     except BigpcaError as error:
         return _fail(error.message, error.exit_code)
@@ -45,18 +45,19 @@ def execute(command: Callable[[], Summary], as_json: bool) -> int:
         return _fail("out of memory. Set a --memory that this machine can really give.", 1)
     except KeyboardInterrupt:
         _stop()
+    finally:
+        say("", err=True, end="")  # a warning that is stuck there would change the exit code
 
 
 def _show(summary: Summary, as_json: bool) -> None:
-    click.echo(json.dumps(summary, allow_nan=False) if as_json else render(summary))
+    say(json.dumps(summary, allow_nan=False) if as_json else render(summary))
 
 
 def _fail(message: str, code: int) -> int:
-    click.echo(f"error: {message}", err=True)
+    say(f"error: {message}", err=True)
     return code
 
 
 def _stop() -> NoReturn:
     _fail("interrupted. The same command takes up from its last checkpoint.", 1)
-    sys.stderr.flush()
     os._exit(1)  # a normal exit would wait for threads that are deep in BLAS
