@@ -92,6 +92,7 @@ class Executor:
         shared = [*self._markers(), *reducer.demands.shared]
         left = partitions[tasks_done:]
         work = work_on_partitions(task, dataset, left, schedule.concurrency, shared)
+        work = replace(work, items_done=tasks_done)
         try:
             with self._progress_bar(key.label, dataset.n_rows, rows_done, "rows") as tick:
                 self._backend.run(work, consume, tick)

@@ -14,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_limits
 
 import bigpca
 from bigpca import PCA, InputError
@@ -161,12 +162,14 @@ def test_any_thread_can_limit_blas_after_a_job():
         return [library.num_threads for library in host._blas().lib_controllers]
 
     def limited():
-        with host.blas_threads(3):
+        with host.blas_threads(1):
             return counts()
 
     before = counts()
-    PCA(2, threads=2).fit(signal(50, 6))
-    with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(limited).result() == [3] * len(before)
-        assert limited() == [3] * len(before)
+    with threadpool_limits(3):
+        PCA(2, threads=2).fit(signal(50, 6))
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(limited).result() == [1] * len(before)
+        assert counts() == [3] * len(before)
+        assert limited() == [1] * len(before)
     assert counts() == before

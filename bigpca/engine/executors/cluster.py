@@ -18,11 +18,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, cast
 
 from bigpca.engine import host
+from bigpca.engine.executors.demand import Demand
 from bigpca.engine.executors.work import Backend, Item, T, Task, Tick, Work, no_tick
 from bigpca.engine.planning.sizes import Resources
 from bigpca.errors import BigpcaError, ClusterError, require
 from bigpca.filesystem import Location
 from bigpca.filesystem.buffers import recycling
+from bigpca.filesystem.redaction import without_secrets
+from bigpca.options.secrets import public_url
 from bigpca.types import DaskClient
 from bigpca.version import __version__
 
@@ -117,7 +120,8 @@ class ClusterBackend(Backend):
             return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise ClusterError(
-                f"cannot reach a dask scheduler at {address}: {error}.\n"
+                f"cannot reach a dask scheduler at {public_url(address)}: "
+                f"{without_secrets(error, ())}.\n"
                 "Check the address, and that the scheduler is running."
             ) from None
 
@@ -200,6 +204,7 @@ class ClusterBackend(Backend):
 
     def run(self, work: Work[Item, T], consume: Callable[[int, T], None], tick: Tick) -> None:
         running: deque[tuple[int, Future[T]]] = deque()  # (items, their merged value)
+        demand, done = Demand(self._client, len(work.items)), 0
         with self._explained(), warnings.catch_warnings(), closing(self._groups(work)) as groups:
             warnings.filterwarnings("ignore", "Sending large graph")  # a wide model is large
             try:
@@ -209,15 +214,20 @@ class ClusterBackend(Backend):
                         if (group := next(groups, None)) is None:
                             break
                         running.append(group)
+                        del group  # or a traceback would keep its value on the cluster
                     if not running:
                         return
+                    if done:
+                        demand.update(done, done + sum(count for count, _ in running), threads)
                     count, value = running[0][0], self._result(running[0][1])
                     running.popleft()
+                    done += count
                     tick(work.task.rows_in(value))
                     consume(count, value)
                     del value
             finally:
                 running.clear()  # dask drops the tasks whose futures are released
+                demand.withdraw()
 
     def _groups(self, work: Work[Item, T]) -> "Generator[tuple[int, Future[T]]]":
         """The size and future of each group of items, submitted when it is asked for."""

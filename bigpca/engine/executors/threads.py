@@ -23,13 +23,16 @@ class ThreadBackend(Backend):
     def run(self, work: Work[Item, T], consume: Callable[[int, T], None], tick: Tick) -> None:
         if not work.items:
             return
+        # BLAS rounds differently on other threads, so the end of a resumed pass gets no more.
+        side_by_side = min(work.concurrency, work.items_done + len(work.items))
         if len(work.items) == 1 and not work.has_dependencies:  # nothing to schedule
-            with recycling(), self._blas(work, 1) if work.blas_share < 1 else nullcontext():
+            has_every_core = side_by_side == 1 and work.blas_share == 1
+            with recycling(), nullcontext() if has_every_core else self._blas(work, side_by_side):
                 value = work.task.run(work.items[0], {}, tick)
             consume(1, value)
             return
         threads = min(work.concurrency, len(work.items))
-        with self._blas(work, threads):
+        with self._blas(work, side_by_side):
             if threads == len(work.items) and not work.has_dependencies:
                 _OrderedRun(work, consume, tick).all_at_once()
             else:

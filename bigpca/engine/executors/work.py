@@ -45,6 +45,7 @@ class Work(Generic[Item, T]):
     task: Task[Item, T]
     items: Sequence[Item]
     concurrency: int  # in each process
+    items_done: int = 0  # before these, by an earlier attempt at the pass
     dependencies: "Callable[[Item], Mapping[int, Delayed]]" = lambda item: {}
     shared: Sequence[Location] = ()  # what the tasks must be able to see, wherever they run
     blas_share: float = 1  # of a task's cores; idle BLAS threads spin, and would slow its reader
