@@ -42,7 +42,7 @@ def calibrate(data: Data, path: PathLike, options: Options) -> CalibrateSummary:
         alpha = options.alpha if "alpha" in options.given else fitted.limits.alpha
         options = scoring_options(options, fitted)
         source = open_for_scoring(data, options, fitted)
-        fitted.features.columns_in(source.schema, source.name)
+        fitted.check_features(source)
         model, k = replace(fitted.model, whiten=False), fitted.model.n_components
 
         with call.executor(options, source) as executor:

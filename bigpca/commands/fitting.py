@@ -68,7 +68,8 @@ def fit_with_checkpoints(
 
 
 def _with_limits_worked_out(outcome: FitOutcome) -> FitOutcome:
-    """This lets go of the sample."""
+    """Pending limits keep the sample of rows that they need. Once they are known, it is freed."""
     fitted = outcome.fitted
-    limits = host.dense_algebra(lambda: fitted.limits, 8 * fitted.model.components.size)
+    entries = 8 * fitted.model.components.size  # scoring the sample costs several times these
+    limits = host.dense_algebra(lambda: fitted.limits, entries)
     return replace(outcome, fitted=replace(fitted, control_limits=limits))

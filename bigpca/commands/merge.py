@@ -9,7 +9,7 @@ from bigpca.engine.planning.schedule import reserve
 from bigpca.engine.planning.sizes import Resources
 from bigpca.errors import InputError
 from bigpca.options import Options
-from bigpca.pca.add_rows import Addition, add_rows
+from bigpca.pca.add_rows import NextModelRows, add_rows
 from bigpca.pca.eigenproblem import check_enough_rows
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.identity import job_key
@@ -63,4 +63,4 @@ def _merged(parts: Sequence[Result], options: Options, resources: Resources) -> 
         history=(),
         lineage=None,
     )
-    return add_rows(base, Addition(segments=[segment]), k, keep_signs=False)
+    return add_rows(base, NextModelRows(segments=[segment]), k, keep_signs=False)

@@ -27,7 +27,12 @@ def run(data: Data, path: PathLike, options: Options) -> RunSummary:
 
         fit = fit_with_checkpoints(call, request, key, output, executor)
         scores = write_scores(
-            fit.dataset, fit.fitted, output.stage, options, executor, held_bytes=fit.retained_bytes
+            fit.dataset,
+            fit.fitted,
+            output.stage,
+            options,
+            executor,
+            retained_bytes=fit.retained_bytes,
         )
 
         result: RunSummary = {

@@ -28,7 +28,7 @@ def transform(data: Data, path: PathLike, options: Options) -> TransformSummary:
     fitted = replace(with_asked_components(model.fitted(), options), lineage=None)
     options = scoring_options(options, fitted)
     source = open_for_scoring(data, options, fitted)
-    fitted.features.columns_in(source.schema, source.name)
+    fitted.check_features(source)
     with (
         open_output(path, options, data, source, model.location) as output,
         call.executor(options, source) as executor,

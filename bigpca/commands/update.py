@@ -13,7 +13,7 @@ from bigpca.errors import GateError, InputError
 from bigpca.nightly.changes import Changes, files_digest
 from bigpca.nightly.gates import holding, update_gates
 from bigpca.nightly.held_rows import HeldRows, clear_hold, load_hold, save_hold
-from bigpca.nightly.other_rules import fitted_afresh, refuse_other_values
+from bigpca.nightly.reading_rules import fitted_afresh, refuse_other_values
 from bigpca.nightly.scores_output import begin_scores, refuse_other_results
 from bigpca.nightly.step import UpdateOutcome, UpdateStep, take_step
 from bigpca.options import Options
@@ -40,7 +40,7 @@ def update(data: Data, path: PathLike, options: Options) -> UpdateSummary:
         model, old = stack.enter_context(open_output(path, options, data)), None
         if model.existing:
             old = Result(model.location, model.existing).fitted(with_moments=True)
-            old, options = _meeting_the_model(old, options)
+            old, options = _reconcile_options(old, options)
         dataset = open_input(data, options, old)
         if not dataset.is_stored:
             raise InputError(
@@ -54,17 +54,17 @@ def update(data: Data, path: PathLike, options: Options) -> UpdateSummary:
             opened = open_output(options.scores, options, data, dataset, model.location)
             scores = stack.enter_context(opened)
             refuse_other_results(scores, lineage, options)
-        night = _Night(call, model, scores, stack.enter_context(call.executor(options, dataset)))
+        job = _Update(call, model, scores, stack.enter_context(call.executor(options, dataset)))
         if old is None:
-            result = night.first(dataset, options, lineage)
+            result = job.create_model(dataset, options, lineage)
         else:
-            result = night.later(dataset, options, replace(old, lineage=lineage))
+            result = job.update_model(dataset, options, replace(old, lineage=lineage))
     if "gate" in result:
         raise GateError(_alert(result), call.ended(result))
     return call.ended(result)
 
 
-def _meeting_the_model(old: FittedModel, given: Options) -> tuple[FittedModel, Options]:
+def _reconcile_options(old: FittedModel, given: Options) -> tuple[FittedModel, Options]:
     """The model with the options that it stores from now on, and those of this update."""
     options = adding_options(given, old)
     updated = old.with_options(options)
@@ -85,7 +85,7 @@ def _alert(result: UpdateSummary) -> str:
 
 
 @dataclass(frozen=True)
-class _Night:
+class _Update:
     """The outputs of an update, and the order in which they are written."""
 
     call: Call
@@ -93,7 +93,7 @@ class _Night:
     scores: OutputTransaction | None
     executor: Executor
 
-    def first(self, dataset: Dataset, options: Options, lineage: str) -> UpdateSummary:
+    def create_model(self, dataset: Dataset, options: Options, lineage: str) -> UpdateSummary:
         call, executor = self.call, self.executor
         digests = {str(source.location): files_digest(source) for source in dataset.sources}
         will_score = self.scores is not None
@@ -109,9 +109,15 @@ class _Night:
         result: UpdateSummary = {**fit.summary, "rows_added": count, "updated": True}
         if self.scores:
             stage = begin_scores(self.scores, self.model, SCORING_PASS, executor)
-            held = fit.retained_bytes
+            retained = fit.retained_bytes
             written = write_scores(
-                fit.dataset, fitted, stage, options, executor, held_bytes=held, numbered=True
+                fit.dataset,
+                fitted,
+                stage,
+                options,
+                executor,
+                retained_bytes=retained,
+                numbered=True,
             )
             result = {
                 **result,
@@ -125,7 +131,7 @@ class _Night:
         clear_hold(self.model.location)
         return result
 
-    def later(self, dataset: Dataset, options: Options, old: FittedModel) -> UpdateSummary:
+    def update_model(self, dataset: Dataset, options: Options, old: FittedModel) -> UpdateSummary:
         noted = list(remarks.on_input(dataset, options))
         dataset = with_sample_weights(dataset, options, self.executor)
         refuse_other_feature_weights(dataset, options, old)
@@ -156,7 +162,7 @@ class _Night:
                 "this result was written by transform or reconstruct, which keep no record of the "
                 "fitted rows.\nUpdate the model that it was made with."
             )
-        old.features.columns_in(dataset.schema, dataset.name)
+        old.check_features(dataset)
         changes = Changes.find(old.ledger, dataset, options.window)
         if changes.rewritten or self.scores or options.refit:
             changes = changes.with_counts(self.executor.counted(changes.dataset))

@@ -52,14 +52,14 @@ class _FillingWriter(RowWriter):
         self._name, self._array, self._hands_back = name, array, hands_back
         self._filled = 0
 
-    def room(self, n_rows: int) -> np.ndarray:
+    def destination(self, n_rows: int) -> np.ndarray:
         return self._array[self._filled : self._filled + n_rows]
 
     def write(self, outputs: Mapping[str, np.ndarray]) -> None:
         values = outputs[self._name]
-        room = self.room(len(values))
-        if not np.may_share_memory(values, room):  # else they were computed in place
-            copy_output(self._name, values, room)
+        out = self.destination(len(values))
+        if not np.may_share_memory(values, out):  # else they were computed in place
+            copy_output(self._name, values, out)
         self._filled += len(values)
 
     def close(self) -> tuple[Fragment, ...]:

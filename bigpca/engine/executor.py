@@ -15,7 +15,7 @@ from bigpca.engine.planning.schedule import PassCost, Schedule, schedule, second
 from bigpca.engine.planning.sizes import ProblemSize, Resources
 from bigpca.engine.reducers.first_rows import FirstRows, FirstRowsReducer
 from bigpca.engine.reducers.reducer import ReducerOf
-from bigpca.engine.tasks import CountTask, PartitionTask, Reduced, StepTask, work_on_partitions
+from bigpca.engine.tasks import CallableTask, CountTask, PartitionTask, Reduced, work_on_partitions
 from bigpca.engine.workspace import MARKER, SCRATCH_ATTEMPT, Workspace, scratch_elsewhere
 from bigpca.filesystem import Location
 from bigpca.options import Options
@@ -78,7 +78,7 @@ class Executor:
         partitions = dataset.partitions(task_rows, task_rows if schedule.is_aligned else 1)
         task = PartitionTask(rows, reducer)
         if len(partitions) > SHORT_TASKS_FROM * schedule.concurrency and task.may_skip_finite_check:
-            task = replace(task, skip_finite_check=uuid.uuid4().hex)
+            task = replace(task, unchecked_pass_id=uuid.uuid4().hex)
 
         def consume(count: int, reduced: Reduced[T]) -> None:
             progress = journal[key]
@@ -166,7 +166,7 @@ class Executor:
                 journal.save_if_due()
 
             shared = self._markers()
-            work = Work(task=StepTask(), items=left, concurrency=concurrency, shared=shared)
+            work = Work(task=CallableTask(), items=left, concurrency=concurrency, shared=shared)
             self._backend.run(work, consume, no_tick)
         self.usage.passes += 1
 

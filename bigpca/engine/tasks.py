@@ -1,4 +1,4 @@
-"""What one task does: read a partition and reduce it, count its rows, or perform a step."""
+"""What one task does: read a partition and reduce it, count its rows, or call a function."""
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -35,15 +35,15 @@ class PartitionTask(Task[Partition, Reduced[T]]):
     reducer: ReducerOf[T]
     # Names a pass whose tasks first try without the search for missing values. That search takes
     # a twentieth of a pass, and the reducer's value shows whether it was needed.
-    skip_finite_check: str | None = None
+    unchecked_pass_id: str | None = None
 
     def run(self, item: Partition, computed: Mapping[int, object], tick: Tick) -> Reduced[T]:
-        if self.skip_finite_check and self.skip_finite_check not in _passes_with_missing_values:
+        if self.unchecked_pass_id and self.unchecked_pass_id not in _passes_with_missing_values:
             unchecked = replace(self.rows, steps=self.rows.steps.letting_missing_through())
             reduced = self._reduce(unchecked, item, computed, tick)
             if self.reducer.proves_finite(reduced.value):
                 return reduced
-            _passes_with_missing_values.append(self.skip_finite_check)
+            _passes_with_missing_values.append(self.unchecked_pass_id)
             tick(-reduced.counts.rows)
             del reduced
         return self._reduce(self.rows, item, computed, tick)
@@ -105,7 +105,7 @@ class CountTask(Task[Partition, dict[int, int]]):
         return sum(value.values())
 
 
-class StepTask(Task[Callable[[], None], None]):
+class CallableTask(Task[Callable[[], None], None]):
     """Calls its item."""
 
     def run(self, item: Callable[[], None], computed: Mapping[int, object], tick: Tick) -> None:

@@ -9,7 +9,7 @@ from bigpca.engine.journal import Stage
 from bigpca.engine.rechunking import rechunked, size_as_read
 from bigpca.errors import InputError
 from bigpca.options import Options
-from bigpca.pca.add_rows import Addition, add_rows
+from bigpca.pca.add_rows import NextModelRows, add_rows
 from bigpca.pca.eigenproblem import size_of
 from bigpca.pca.fit import fit
 from bigpca.pca.fitted import FittedModel
@@ -85,7 +85,7 @@ def add_batch(old: FittedModel, data: Data, given: Options) -> FittedModel:
         is_lost = came_twice or is_reweighted or not dataset.is_stored
         segments = [*old.ledger.segments, Segment(rows, batch.moments, is_lost)]
         sources = {**old.ledger.sources, **snapshots_of(dataset, stamps, batch.counts)}
-        addition = Addition(
+        model_rows = NextModelRows(
             segments=[as_one_segment(segments, total_moments(segments))],
             measured=[batch],
             arithmetic_for=partial(projection_arithmetic, dataset, options=options),
@@ -93,7 +93,7 @@ def add_batch(old: FittedModel, data: Data, given: Options) -> FittedModel:
         base = old.with_options(replace(old.options, n_components=k))
         return add_rows(
             replace(base, ledger=Ledger((), sources)),
-            addition,
+            model_rows,
             k,
             may_use_lapack=route.may_use_lapack,
             allow_tiny_components=True,

@@ -8,7 +8,15 @@ from functools import cached_property
 from bigpca.errors import InputError
 from bigpca.nightly.moves import following_moves, sources_by_name
 from bigpca.pca.identity import digest
-from bigpca.pca.ledger import Ledger, RowRange, Segment, SourceSnapshot, rows_in, without
+from bigpca.pca.ledger import (
+    Ledger,
+    RowRange,
+    Segment,
+    SourceSnapshot,
+    intersection,
+    rows_in,
+    without,
+)
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
 from bigpca.readers.source import Source
@@ -43,7 +51,7 @@ class Changes:
     untouched: frozenset[int]  # sources whose snapshots stay as they are
     new: tuple[Span, ...]
     rewritten: frozenset[str]  # sources whose old rows changed
-    missing: tuple[RowRange, ...]  # rows that were seen, and whose files or chunks are gone
+    deleted: tuple[RowRange, ...]  # rows that were seen, and whose files or chunks are gone
 
     @classmethod
     def find(cls, ledger: Ledger, dataset: Dataset, window: int | None) -> "Changes":
@@ -51,7 +59,7 @@ class Changes:
         assert storage is not None
         digests = tuple(storage.each(files_digest, dataset.sources))
         ledger, present = following_moves(ledger, dataset), sources_by_name(dataset)
-        missing = [rows for rows in rows_in(ledger.segments) if rows.source not in present]
+        deleted = [rows for rows in rows_in(ledger.segments) if rows.source not in present]
         known_lengths: dict[int, int] = {}
         new, rewritten = [], set()
         for number, source in enumerate(dataset.sources):
@@ -72,7 +80,7 @@ class Changes:
             elif not source.unchanged(before.stamp, before.n_rows):
                 rewritten.add(name)
                 absent_now = [RowRange(name, *rows) for rows in source.absence().rows]
-                missing += without(
+                deleted += without(
                     absent_now, [RowRange(name, *rows) for rows in before.absent_rows]
                 )
             if length is None or length > before.n_rows:
@@ -85,7 +93,7 @@ class Changes:
             untouched=frozenset(known_lengths),
             new=tuple(new),
             rewritten=frozenset(rewritten),
-            missing=tuple(missing),
+            deleted=tuple(deleted),
         )
 
     def with_counts(self, dataset: Dataset) -> "Changes":
@@ -96,14 +104,14 @@ class Changes:
     @cached_property
     def vanished(self) -> tuple[RowRange, ...]:
         """The rows that are no longer there, but that the model will still hold after tonight."""
-        gone = list(self.missing)
+        gone = list(self.deleted)
         for source, length in zip(self.dataset.sources, self.dataset.lengths, strict=True):
             before = self.ledger.sources.get(str(source.location))
             if before and length is not None and length < before.n_rows:
                 gone.append(RowRange(str(source.location), length, before.n_rows))
         segments = self.ledger.segments
-        held = rows_in(within_window(segments, self.window) if self.new else segments)
-        return without(held, without(held, gone))  # the rows that are in both
+        model_rows = rows_in(within_window(segments, self.window) if self.new else segments)
+        return intersection(model_rows, gone)
 
     @cached_property
     def under_other_rules(self) -> frozenset[str]:
@@ -117,7 +125,7 @@ class Changes:
 
     @property
     def _shortened(self) -> set[str]:
-        return {rows.source for rows in self.vanished} - {rows.source for rows in self.missing}
+        return {rows.source for rows in self.vanished} - {rows.source for rows in self.deleted}
 
     def refuse_rewritten_table(self) -> None:
         """A table with a log moves rows between files, so the new files may hold old rows."""

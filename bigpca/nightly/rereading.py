@@ -10,7 +10,7 @@ from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
 from bigpca.linalg.covariance import Covariance
 from bigpca.linalg.spectrum import Eigenpairs
 from bigpca.options import Options
-from bigpca.pca.add_rows import Addition
+from bigpca.pca.add_rows import NextModelRows
 from bigpca.pca.eigenproblem import Eigenproblem
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.ledger import Segment, rows_in, spans_of, total_moments
@@ -50,28 +50,32 @@ class Rereader:
         dataset = self._dataset.only(spans_of(rows_in(segments), self._dataset))
         return problem_for(dataset, self._old, self._route, self._options, self._executor)
 
-    def stale_segments(self, addition: Addition) -> Addition:
+    def reread_stale(self, model_rows: NextModelRows) -> NextModelRows:
         """With moments for the segments that have none."""
-        return self._reread(addition, lambda segment: segment.moments is None, "stale rows")
+        return self._reread(model_rows, lambda segment: segment.moments is None, "stale rows")
 
-    def solve_again(self, addition: Addition) -> tuple[Eigenpairs, Covariance, Addition]:
+    def solve_again(
+        self, model_rows: NextModelRows
+    ) -> tuple[Eigenpairs, Covariance, NextModelRows]:
         """For moments that fall short. They are stored in float64 from now on, so this is rare."""
-        addition = self._reread(
-            addition,
+        model_rows = self._reread(
+            model_rows,
             lambda segment: bool(segment.moments and segment.moments.is_float32),
             "float32",
         )
-        problem, moments = self.problem(addition.segments), total_moments(addition.segments)
-        return *solve_to_tolerance(problem, moments, self._executor), addition
+        problem, moments = self.problem(model_rows.segments), total_moments(model_rows.segments)
+        return *solve_to_tolerance(problem, moments, self._executor), model_rows
 
-    def _reread(self, addition: Addition, wanted: Callable[[Segment], bool], name: str) -> Addition:
-        segments, measured = list(addition.segments), list(addition.measured)
+    def _reread(
+        self, model_rows: NextModelRows, wanted: Callable[[Segment], bool], name: str
+    ) -> NextModelRows:
+        segments, measured = list(model_rows.segments), list(model_rows.measured)
         for number, segment in enumerate(segments):
             if wanted(segment):
                 key = MeasuringPass(Stage.JOB, name, number, label="reading old rows")
                 measured.append(self._measure(segment, key))
                 segments[number] = replace(segment, moments=measured[-1].moments)
-        return replace(addition, segments=segments, measured=measured)
+        return replace(model_rows, segments=segments, measured=measured)
 
     def _measure(self, segment: Segment, key: MeasuringPass) -> MeasuredRows:
         problem, scoring = self.problem([segment]), None

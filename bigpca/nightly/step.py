@@ -16,7 +16,7 @@ from bigpca.nightly.changes import Changes, within_window
 from bigpca.nightly.rereading import Rereader
 from bigpca.nightly.scores_output import begin_scores
 from bigpca.options import Options
-from bigpca.pca.add_rows import Addition, add_rows, next_model
+from bigpca.pca.add_rows import NextModelRows, add_rows, next_model
 from bigpca.pca.eigenproblem import check_enough_rows, size_of
 from bigpca.pca.first_pass import first_pass
 from bigpca.pca.fitted import FittedModel
@@ -133,15 +133,15 @@ def take_step(
         return None
 
     rereader = Rereader(dataset, old, route, step.changes.rewritten, options, executor)
-    addition = Addition(
+    model_rows = NextModelRows(
         # Rows that are all blank take no place in the window.
         segments=within_window(step.segments, options.window if scored.weight else None),
         arithmetic_for=partial(projection_arithmetic, dataset, options=options),
     )
     if SOLVERS[route.solver].keeps_moments:
-        fitted = _add_to_moments(step, addition, new, new_rows, route, rereader)
+        fitted = _add_to_moments(step, model_rows, new, new_rows, route, rereader)
     else:
-        fitted = _fit_all_rows(step, addition, new_rows, route, rereader, executor)
+        fitted = _fit_all_rows(step, model_rows, new_rows, route, rereader, executor)
 
     digests = dict(new.counts.first_row_digests) | rereader.first_row_digests
     fitted = replace(
@@ -216,22 +216,22 @@ def _read_new_rows(
 
 def _add_to_moments(
     step: UpdateStep,
-    old_rows: Addition,
+    old_rows: NextModelRows,
     new: MeasuredRows,
     new_rows: tuple[RowRange, ...],
     route: Route,
     rereader: Rereader,
 ) -> FittedModel:
-    addition = rereader.stale_segments(old_rows)
+    model_rows = rereader.reread_stale(old_rows)
     added = [Segment(new_rows, new.moments)] if new_rows else []
-    segments = _without_blank_segments([*addition.segments, *added])
+    segments = _without_blank_segments([*model_rows.segments, *added])
     moments = [segment.moments for segment in segments if segment.moments]
     if moments:
         count, weight = sum(part.count for part in moments), sum(part.weight for part in moments)
         check_enough_rows(count, weight, len(moments[0].origin), step.options)
     return add_rows(
         step.old,
-        replace(addition, segments=segments, measured=[*addition.measured, new]),
+        replace(model_rows, segments=segments, measured=[*model_rows.measured, new]),
         step.options.n_components,
         in_storage=None if any(segment.has_lost_rows for segment in segments) else rereader,
         may_use_lapack=route.may_use_lapack,
@@ -249,7 +249,7 @@ def _without_blank_segments(segments: list[Segment]) -> list[Segment]:
 
 def _fit_all_rows(
     step: UpdateStep,
-    old_rows: Addition,
+    old_rows: NextModelRows,
     new_rows: tuple[RowRange, ...],
     route: Route,
     rereader: Rereader,
@@ -265,8 +265,8 @@ def _fit_all_rows(
     pairs, covariance = solver.eigensolve(first, executor)
     rereader.remarks.append("No moments fit in the model, so all its rows were read again.")
     measured = MeasuredRows(counts=first.counts, moments=moments, sample=first.sample)
-    addition = replace(old_rows, segments=segments, measured=[measured])
-    return next_model(step.old, pairs, covariance, addition)
+    model_rows = replace(old_rows, segments=segments, measured=[measured])
+    return next_model(step.old, pairs, covariance, model_rows)
 
 
 def _cut_to(spans: Sequence[Span], bounds: Sequence[Span]) -> tuple[Span, ...]:

@@ -1,4 +1,7 @@
-"""Adding rows to a model. `update`, `merge` and `partial_fit` all come through `add_rows`."""
+"""Adding rows to a model. `update`, `merge` and `partial_fit` all come through `add_rows`.
+
+Only a model that stores no moments is solved anew from all its rows, and joins at `next_model`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +30,7 @@ WEIGHT_ROUNDING = 1e-9  # a difference of total weights below this share of them
 
 
 @dataclass(frozen=True, kw_only=True)
-class Addition:
+class NextModelRows:
     """The rows that the next model is to hold."""
 
     segments: Sequence[Segment]  # old and new, with their moments
@@ -41,12 +44,14 @@ class RereadableRows(Protocol):
 
     tolerance: float
 
-    def solve_again(self, addition: Addition) -> tuple[Eigenpairs, Covariance, Addition]: ...
+    def solve_again(
+        self, model_rows: NextModelRows
+    ) -> tuple[Eigenpairs, Covariance, NextModelRows]: ...
 
 
 def add_rows(
     old: FittedModel,
-    addition: Addition,
+    model_rows: NextModelRows,
     n_components: float,
     *,
     in_storage: RereadableRows | None = None,
@@ -59,7 +64,7 @@ def add_rows(
     If those cannot give the promised accuracy, rows `in_storage` are read again. Without any, that
     is an error, unless it only concerns components that are tiny and allowed.
     """
-    moments = total_moments(addition.segments)
+    moments = total_moments(model_rows.segments)
     covariance, target = (
         old.preprocessing.covariance(moments),
         component_target(n_components, moments),
@@ -70,8 +75,8 @@ def add_rows(
     if in_storage is None:
         _refuse_inaccurate(covariance, pairs, allow_tiny_components)
     elif first_inaccurate(covariance, pairs, in_storage.tolerance) is not None:
-        pairs, covariance, addition = in_storage.solve_again(addition)
-    return next_model(old, pairs, covariance, addition, keep_signs)
+        pairs, covariance, model_rows = in_storage.solve_again(model_rows)
+    return next_model(old, pairs, covariance, model_rows, keep_signs)
 
 
 def _refuse_inaccurate(covariance: Covariance, pairs: Eigenpairs, allow_tiny: bool) -> None:
@@ -94,12 +99,12 @@ def next_model(
     old: FittedModel,
     pairs: Eigenpairs,
     covariance: Covariance,
-    addition: Addition,
+    model_rows: NextModelRows,
     keep_signs: bool = True,
 ) -> FittedModel:
     """The old model with new eigenpairs, and with its limits and its ledger's rows to match."""
     assert old.ledger is not None
-    moments, segments = covariance.moments, tuple(addition.segments)
+    moments, segments = covariance.moments, tuple(model_rows.segments)
     model = build_model(pairs, covariance, old.preprocessing, old.model if keep_signs else None)
     if not old.options.window:
         segments = (as_one_segment(segments, moments if moments.scatter.ndim == 2 else None),)
@@ -107,18 +112,20 @@ def next_model(
         old,
         preprocessing=old.preprocessing.learning_from(moments),
         model=model,
-        control_limits=_next_limits(old, model, addition),
+        control_limits=_next_limits(old, model, model_rows),
         ledger=Ledger(segments, old.ledger.sources),
     )
 
 
-def _next_limits(old: FittedModel, model: Model, addition: Addition) -> Limits | PendingLimits:
+def _next_limits(
+    old: FittedModel, model: Model, model_rows: NextModelRows
+) -> Limits | PendingLimits:
     limits = old.limits
     if limits.calibrated_at:
         return limits if model.n_components == old.model.n_components else limits.carried_to(model)
     samples = [
         (rows.sample, rows.moments.weight)
-        for rows in addition.measured
+        for rows in model_rows.measured
         if rows.sample and rows.moments
     ]
     unread_weight = model.weight - sum(weight for _, weight in samples)
@@ -126,7 +133,7 @@ def _next_limits(old: FittedModel, model: Model, addition: Addition) -> Limits |
     if limits.tails and unread_weight > WEIGHT_ROUNDING * model.weight:
         carried.append(replace(limits.tails, weight=unread_weight))
 
-    arithmetic = addition.arithmetic_for(model)
+    arithmetic = model_rows.arithmetic_for(model)
 
     def compute() -> Limits:
         fresh = [

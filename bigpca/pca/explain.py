@@ -14,7 +14,7 @@ from bigpca.summaries import Contribution, Explanation
 
 def with_row_numbers(dataset: Dataset, fitted: FittedModel, executor: Executor) -> Dataset:
     """The data set with its rows counted, once it is known to have the model's features."""
-    fitted.features.columns_in(dataset.schema, dataset.name)
+    fitted.check_features(dataset)
     return executor.counted(dataset)
 
 

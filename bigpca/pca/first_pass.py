@@ -38,17 +38,14 @@ def first_pass(
     else:
         float32 = first_rows is not None and problem.choose_float32(first_rows, executor)
         moments_reducer = MomentsReducer(problem.arithmetic(float32))
-    reducer = Together(
-        Together(moments_reducer, problem.sample_reducer()),
-        IfGiven(solver.extra_reducer(problem, executor)),
-    )
+    moments_and_sample = Together(moments_reducer, problem.sample_reducer())
+    reducer = Together(moments_and_sample, IfGiven(solver.extra_reducer(problem, executor)))
     cost = solver.first_pass_cost(problem.size, problem.expected_components, problem.route)
     schedule = problem.schedule(cost, executor)
 
-    counts, ((moments, sample), extra) = executor.reduce(
-        problem.rows, reducer, schedule, FIRST_PASS
-    )
+    counts, (summed, extra) = executor.reduce(problem.rows, reducer, schedule, FIRST_PASS)
 
+    moments, sample = summed
     if moments is None:
         raise InputError(NO_USABLE_ROWS)
     return FirstPass(

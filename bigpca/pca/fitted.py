@@ -19,6 +19,7 @@ from bigpca.monitoring.limits import Limits, PendingLimits
 from bigpca.options import Options
 from bigpca.pca.history import HISTORY_LENGTH, UpdateRecord
 from bigpca.pca.ledger import Ledger
+from bigpca.readers.dataset import Dataset
 from bigpca.readers.features import Features
 from bigpca.steps.preprocessing import Preprocessing
 from bigpca.summaries import HistoryEntry
@@ -85,21 +86,25 @@ class FittedModel:
             digest.update(np.ascontiguousarray(values).data)
         return digest.hexdigest()[:32]
 
+    def check_features(self, dataset: Dataset) -> None:
+        """Refuse a data set that lacks the model's features."""
+        self.features.columns_in(dataset.schema, dataset.name)
+
     def with_options(self, options: Options) -> "FittedModel":
         """Options that are fixed must be as they were."""
         return replace(self, preprocessing=replace(self.preprocessing, options=options.as_stored()))
 
     def with_components(self, n_components: float) -> "FittedModel":
         """The same model with fewer components."""
-        model, held = self.model, self.model.n_components
+        model, n_stored = self.model, self.model.n_components
         target = ComponentTarget(n_components, EVERY_COMPONENT)
         count = target.count(model.spectrum, model.total_variance)
-        if count > held:
+        if count > n_stored:
             raise InputError(
-                f"-k {n_components:g} needs more components than the {held} that the model holds.\n"
+                f"-k {n_components:g} needs more components than the {n_stored} that the model holds.\n"
                 "Get them by running update with a larger -k, or fit again."
             )
-        if count == held:
+        if count == n_stored:
             return self
         fewer = model.truncated(count)
         return replace(self, model=fewer, control_limits=self.limits.carried_to(fewer))

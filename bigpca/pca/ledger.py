@@ -45,6 +45,10 @@ def without(ranges: Iterable[RowRange], removed: Iterable[RowRange]) -> tuple[Ro
     return tuple(rows for rows in result if rows.start < rows.stop)
 
 
+def intersection(first: Sequence[RowRange], second: Iterable[RowRange]) -> tuple[RowRange, ...]:
+    return without(first, without(first, second))
+
+
 def ranges_of(dataset: Dataset) -> tuple[RowRange, ...]:
     """The chosen rows of a data set whose lengths are known. Objects have no names, and so none."""
     if not dataset.is_stored:

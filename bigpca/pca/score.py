@@ -72,7 +72,7 @@ class Scorer(RowFunction):
         return (), np.dtype(bool) if output == "outlier" else self.statistic_dtype
 
     def __call__(
-        self, rows: Matrix, weights: np.ndarray | None, room: np.ndarray | None
+        self, rows: Matrix, weights: np.ndarray | None, out: np.ndarray | None
     ) -> tuple[dict[str, np.ndarray], RowTotals]:
         needs_errors = self.outputs not in (("scores",), ("t2",))
         scores, errors, t2 = self.projector.project(rows, with_errors=needs_errors)
@@ -109,9 +109,9 @@ class Reconstructor(RowFunction):
         self._reconstruct = Reconstruction(fitted.model, fitted.features.active, dtype)
 
     def __call__(
-        self, rows: Matrix, weights: np.ndarray | None, room: np.ndarray | None
+        self, rows: Matrix, weights: np.ndarray | None, out: np.ndarray | None
     ) -> tuple[dict[str, np.ndarray], RowTotals]:
-        return {self.OUTPUT: self._reconstruct(rows, room)}, RowTotals(count=rows.shape[0])
+        return {self.OUTPUT: self._reconstruct(rows, out)}, RowTotals(count=rows.shape[0])
 
 
 def cut_for_reconstruction(scores: Dataset, width: int) -> Dataset:

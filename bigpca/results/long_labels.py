@@ -22,7 +22,7 @@ LABELS_PASS = Pass[RowTotals](Stage.JOB, "labels pass", label="writing long labe
 
 class _NoOutputs(RowFunction):
     def __call__(
-        self, rows: Matrix, weights: np.ndarray | None, room: np.ndarray | None
+        self, rows: Matrix, weights: np.ndarray | None, out: np.ndarray | None
     ) -> tuple[dict[str, np.ndarray], RowTotals]:
         return {}, RowTotals()
 

@@ -70,13 +70,13 @@ class _ChunkBuffer:
             self._buffer = np.empty((height, *rows.shape[1:]), array.spec.dtype)
         while len(rows):
             to_chunk_end = min(height - self._start % height, array.n_rows - self._start)
-            room = to_chunk_end - self._filled
-            if room <= 0:
+            rows_left = to_chunk_end - self._filled
+            if rows_left <= 0:
                 raise InputError("the input changed while it was read: it has more rows.")
-            part, rows = rows[:room], rows[room:]
+            part, rows = rows[:rows_left], rows[rows_left:]
             copy_output(self._name, part, self._buffer[self._filled : self._filled + len(part)])
             self._filled += len(part)
-            if len(part) == room:
+            if len(part) == rows_left:
                 self.flush(is_whole_chunk=self._start % height == 0)
 
     def flush(self, is_whole_chunk: bool) -> None:
@@ -128,7 +128,7 @@ class ZarrSink(RowSink):
     def writer(self, partition: Partition) -> RowWriter:
         return _ZarrWriter(self, partition.first_row or 0)
 
-    def settle(self, fragments: tuple[Fragment, ...]) -> tuple[Fragment, ...]:
+    def write_complete_chunks(self, fragments: tuple[Fragment, ...]) -> tuple[Fragment, ...]:
         def chunk_of(fragment: Fragment) -> tuple[str, int]:
             return fragment.name, fragment.start // self.arrays[fragment.name].chunk_rows
 

@@ -37,15 +37,15 @@ def write_scores(
     options: Options,
     executor: Executor,
     *,
-    held_bytes: int = 0,
+    retained_bytes: int = 0,
     numbered: bool = False,
 ) -> WrittenScores:
-    """`held_bytes` is what a fit has left in memory. `numbered` stores the rows' numbers too."""
-    fitted.features.columns_in(dataset.schema, dataset.name)  # refuses before rows are counted
+    """`retained_bytes` is what a fit has left in memory. `numbered` stores the rows' numbers too."""
+    fitted.check_features(dataset)  # refuses before rows are counted
     dataset = executor.counted(dataset)
     if not dataset.n_rows:
         raise InputError(f"{dataset.name} has 0 rows.")
-    schedule = plan_scoring(dataset, fitted, options, executor.resources, held_bytes)
+    schedule = plan_scoring(dataset, fitted, options, executor.resources, retained_bytes)
     schedule = aligned(schedule, dataset, SCORING_PASS, executor)
     reducer, arrays = scores_reducer(dataset, fitted, stage, schedule, options, numbered)
     rows = prepared_for_model(dataset, options, fitted)
@@ -70,7 +70,8 @@ def scores_reducer(
     if numbered:
         arrays.add_row_numbers()
         offsets = tuple(offset or 0 for offset in dataset.offsets)
-    return RowOutputReducer(scorer, arrays.sink(stage), offsets), arrays
+    sink = arrays.sink(stage)  # each task writes its chunks through this
+    return RowOutputReducer(scorer, sink, offsets), arrays
 
 
 def aligned(schedule: Schedule, dataset: Dataset, key: Pass[T], executor: Executor) -> Schedule:

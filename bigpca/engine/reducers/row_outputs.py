@@ -64,11 +64,11 @@ class RowFunction(ABC):
 
     @abstractmethod
     def __call__(
-        self, rows: Matrix, weights: np.ndarray | None, room: np.ndarray | None
+        self, rows: Matrix, weights: np.ndarray | None, out: np.ndarray | None
     ) -> tuple[dict[str, np.ndarray], RowTotals]:
         """The outputs (n, ...) of prepared rows (n, d) by their names, and their totals.
 
-        `room`, if given, is where the only output will end up. Computing it there saves a copy.
+        `out`, if given, is where the only output will end up. Computing it there saves a copy.
         """
 
 
@@ -81,7 +81,7 @@ class RowWriter(ABC):
     @abstractmethod
     def close(self) -> tuple[Fragment, ...]: ...
 
-    def room(self, n_rows: int) -> np.ndarray | None:
+    def destination(self, n_rows: int) -> np.ndarray | None:
         """Where the next rows will be written, if that is one array."""
         return None
 
@@ -99,7 +99,7 @@ class RowSink(ABC):
     @abstractmethod
     def writer(self, partition: Partition) -> RowWriter: ...
 
-    def settle(self, fragments: tuple[Fragment, ...]) -> tuple[Fragment, ...]:
+    def write_complete_chunks(self, fragments: tuple[Fragment, ...]) -> tuple[Fragment, ...]:
         """On the driver: write what can be written of the fragments so far; return the rest."""
         return fragments
 
@@ -121,8 +121,8 @@ class RowOutputReducer(Reducer[RowTotals, _State]):
 
     def add(self, state: _State, batch: Batch) -> _State:
         writer = state.writer
-        room = writer.room(batch.size) if writer and batch.kept is None else None
-        outputs, totals = self.function(batch.rows, batch.weights, room)
+        out = writer.destination(batch.size) if writer and batch.kept is None else None
+        outputs, totals = self.function(batch.rows, batch.weights, out)
         if writer and self.sink:
             if batch.kept is not None:
                 outputs = {name: _spread(values, batch.kept) for name, values in outputs.items()}
@@ -143,7 +143,9 @@ class RowOutputReducer(Reducer[RowTotals, _State]):
         return first.merge(second)
 
     def settle(self, total: RowTotals) -> RowTotals:
-        return replace(total, fragments=self.sink.settle(total.fragments)) if self.sink else total
+        if self.sink is None:
+            return total
+        return replace(total, fragments=self.sink.write_complete_chunks(total.fragments))
 
     @property
     def demands(self) -> Demands:

@@ -47,7 +47,7 @@ class KrylovSolver(Solver[None]):
             scale.min() ** 2,
         )
         try_float32 = first.problem.allows_float32 and all(map(fits_float32, sizes))
-        return iterate(first.problem, covariance, try_float32, executor), covariance
+        return iterate(first.problem, covariance, executor, try_float32=try_float32), covariance
 
     def seconds(self, size: ProblemSize, k: int) -> float:
         one_pass = size.n_rows * product_seconds(size, block_width(k)) + PASS_SECONDS
@@ -68,7 +68,7 @@ class KrylovSolver(Solver[None]):
 
 
 def iterate(
-    problem: Eigenproblem, covariance: Covariance, try_float32: bool, executor: Executor
+    problem: Eigenproblem, covariance: Covariance, executor: Executor, *, try_float32: bool
 ) -> Eigenpairs:
     """Step the block-Krylov iteration, with a pass for each product, until it has converged."""
     journal, size, basis_size = executor.journal, problem.size, problem.route.basis_size

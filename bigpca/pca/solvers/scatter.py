@@ -65,7 +65,11 @@ class ScatterSolver(Solver[None]):
 def solve_to_tolerance(
     problem: Eigenproblem, moments: Moments, executor: Executor
 ) -> tuple[Eigenpairs, Covariance]:
-    """The eigenpairs of these moments, with a second pass if their error bound asks for it."""
+    """The eigenpairs of these moments, with further passes if their error bound asks for them.
+
+    The first remedy is a pass in float64. Tiny eigenvalues need the refining pass, or, where that
+    is over the budget, the Krylov iteration.
+    """
     covariance = problem.covariance_of(moments)
     pairs = _eigendecompose(problem, covariance)
     if first_inaccurate(covariance, pairs, problem.tolerance) is None:
@@ -77,7 +81,8 @@ def solve_to_tolerance(
         schedule = problem.schedule(_refining_cost(problem.size), executor)
     except BudgetError:  # iterating resolves small eigenvalues in little memory
         route = problem.route._replace(basis_size=FALLBACK_BLOCKS * block_width(len(pairs.vectors)))
-        return iterate(replace(problem, route=route), covariance, False, executor), covariance
+        pairs = iterate(replace(problem, route=route), covariance, executor, try_float32=False)
+        return pairs, covariance
     return _refined(problem, covariance, schedule, executor)
 
 

@@ -72,11 +72,11 @@ def _reads_the_same(
     tolerance = np.full(len(stored.mean), SAME_RTOL)
     if options.missing == "mean" and counts.missing_counts is not None:
         tolerance[counts.missing_counts > 0] = FILLED_RTOL
-    # Both sides are sums of squares: of the shift of the mean, and of the deviations from it.
-    shift = stored.weight * (found.mean - stored.mean) ** 2
-    rounding = stored.weight * (np.finfo(np.float32).eps * stored.mean) ** 2
-    difference = np.maximum(shift / tolerance, abs(found.diagonal - stored.diagonal))
-    return bool((difference <= tolerance * stored.diagonal + rounding / tolerance).all())
+    deviation, found_deviation = (np.sqrt(m.diagonal / m.weight) for m in (stored, found))
+    allowed = tolerance * deviation + np.finfo(np.float32).eps * abs(stored.mean)
+    same_mean = abs(found.mean - stored.mean) <= allowed
+    same_deviation = abs(found_deviation - deviation) <= allowed
+    return bool((same_mean & same_deviation).all())
 
 
 def fitted_afresh(
@@ -86,8 +86,8 @@ def fitted_afresh(
 
     It stands in for the old one in a `--refit`, and keeps that one's ledger and history.
     """
-    held = rows_in(changes.old_segments(options.keep_vanished, refit=True))
-    dataset = changes.dataset.only(spans_of(held, changes.dataset))
+    model_rows = rows_in(changes.old_segments(options.keep_vanished, refit=True))
+    dataset = changes.dataset.only(spans_of(model_rows, changes.dataset))
     refuse_unwritten_rows(dataset, options)
     fresh = fit(request_fit(dataset, options, executor, will_grow=True), executor).fitted
     executor.journal.discard_stage(Stage.FIT)
