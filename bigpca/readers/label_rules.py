@@ -27,7 +27,11 @@ CLOCK = (
     r"(date|datetime|date time|(time ?)?stamp|(unix ?)?time|ts|epoch|dt|jd|mjd|doy"
     rf"|year|month|week|day|hour|minute){TIME_UNIT}"
 )
-MOMENT = rf"(t|.+ (time|ts|at|on)|created|updated|modified){TIME_UNIT}"
+EVENT = (
+    r"(when|period|start|end|zeit|jour|(start|end|event|sample|log|local) time|.+ (at|on)"
+    rf"|created|updated|modified|logged|sampled|recorded|measured|observed|collected){TIME_UNIT}"
+)
+MOMENT = rf"(t|.+ (time|ts)){TIME_UNIT}"
 CLASS = r"(.+ )?(labels?|class|target|category|cluster|fold|split)"
 
 MOSTLY = 0.8  # a share of the values, or of the steps between them
@@ -57,6 +61,8 @@ def label_test(name: str, beside_vectors: bool) -> ValueTest | None:
         return lambda values: _are_dates(values) or _tick(values)
     if re.fullmatch(DATE, words):
         return _are_dates
+    if re.fullmatch(EVENT, words):
+        return lambda values: _are_moments(values) or (_are_dates(values) and _are_close(values))
     if re.fullmatch(MOMENT, words):  # but "run time" may be a duration, or a running total
         return _are_moments
     if beside_vectors and re.fullmatch(CLASS, words):
@@ -92,8 +98,11 @@ def _are_dates(values: np.ndarray) -> bool:
 
 def _are_moments(values: np.ndarray) -> bool:
     """Times since 1970 that are in order or close together, as no durations that long are."""
-    are_close = np.ptp(values) < np.median(values) / 4
-    return _lie_in(values, EPOCH_RANGES) and bool(are_close or _are_in_order(values))
+    return _lie_in(values, EPOCH_RANGES) and (_are_close(values) or _are_in_order(values))
+
+
+def _are_close(values: np.ndarray) -> bool:
+    return bool(np.ptp(values) < np.median(values) / 4)
 
 
 def _tick(values: np.ndarray) -> bool:

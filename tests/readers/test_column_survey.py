@@ -41,6 +41,7 @@ LABELS = [
     ("timestamp", 1.7e9 + RNG.integers(0, 10**7, N)),
     ("created_at", 1_700_000_000_000 + COUNT * 997),
     ("Time (s)", COUNT / 10),
+    ("logged", 45_000 + COUNT / 24),
     ("year", 1990 + COUNT // 12),
     ("month", 1 + COUNT % 12),
 ]
@@ -127,6 +128,13 @@ def test_an_id_and_a_class_beside_an_embedding(form, tmp_path, out):
     summary = bigpca.run(held(frame, form, tmp_path), out, k=2)
     assert summary["label_columns"] == ["id", "label"]
     assert_result(out, vectors, 2)
+
+
+def test_a_frame_with_numbers_as_text():
+    frame = TABLE.assign(flow=[f"{value:,.2f}" for value in TOTAL], version="1.5")
+    with pytest.raises(InputError, match=r'"flow".*numbers as text'):
+        names_of(frame)
+    assert names_of(frame, exclude=("flow",)) == tuple("abcd")
 
 
 def test_files_are_opened_once(tmp_path, monkeypatch):

@@ -18,7 +18,7 @@ from bigpca.filesystem import Location
 from bigpca.readers.limits import MOST_CSV_COLUMNS
 from bigpca.readers.source import BLOCK_BYTES, Block, Selection, Source, Stamp
 from bigpca.readers.tables.arrow_blocks import arrow_block
-from bigpca.readers.tables.columns import FLOAT64
+from bigpca.readers.tables.columns import FLOAT64, TEXT
 from bigpca.readers.tables.compression import codec_of, decompressed
 from bigpca.readers.tables.csv_chunks import LongLineError, count_plain_rows, row_chunks
 from bigpca.readers.tables.csv_first_values import CsvStart
@@ -35,11 +35,13 @@ if TYPE_CHECKING:
 
 MOST_PYTHON_CELLS = 1 << 15  # held at one time, when a chunk is read cell by cell
 RUNAWAY_BYTES = 1 << 20
+MOSTLY_TEXT = 10  # a line's bytes over those of its numbers
 TOTAL_LABEL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 # The terms of a reader's memory. Each cell is parsed, converted and copied into a block while the
 # last block is alive. They are set by resident memory: arrow's allocator keeps much that is freed.
 CHUNK_COPIES = 8
+TEXT_LABEL_COPIES = 8
 ARROW_CELL_BYTES = 80
 PYTHON_CELL_BYTES = 128
 
@@ -96,15 +98,21 @@ class CsvSource(Source):
             default_index=layout.default_index,
         )
         self.schema = self.plan.schema
+        self.reading_rules = layout.reading_rules
         self.n_rows = None
         self.step = 1
         self.watched = _watched_columns(layout, selection)
         self.number_format = self._find_number_format(start.head, known=NumberFormat())
 
+        # Later rows may lack the texts of the first, and a chunk would then hold far more cells.
+        shortest_bytes = max(len(layout.columns), line_bytes - _text_bytes(start.head, layout))
         # Neither a chunk's text nor its values should pass BLOCK_BYTES, but it holds a whole row.
-        text_for_full_block = BLOCK_BYTES * line_bytes // (FLOAT64.itemsize * len(layout.columns))
-        self.chunk_bytes = max(min(BLOCK_BYTES, text_for_full_block), line_bytes)
-        self.read_bytes = self._reader_bytes(line_bytes)
+        values_bytes = FLOAT64.itemsize * len(layout.columns)
+        chunk_bytes = min(BLOCK_BYTES, BLOCK_BYTES * shortest_bytes // values_bytes)
+        if line_bytes > MOSTLY_TEXT * shortest_bytes:  # so that such a file needs little memory
+            chunk_bytes = min(chunk_bytes, BLOCK_BYTES // 4)
+        self.chunk_bytes = max(chunk_bytes, line_bytes)
+        self.read_bytes = self._reader_bytes(shortest_bytes)
 
     def _reader_bytes(self, line_bytes: int) -> int:
         text_bytes = self.chunk_bytes
@@ -112,9 +120,13 @@ class CsvSource(Source):
             text_bytes = min(text_bytes, entry.size)
         n_columns = len(self.layout.columns)
         n_cells = text_bytes * n_columns // line_bytes
+        parsed_bytes = ARROW_CELL_BYTES * n_cells
+        if self.schema.label_dtype == TEXT:  # a chunk may be many short labels, or a few long ones
+            parsed_bytes += PYTHON_CELL_BYTES * (text_bytes // line_bytes)
+            parsed_bytes = max(parsed_bytes, TEXT_LABEL_COPIES * text_bytes)
         return (
             CHUNK_COPIES * text_bytes
-            + ARROW_CELL_BYTES * n_cells
+            + parsed_bytes
             + ARROW_COLUMN_BYTES * n_columns
             + PYTHON_CELL_BYTES * min(n_cells, MOST_PYTHON_CELLS)
         )
@@ -197,6 +209,13 @@ class CsvSource(Source):
 
     def unchanged(self, stamp: Stamp | None, n_rows: int) -> bool:
         return stamp is not None and has_stamped_rows(self.location, self.data_offset, stamp)
+
+
+def _text_bytes(rows: Sequence[CsvRow], layout: CsvLayout) -> int:
+    """The mean size of a row's cells of text."""
+    positions = [i for i, column in enumerate(layout.columns) if column.dtype == TEXT]
+    cells = (row.cells[i] for row in rows for i in positions if i < row.width)
+    return len("".join(cells).encode()) // len(rows)
 
 
 def _watched_columns(layout: CsvLayout, selection: Selection) -> list[str]:

@@ -18,6 +18,8 @@ from bigpca.readers.tables.csv_rows import CsvRow, LineError
 from bigpca.types import Header
 
 YEAR = re.compile(r"(18|19|20)\d\d")
+IN_BRACKETS = re.compile(r"\[.*\]|\(.*\)")
+UNIT = re.compile(r"(?!#|.*\d\d).{1,12}")  # short, and neither #DIV/0! nor a date
 # A row of data is seldom in order by chance if it has this many values, or has the second many
 # at even steps.
 LONG_ORDERED_RUN = 8
@@ -46,6 +48,7 @@ class CsvSample(NamedTuple):
     header: list[str] | None
     rows: list[CsvRow]
     width: int  # cells in a row
+    has_units: bool = False  # a line of units below the header was left out of `rows`
 
 
 def split_header(rows: list[CsvRow], lines: Sequence[bytes], hints: HeaderHints) -> CsvSample:
@@ -69,7 +72,9 @@ def split_header(rows: list[CsvRow], lines: Sequence[bytes], hints: HeaderHints)
             continue
         is_title = i < first_full and header.n_filled == 1 and most_filled > 2
         if not is_title and _is_header(header, below, hints):
-            return CsvSample(header.cells, rows[i + 1 :], width)
+            has_units = len(below) > 1 and below[0] is rows[i + 1] and _are_units(below)
+            first = i + 2 if has_units else i + 1
+            return CsvSample(header.cells, rows[first:], width, has_units)
     if hints.answer == "yes":
         return _below_numeric_header(rows, lines, first_full, width)
     return CsvSample(None, _without_titles(rows, width), width)
@@ -175,6 +180,24 @@ def _is_header(row: CsvRow, below: Sequence[CsvRow], hints: HeaderHints) -> bool
             row.line, f"the numbers {shown}, ... may be column names or data.\n{SAY_WHICH}."
         )
     return False
+
+
+def _are_units(rows: Sequence[CsvRow]) -> bool:
+    """Whether the first row gives the others' units, and is no row whose readings failed."""
+    if any(map(is_number, rows[0].cells)):
+        return False
+    units = set()
+    for cell, *below in zip(*(row.cells for row in rows), strict=True):
+        if not is_text(cell):
+            continue
+        is_bracketed = IN_BRACKETS.fullmatch(cell)
+        if cell in below or not (is_bracketed or UNIT.fullmatch(cell)):
+            return False
+        if is_numeric_column(below):
+            units.add(cell)
+        elif not (is_bracketed or cell == "-" or below[0][:1].isdigit()):  # it labels a row
+            return False
+    return len(units) > 1 or any(map(IN_BRACKETS.fullmatch, units))
 
 
 def _starts_with_unnamed_index(

@@ -39,6 +39,7 @@ class CsvLayout:
     has_header: bool
     columns: tuple[TableColumn, ...]  # one for each cell of a row
     default_index: str | None  # an unnamed first column
+    reading_rules: tuple[str, ...]  # as in a Source
     bools: frozenset[str]
     blanks: frozenset[str]  # no name and no values: what trailing separators leave
     doubtful_labels: frozenset[str]  # too little text to rule out numbers further down
@@ -93,6 +94,7 @@ def _layout_of(sample: CsvSample, delimiter: str, selection: Selection) -> CsvLa
     for i, (heading, cells) in enumerate(zip(_headings(sample), cells_by_column, strict=True)):
         name = heading or str(i)
         is_label = not is_numeric_column(cells)
+        is_unnamed = has_header and not heading and name not in _named_columns(selection)
         distinct = set(cells) - MISSING
         if not heading and not any(cells) and (has_header or i > last_filled):
             name, is_label = f"unnamed {i}", True
@@ -100,7 +102,9 @@ def _layout_of(sample: CsvSample, delimiter: str, selection: Selection) -> CsvLa
         elif has_header and i == 0 and heading in ("", PANDAS_UNNAMED_INDEX):
             name, is_label = heading or UNNAMED_INDEX, True
             default_index = name
-        elif has_header and not heading and not is_label and name not in _named_columns(selection):
+        elif is_unnamed and _are_row_numbers(cells):
+            is_label = True
+        elif is_unnamed and not is_label:
             raise LineError(
                 first_line,
                 f"column {i} (from 0) holds numbers but has no name in the header above.\n"
@@ -123,10 +127,25 @@ def _layout_of(sample: CsvSample, delimiter: str, selection: Selection) -> CsvLa
         has_header=has_header,
         columns=tuple(columns),
         default_index=default_index,
+        reading_rules=_reading_rules(sample),
         bools=frozenset(bools),
         blanks=frozenset(blanks),
         doubtful_labels=frozenset(doubtful_labels),
     )
+
+
+def _reading_rules(sample: CsvSample) -> tuple[str, ...]:
+    rules = {
+        "line of units": sample.has_units,
+        "header of numbers": sample.header is not None and is_number(sample.header[-1]),
+    }
+    return tuple(name for name, applies in rules.items() if applies)
+
+
+def _are_row_numbers(cells: Sequence[str]) -> bool:
+    """As pandas and R count them."""
+    numbers = [str(i) for i in range(len(cells) + 1)]
+    return len(cells) > 2 and list(cells) in (numbers[:-1], numbers[1:])
 
 
 def _headings(sample: CsvSample) -> list[str]:

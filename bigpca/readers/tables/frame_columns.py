@@ -10,6 +10,7 @@ from bigpca.errors import InputError
 from bigpca.readers.schema import check_numeric
 from bigpca.readers.source import Selection
 from bigpca.readers.tables.columns import DATETIME, FLOAT64, TEXT, TableColumn, dtype_with_nan
+from bigpca.readers.tables.csv_cells import is_number
 from bigpca.readers.tables.frame_values import (
     FRAME_NAME,
     index_as_series,
@@ -22,6 +23,7 @@ from bigpca.readers.tables.table_plan import TablePlan, plan_table
 # What `infer_dtype` calls Python objects that are numbers.
 NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
 PROBED_ROWS = 100  # of a text column, to see whether it was meant as numbers
+FEWEST_TEXT_NUMBERS = 8
 
 
 def plan_frame(
@@ -48,6 +50,8 @@ def plan_frame(
         is_text = column.dtype == TEXT and not isinstance(dtype, pd.CategoricalDtype)
         if is_text and _would_be_read(name, selection):
             _check_no_bad_number(name, series)
+            if selection.model is None:
+                _check_no_numbers_as_text(name, series)
         if column.dtype.kind in "biuf" and column.list_length is None:
             column = column._replace(first_values=first_values)
         columns.append(column)
@@ -125,7 +129,20 @@ def _would_be_read(name: str, selection: Selection) -> bool:
     """Whether a column would give a feature, if it held numbers."""
     if name == selection.index or name in selection.exclude:
         return False
+    if selection.model is not None and selection.model.names is not None:
+        return name in selection.model.names
     return selection.whole_rows or not selection.columns or name in selection.columns
+
+
+def _check_no_numbers_as_text(name: str, series: pd.Series) -> None:
+    """As `read_csv` leaves 1,234.5 or 0,5. Codes differ in that they are whole, or repeat."""
+    cells = series.iloc[:PROBED_ROWS].dropna().astype(str).str.strip().tolist()
+    numbers = {cell for cell in cells if is_number(cell) and not set(cell).isdisjoint(".,%")}
+    if len(numbers) >= FEWEST_TEXT_NUMBERS and len(numbers) > len(cells) / 2:
+        raise InputError(
+            f'column "{name}" of {FRAME_NAME} holds numbers as text, such as "{min(numbers)}".\n'
+            "Convert it, or name it in exclude or as the index if it is a label."
+        )
 
 
 def _check_no_bad_number(name: str, series: pd.Series) -> None:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from dask.delayed import Delayed
 
 TEXT_LABEL_BYTES = 128
+MOST_CHARACTER_BYTES = 4  # in a Python string
 BLOCK_COPIES = 4  # two blocks, and the columns that each is converted from
 
 
@@ -94,9 +95,18 @@ class FrameSource(Source):
 
         row_bytes = self.schema.row_bytes
         if self.schema.label_dtype == TEXT:
-            row_bytes += TEXT_LABEL_BYTES
+            row_bytes += TEXT_LABEL_BYTES + self._longest_copied_label_bytes()
         self.block_rows = max(1, min(BLOCK_BYTES // row_bytes, len(frame)))
         self.read_bytes = BLOCK_COPIES * self.block_rows * row_bytes
+
+    def _longest_copied_label_bytes(self) -> int:
+        """Text that arrow holds is copied into a block. Python's own strings are shared."""
+        assert self.plan.index is not None
+        dtype = self._series(self.frame.iloc[:0], self.plan.index).dtype
+        if not isinstance(dtype, pd.StringDtype | pd.ArrowDtype) or dtype.type is not str:
+            return 0
+        lengths = self._series(self.frame, self.plan.index).str.len().dropna()
+        return MOST_CHARACTER_BYTES * int(lengths.max()) if len(lengths) else 0
 
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
         stop = len(self.frame) if stop is None else min(stop, len(self.frame))

@@ -56,6 +56,9 @@ SAVED = {
     "aligned": "Run 7, final\n   a    b\n 1.5    2 \n3.25    4\n\n   5  6.5\n",
     "numpy with spaces": "# a b\n1.5e0 2\n3.25 4\n5 6.5\n",
     "R with spaces": '"a" "b"\n"x  y" 1.5 2\n"z" 3.25 4\n"w" 5 6.5\n',
+    "units": "a,b\nm/s,kg\n1.5,2\n3.25,4\n5,6.5\n",
+    "units in brackets": "t,a,b\n[UTC],[V],[V]\n1:00,1.5,2\n2:00,3.25,4\n3:00,5,6.5\n",
+    "row numbers at the end": "a,b,\n1.5,2,0\n3.25,4,1\n5,6.5,2\n",
     "numpy": "# a,b\n1.5e0,2\n3.25,4\n5,6.5\n",
     "awkward text": 'a,b,t\n1.5,2,"x,\n""y"""\n3.25,4,5" disk\n5,6.5,#1\n',
 }
@@ -95,7 +98,8 @@ def test_csv_with_numbers_for_names(csv):
     ("text", "message"),
     [
         ("1,x,3\n4,5,6\n7,8,9\n", 'line 1: "x"'),
-        ("a,b\nm,kg\n1,2\n3,4\n", 'line 2: column "a" holds "m"'),
+        ("a,b\nERR,ERR\n1,2\n3,4\n", 'line 2: column "a" holds "ERR"'),
+        ("n,a,b\nx,off,ill\ny,1,2\nz,3,4\n", 'line 2: column "a" holds "off"'),
         ("a,b\n1,2\n3,4\n5,6,7\n", "line 4.*3 cells"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3.*2 cells"),
         ("a,b\n1,?\n2,?\n3,4\n", r'column "b" holds "\?"'),
