@@ -101,8 +101,8 @@ class FittedModel:
         count = target.count(model.spectrum, model.total_variance)
         if count > n_stored:
             raise InputError(
-                f"-k {n_components:g} needs more components than the {n_stored} that the model holds.\n"
-                "Get them by running update with a larger -k, or fit again."
+                f"-k {n_components:g} needs more components than the {n_stored} that the model "
+                "holds.\nGet them by running update with a larger -k, or fit again."
             )
         if count == n_stored:
             return self

@@ -40,7 +40,7 @@ def write_scores(
     retained_bytes: int = 0,
     numbered: bool = False,
 ) -> WrittenScores:
-    """`retained_bytes` is what a fit has left in memory. `numbered` stores the rows' numbers too."""
+    """`retained_bytes` is what a fit left in memory. `numbered` stores the rows' numbers too."""
     fitted.check_features(dataset)  # refuses before rows are counted
     dataset = executor.counted(dataset)
     if not dataset.n_rows:
