@@ -1,10 +1,11 @@
 """The formats that hold tables."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
-from bigpca.errors import InputError
+from bigpca.errors import InputError, require
 from bigpca.filesystem import Location
 from bigpca.readers.format import (
     FileFormat,
@@ -44,7 +45,12 @@ def _csv(location: Location, selection: Selection) -> Sequence[Source]:
 
 def _pandas_frame(frame: "pandas.DataFrame", selection: Selection) -> Sequence[Source]:
     from bigpca.readers.tables.frames import pandas_sources
+    from bigpca.readers.tables.nested_frames import holds_nested_numbers
 
+    if holds_nested_numbers(frame):
+        pyarrow = require("pyarrow", "tables")
+        with suppress(pyarrow.ArrowException):  # cells of mixed kinds are no table's numbers
+            return _pyarrow_object(pyarrow.table(frame), selection)
     return pandas_sources(frame, selection)
 
 
@@ -154,11 +160,12 @@ def reconciled(sources: Sequence[Source], selection: Selection) -> Sequence[Sour
 PARQUET = FileFormat(
     (".parquet", ".pq", ".parq", ".parquet.gzip", ".parquet.snappy"), _parquet, magic=b"PAR1"
 )
-IPC = FileFormat((".arrow", ".arrows", ".feather", ".ipc"), _ipc, magic=b"ARROW1")
+IPC = FileFormat((".arrow", ".feather", ".ipc"), _ipc, magic=b"ARROW1")
 
 TABLE_FORMATS: list[Format] = [
     PARQUET,
     IPC,
+    FileFormat((".arrows",), _ipc, magic=b"\xff\xff\xff\xff"),  # the stream format
     FileFormat((".csv", ".tsv", ".txt", ".tab"), _csv),
     _table_folder("_delta_log", PARQUET, _delta_files, trusts_named_files=False),
     _table_folder(
@@ -174,7 +181,10 @@ TABLE_FORMATS: list[Format] = [
     FolderFormat(lambda folder, names: "dataset_dict.json" in names, _hugging_face_splits),
     ObjectFormat("pyarrow", _pyarrow_object),
     ObjectFormat("polars", _polars_object),
-    ObjectFormat("datasets", _hugging_face_object),
+    # Not all of `datasets`, which many projects call a module of their own.
+    ObjectFormat("datasets.arrow_dataset", _hugging_face_object),
+    ObjectFormat("datasets.dataset_dict", _hugging_face_object),
+    ObjectFormat("datasets.iterable_dataset", _hugging_face_object),
     ObjectFormat("deltalake", _delta_object),
     ObjectFormat("pandas", _pandas_frame),
     ObjectFormat("dask.dataframe", _dask_frame),

@@ -6,12 +6,15 @@ import io
 import json
 import os
 import signal
+import tempfile
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from deltalake import write_deltalake
 from forked import Command
 from kill_test import readable
 from loopback_s3 import KEY, SECRET, loopback_s3, zarr_files
@@ -85,11 +88,27 @@ def npy(rows):
     return file.getvalue()
 
 
+def feather(rows):
+    table(rows).to_feather(file := io.BytesIO(), chunksize=100)
+    return file.getvalue()
+
+
+def delta_files(rows):
+    """Of a table whose first version was overwritten."""
+    with tempfile.TemporaryDirectory() as folder:
+        for values in (2 * rows, rows):
+            write_deltalake(folder, table(values), mode="overwrite")
+        files = (path for path in Path(folder).rglob("*") if path.is_file())
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
 FORMATS = {
     "sharded.zarr": lambda rows: zarr_files(rows, 50, shards=(200, 10)),
     "v2.zarr": lambda rows: zarr_files(rows, 100, zarr_format=2),
     "fortran.zarr": lambda rows: zarr_files(rows, 100, zarr_format=2, order="F"),
     "table.parquet": lambda rows: {"": table(rows).to_parquet(row_group_size=100)},
+    "table.arrow": lambda rows: {"": feather(rows)},
+    "table.delta": lambda rows: delta_files(rows),
     "table.csv": lambda rows: {"": table(rows).to_csv(index=False).encode()},
     "rows.npy": lambda rows: {"": npy(rows)},
 }

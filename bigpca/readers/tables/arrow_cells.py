@@ -1,8 +1,7 @@
 """Where a column's cells lie in Arrow data, and taking them out as numbers, lists or labels."""
 
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,8 +17,7 @@ else:
     pa = require("pyarrow", "tables")
 
 
-@dataclass(frozen=True)
-class ArrowColumn:
+class ArrowColumn(NamedTuple):
     """A column as the plan sees it, and how to get its cells. One with no `path` is not stored."""
 
     column: TableColumn

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,12 +31,16 @@ if TYPE_CHECKING:
 else:
     pa = require("pyarrow", "tables")
 
+NUMBER_CODES = ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
+PLAIN_DTYPES = {pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, NUMBER_CODES)}
 PROBED_ROWS = 64  # read at a time, in search of a list that is not empty
 LONGEST_LIST = 1 << 24  # each element gets a name, before the memory is planned
 
 
 def describe(table: ArrowTable, field: pa.Field, table_name: str) -> list[ArrowColumn]:
     """The columns in one of a table's fields: itself, or the members of a struct with numbers."""
+    if (dtype := PLAIN_DTYPES.get(field.type.id)) is not None:  # a table can have 100,000 of them
+        return [_numbers(table, field.name, dtype, (field.name,))]
     columns = list(_columns_in(table, field, (field.name,)))
     for described in columns:
         what = f'values in a cell of column "{described.column.name}"'
@@ -111,30 +113,37 @@ def _column(
     shape = _cell_shape(table, label, field.type, depth)
     if 0 in shape:
         return label
-    holds_integers = dtype.kind in "iu"
-    if dtype.kind in "biu" and table.may_have_nulls(path[0]):
-        dtype = dtype_with_nan(dtype)
-    found = ArrowColumn(
-        TableColumn(
-            name,
-            dtype,
-            list_length=math.prod(shape) if shape else None,
-            holds_integers=holds_integers,
-        ),
-        path,
-        shape=shape,
-        is_bfloat16=is_bfloat16(element),
-        is_encoded=number_dtype(element.type) is None,
+    is_encoded = number_dtype(element.type) is None
+    return _numbers(table, name, dtype, path, shape, is_bfloat16(element), is_encoded)
+
+
+def _numbers(
+    table: ArrowTable,
+    name: str,
+    dtype: np.dtype,
+    path: tuple[str, ...],
+    shape: tuple[int, ...] = (),
+    is_bfloat16: bool = False,
+    is_encoded: bool = False,
+) -> ArrowColumn:
+    """A column of numbers, whose `dtype` leaves nulls aside."""
+
+    def first_values(count: int) -> np.ndarray:
+        batches = table.batches(path[:1], 0, min(count, table.n_rows), count)
+        cells = ArrowColumn(
+            TableColumn(name, dtype), path, is_bfloat16=is_bfloat16, is_encoded=is_encoded
+        ).cells
+        return np.concatenate([to_numbers(cells(batch, 0, "")).copy() for batch in batches])
+
+    needs_nan = dtype.kind != "f" and table.may_have_nulls(path[0])
+    column = TableColumn(
+        name,
+        dtype_with_nan(dtype) if needs_nan else dtype,
+        list_length=math.prod(shape) if shape else None,
+        first_values=None if shape else first_values,
+        holds_integers=dtype.kind in "iu",
     )
-    if shape:
-        return found
-    first_values = partial(_first_values, table, found)
-    return replace(found, column=found.column._replace(first_values=first_values))
-
-
-def _first_values(table: ArrowTable, column: ArrowColumn, count: int) -> np.ndarray:
-    batches = table.batches(column.path[:1], 0, min(count, table.n_rows), count)
-    return np.concatenate([to_numbers(column.cells(batch, 0, "")).copy() for batch in batches])
+    return ArrowColumn(column, path, shape, is_bfloat16=is_bfloat16, is_encoded=is_encoded)
 
 
 def _probed_cells(table: ArrowTable, column: ArrowColumn) -> Iterator[pa.Array]:

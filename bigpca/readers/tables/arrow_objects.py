@@ -9,8 +9,11 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
-from bigpca.errors import InputError, require
+import numpy as np
+
+from bigpca.errors import require
 from bigpca.filesystem import locate
+from bigpca.readers.arrays.matrices import matrix_source
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.tables.arrow_evolved import opened_evolved
 from bigpca.readers.tables.arrow_source import arrow_sources
@@ -99,19 +102,21 @@ def pyarrow_sources(data: object, selection: Selection) -> Sequence[Source]:
         return _dataset_sources(data, selection)
     if isinstance(data, pyarrow.dataset.Scanner):
         return _spooled_sources(partial(_write_batches, data.to_reader()), selection)
-    raise _no_table_error(data)
+    return _matrix_sources(data, selection)
 
 
 def polars_sources(data: object, selection: Selection) -> Sequence[Source]:
     import polars
 
     if isinstance(data, polars.DataFrame):
-        return pyarrow_sources(_for_arrow(data.lazy()).collect().to_arrow(), selection)
+        frame = _for_arrow(data.lazy()).collect()
+        as_held = polars.CompatLevel.newest()  # an older layout would copy the text
+        return pyarrow_sources(frame.to_arrow(compat_level=as_held), selection)
     if isinstance(data, polars.LazyFrame):
         return _spooled_sources(_for_arrow(data).sink_ipc, selection)
     if isinstance(data, polars.Series) and data.dtype.is_nested():
         return polars_sources(data.to_frame(), selection)
-    raise _no_table_error(data)
+    return _matrix_sources(data, selection)
 
 
 def hugging_face_sources(data: object, selection: Selection) -> Sequence[Source]:
@@ -130,11 +135,12 @@ def hugging_face_sources(data: object, selection: Selection) -> Sequence[Source]
             selection,
             "the input",
         )
-    raise _no_table_error(data)
+    return _matrix_sources(data, selection)
 
 
-def _no_table_error(data: object) -> InputError:
-    return InputError(f"the input is a {type(data).__name__}. PCA needs a table of rows.")
+def _matrix_sources(data: object, selection: Selection) -> Sequence[Source]:
+    """These packages also have objects that are no tables, such as tensors and columns."""
+    return [matrix_source(np.asarray(data), selection.sample_dims)]
 
 
 def _for_arrow(frame: "polars.LazyFrame") -> "polars.LazyFrame":

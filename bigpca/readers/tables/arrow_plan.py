@@ -63,7 +63,7 @@ def plan_arrow(
             if not value.is_valid and name in others.columns:
                 key = blank_like(others.columns[name][0])
             is_used = name in _asked_for(selection) and key.column.dtype.kind in "biuf"
-            unstored.append(replace(key, column=key.column._replace(is_label=not is_used)))
+            unstored.append(key._replace(column=key.column._replace(is_label=not is_used)))
     index_name = arrow_metadata.stored_index(schema)
     counter = arrow_metadata.range_index(schema, table.n_rows, others.have_labels)
     if counter and counter.column.name not in keys:
@@ -77,12 +77,10 @@ def plan_arrow(
     unused_keys = {c.column.name for c in unstored if c.column.is_label}
     own_names = tuple(name for name in plan.schema.table_columns if name not in unused_keys)
     plan = replace(plan, schema=replace(plan.schema, table_columns=own_names))
-    read = set(plan.names_to_read(labels=True))
-    return plan, [
-        replace(c, column=c.column._replace(first_values=None))
-        for c in columns
-        if c.column.name in read
-    ]
+    # The plan's own columns do not hold the open table, so they can be pickled.
+    read = [*(feature.column for feature in plan.features), plan.weights, plan.index]
+    by_name = {described.column.name: described for described in columns}
+    return plan, [by_name[column.name]._replace(column=column) for column in read if column]
 
 
 def _with_members(
@@ -112,7 +110,7 @@ def _as_label(described: ArrowColumn) -> ArrowColumn:
     column = described.column
     if column.list_length:
         column = column._replace(dtype=TEXT, list_length=None)
-    return replace(described, column=column._replace(is_label=True))
+    return described._replace(column=column._replace(is_label=True))
 
 
 def _with_labels_marked(
@@ -125,13 +123,39 @@ def _with_labels_marked(
     # Where rows are normalized before --columns applies, a model does not name all that it reads.
     reads_unnamed = selection.whole_rows and bool(selection.columns)
     is_settled = bool(selection.model and selection.model.names) and not reads_unnamed
+    notes = _notes_in_structs(fields)
     marked = []
     for name, columns in fields.items():
         for column in columns:
-            is_optional = name in declared or (is_settled and not column.is_plain)
+            is_described = name in declared or column.column.name in notes
+            is_optional = is_described or (is_settled and not column.is_plain)
             is_label = name in certain or (is_optional and column.column.name not in asked_for)
             marked.append(_as_label(column) if is_label else column)
     return marked
+
+
+def _notes_in_structs(fields: Mapping[str, Sequence[ArrowColumn]]) -> set[str]:
+    """The numbers in structs that describe a row, such as `metadata.page`.
+
+    They are the single numbers beside an embedding, and a struct of integers beside floats.
+    """
+    if all(columns[0].column.name == name for name, columns in fields.items()):
+        return set()
+    numbers = {
+        name: [c.column for c in columns if not c.column.is_label]
+        for name, columns in fields.items()
+    }
+    top = [column for name, own in numbers.items() for column in own if column.name == name]
+    has_list, has_floats = any(c.list_length for c in top), any(map(_holds_floats, top))
+    notes: set[str] = set()
+    for name, own in numbers.items():
+        if has_list or (has_floats and not any(map(_holds_floats, own))):
+            notes.update(c.name for c in own if c.name != name and not c.list_length)
+    return notes
+
+
+def _holds_floats(column: TableColumn) -> bool:
+    return column.dtype.kind == "f" and not column.holds_integers
 
 
 def _with_vectors_chosen(
@@ -164,9 +188,8 @@ def _refuse_unread_measurements(plan: TablePlan, schema: pa.Schema, selection: S
     """If the only floats lie in maps or lists of records, the other columns are hardly meant."""
     if selection.columns or selection.for_model:
         return
-    for column, _, _ in plan.features:
-        if column.list_length or pa.types.is_floating(_type_of(schema, column.name)):
-            return
+    if any(column.list_length or _holds_floats(column) for column, _, _ in plan.features):
+        return
     for top in schema:
         is_records = is_list(top.type) and pa.types.is_struct(top.type.value_type)
         if not (is_records or pa.types.is_map(top.type)) or top.name in selection.exclude:
@@ -177,9 +200,3 @@ def _refuse_unread_measurements(plan: TablePlan, schema: pa.Schema, selection: S
                 "records, which gives them no fixed order. Store them as columns or as one list, "
                 "or --exclude the column."
             )
-
-
-def _type_of(schema: pa.Schema, name: str) -> pa.DataType:
-    """A member of a struct counts as a measurement."""
-    place = schema.get_field_index(name)
-    return schema.field(place).type if place >= 0 else pa.float64()

@@ -136,6 +136,23 @@ def test_numbers_in_structs(contain):
     check_sources(data, expected[:, 3:], model=Schema.plain(float, 1, names=("x",)))
 
 
+def test_a_struct_that_describes_the_rows_holds_labels(contain):
+    notes = [{"page": 7, "score": 0.5}] * len(X)
+    data = contain({"metadata": notes, "e": X.tolist()})
+    check_sources(data, X)
+    check_sources(data, np.tile([7, 0.5], (len(X), 1)), columns=("metadata",))
+    check_sources(contain({"metadata": [{"page": 7}] * len(X), "x": X[:, 0]}), X[:, :1])
+
+
+@pytest.mark.parametrize("types", [None, pd.ArrowDtype], ids=["objects", "arrow"])
+def test_nested_numbers_in_a_pandas_frame(types):
+    table = pa.table({"label": X[:, 0].round(), "features": vectors(X, X[:, 0] > 0)})
+    check_sources(table.to_pandas(types_mapper=types), X)
+    for cells in ([dict(zip("abc", row, strict=True)) for row in X], X[:, None].tolist()):
+        check_sources(pa.table({"m": cells}).to_pandas(types_mapper=types), X)
+    check_sources(pd.DataFrame({"x": [1.0, 2], "m": [{"a": 1.5}, "text"]}), np.array([[1], [2]]))
+
+
 def test_tensors_and_nested_lists(contain):
     cube = np.arange(24.0).reshape(4, 2, 3)
     tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(cube)

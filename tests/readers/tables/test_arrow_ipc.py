@@ -66,6 +66,11 @@ def test_other_writers(tmp_path, name):
         assert gather(tmp_path, "labels", index="kind").tolist() == KINDS.tolist()
 
 
+def test_a_stream_with_no_suffix(tmp_path):
+    write(tmp_path / "part-0", TABLE)
+    check_sources(tmp_path, X)
+
+
 def test_a_stream_with_the_old_framing_and_a_dictionary_that_changes(tmp_path):
     parts = [pa.table({"k": pa.array([k]).dictionary_encode(), "x": [1.0]}) for k in "abc"]
     path = write(tmp_path / "d.arrows", pa.concat_tables(parts), use_legacy_format=True)

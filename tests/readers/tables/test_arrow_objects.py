@@ -61,6 +61,10 @@ def test_a_data_set_of_files_with_a_filter_and_without(tmp_path):
     check_sources(ds.dataset(tmp_path, pa.schema({"x": pa.float64()})), X[:, :1])
 
 
+def test_a_tensor():
+    check_sources(pa.Tensor.from_numpy(X), X)
+
+
 def test_a_reader_of_batches_is_fitted():
     model = bigpca.PCA(2).fit(pa.table(FRAME).to_reader(100))
     np.testing.assert_allclose(model.components_, bigpca.PCA(2).fit(X).components_, atol=1e-12)
@@ -83,5 +87,3 @@ def test_types_of_polars():
     )
     check_sources(frame, np.array([[1, 3, 4], [2, 5, 6]]))
     check_sources(frame["array"], np.array([[3, 4], [5, 6]]))
-    with pytest.raises(InputError, match="a Series"):
-        gather(frame["wide"])

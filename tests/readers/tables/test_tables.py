@@ -187,8 +187,8 @@ def test_parquet_columns_after_nested_ones(parquet):
     leaves = leaf_columns(pq.read_schema(path))
     assert [list(own) for own in leaves.values()] == [[0, 1, 2], [3, 4], [5], [6], [7]]
     assert pq.read_metadata(path).num_columns == 8
-    check_sources(path, np.array([[1, 1, 2], [1, 3, 4]]), exclude=("s.a",))
-    assert open_sources(path, Selection())[0].schema.names == ("s/a", "t_0", "t_1", "s.a")
+    check_sources(path, np.array([[1, 2], [3, 4]]), exclude=("s.a",))
+    check_sources(path, np.ones((2, 1)), columns=("s/a",))
     assert open_sources(path, Selection(columns=("t", "s.a")))[0].schema.dtype == "float32"
 
 
