@@ -1,30 +1,17 @@
 """What was left out, and likely mistakes, for the summary."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
 
 from bigpca.engine.batches import ScanCounts
-from bigpca.errors import InputError
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
-from bigpca.pca.inputs import is_time_axis, sample_axis_hint
 from bigpca.pca.weights import column_name
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.text import some_of
-from bigpca.readers.units import other_units
 
 DOMINANT_SHARE = 0.6  # of the variance, in one column
-
-
-def _on_repeated_times(dataset: Dataset) -> Iterator[str]:
-    dim = dataset.schema.sample_dims[0]
-    with suppress(InputError, KeyError):  # times that cannot be joined cannot be compared
-        if is_time_axis(dataset.schema, dim):
-            times = dataset.sample_coordinates()[dim].values
-            if repeats := len(times) - len(np.unique(times)):
-                yield f"{repeats:,} values of {dim} repeat. If files overlap, rows count twice."
 
 
 def on_input(dataset: Dataset, options: Options) -> Iterator[str]:
@@ -32,13 +19,6 @@ def on_input(dataset: Dataset, options: Options) -> Iterator[str]:
     labels = [name for name in dataset.schema.label_columns if name not in asked_for]
     if labels and not options.columns:
         yield f"These columns are labels, not features: {', '.join(labels)}."
-    if dataset.is_stored and dataset.sources[1:]:
-        yield from _on_repeated_times(dataset)
-        for source in dataset.sources:
-            if units := other_units(dataset.schema, source.schema):
-                yield f"Some files are in {units[0]!r}, and others in {units[1]!r}."
-    if hint := sample_axis_hint(dataset.schema, options):
-        yield hint
 
 
 def on_reading(
@@ -59,8 +39,6 @@ def on_reading(
         - features.input_width,
     }
     yield from (f"{what}: {count:,}." for what, count in left_out.items() if count > 0)
-    if units := other_units(features.schema, dataset.schema):
-        yield f"The model's units are {units[0]!r}, but the input's are {units[1]!r}."
 
 
 def on_fit(dataset: Dataset, fitted: FittedModel) -> Iterator[str]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.options import Options
+from bigpca.readers.dataset import FILE_COORDINATE
 from bigpca.readers.schema import Schema
 from bigpca.results.format import stored_name
 from bigpca.results.result import Result, open_result
@@ -47,21 +48,15 @@ def to_anndata(path: PathLike, adata: "AnnData", options: Options) -> "AnnData":
 
 def _scores_of_cells(stored: Result, index: str | None, adata: "AnnData") -> np.ndarray:
     """The scores (cells, k), matched by name where the result's rows have names."""
-    import pandas as pd
+    from bigpca.readers.anndata.cells import StoredCells  # which loads pandas
 
-    samples = stored.samples(with_coordinates=False)
+    samples = stored.samples()
     scores = stored.read("scores").reshape(stored.n_rows, -1)
     if samples.label_dtype is not None:
-        cells = pd.Index(stored.read(stored_name(samples.sample_dims[0])))
-        wanted = pd.Index(np.asarray(adata.obs[index])) if index in adata.obs else adata.obs_names
-        # An --index may be a cell type or a time, which identifies no cell.
-        identifies = index is None or (cells.is_unique and cells.isin(wanted).any())
-        if identifies and not cells.equals(wanted):
-            if not (cells.is_unique and wanted.isin(cells).all()):
-                raise InputError(
-                    f"{stored.location} lacks some of these cells, or repeats their names."
-                )
-            scores = scores[cells.get_indexer(wanted)]
+        names = stored.read(stored_name(samples.sample_dims[0]))
+        cells = StoredCells(names, samples.coords.get(FILE_COORDINATE), stored.location)
+        rows = cells.rows_of(adata, index)
+        scores = scores if rows is None else scores[rows]
     if len(scores) != adata.n_obs:
         raise InputError(f"{stored.location} has {len(scores)} rows, for {adata.n_obs} cells.")
     return scores

@@ -25,6 +25,7 @@ from bigpca.pca.request import refuse_other_feature_weights, request_fit
 from bigpca.pca.stored_options import adding_options
 from bigpca.pca.weights import with_sample_weights
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.repeats import refuse_repeated_rows
 from bigpca.readers.text import some_of
 from bigpca.results.overlap import refuse_overlap
 from bigpca.results.result import Result
@@ -170,6 +171,7 @@ class _Update:
             changes.refuse_rewritten_table()
         if changes.vanished and not (options.keep_vanished or options.refit):
             raise changes.vanished_error()
+        refuse_repeated_rows(changes.dataset, among={span.source for span in changes.new})
         return changes
 
     def _decide(self, step: UpdateStep, noted: list[str]) -> tuple[FittedModel, UpdateSummary]:

@@ -76,7 +76,7 @@ class Options:
         "The array inside a group or file.", Group.INPUT, Storage.FIXED, repeatable=True))
     sample_dims: tuple[str, ...] = option((), value(
         parsers.names, "DIM", _NAMES,
-        "An axis that indexes rows, by name or number; by default the first.",
+        "An axis that indexes rows, by name or number; by default time, or else the first.",
         Group.INPUT, Storage.FIXED, repeatable=True))
     index: str | None = option(None, value(
         str, "COLUMN", "str", "The column that labels rows.", Group.INPUT, Storage.STORED))

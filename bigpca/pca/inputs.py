@@ -77,11 +77,18 @@ def _checked(dataset: Dataset, selection: Selection, options: Options) -> Datase
 
 def _open_for(fitted: FittedModel, data: Data, selection: Selection) -> Dataset:
     features = fitted.features
+    if features.schema.names is None and features.picked is None:
+        return Dataset.open(data, selection, grid=True)
     if not selection.whole_rows:
         return Dataset.open(data, selection, features.schema.names or ())
     dataset = Dataset.open(data, selection)
     if dataset.schema.n_features < features.input_width:  # its rows were normalized over more
-        return Dataset.open(data, replace(selection, columns=(), exclude=()))
+        dataset = Dataset.open(data, replace(selection, columns=(), exclude=()))
+    if dataset.schema.names is None and dataset.schema.n_features != features.input_width:
+        raise InputError(
+            f"{dataset.name} does not have the model's features: it has "
+            f"{dataset.schema.n_features}, not {features.input_width}."
+        )
     return dataset
 
 
@@ -134,26 +141,9 @@ def prepared_for_model(dataset: Dataset, options: Options, fitted: FittedModel) 
         f"The model needs that column, and was fitted with --missing {fitted.options.missing}. "
         "Fit it with --missing drop-rows or mean to let such rows through."
     )
-    if hint := sample_axis_hint(dataset.schema, options):
-        advice += f"\n{hint}"
     # Other data may mark its missing values in its own way.
     preprocessing = fitted.preprocessing.with_nodata(options.nodata)
     return PreparedDataset(dataset, preprocessing.row_steps(columns), advice)
-
-
-def is_time_axis(schema: Schema, dim: str) -> bool:
-    return dim.lower() == "time" or (dim in schema.coords and schema.coords[dim].is_time)
-
-
-def sample_axis_hint(schema: Schema, options: Options) -> str | None:
-    """What to say if time is among the features, which is rarely meant."""
-    times = [dim for dim in schema.feature_axes if is_time_axis(schema, dim)]
-    if options.sample_dims or not times or is_time_axis(schema, schema.sample_dims[0]):
-        return None
-    return (
-        f"The rows lie along {schema.sample_dims[0]}, the first axis. "
-        f"For a row at each time, give --sample-dims {times[0]}."
-    )
 
 
 def refuse_unwritten_rows(dataset: Dataset, options: Options) -> int:

@@ -22,7 +22,6 @@ from bigpca.linalg.probe import probe_rows
 from bigpca.pca.census import Census, CensusReducer
 from bigpca.pca.eigenproblem import USES_FLOAT32, Eigenproblem
 from bigpca.pca.first_pass import first_pass
-from bigpca.pca.inputs import sample_axis_hint
 from bigpca.pca.plan import Plan
 from bigpca.pca.request import FitRequest
 from bigpca.pca.solvers.solver import FirstPass
@@ -135,8 +134,6 @@ def _rows(request: FitRequest, findings: Findings) -> PreparedDataset:
     preprocessing = findings.preprocessing
     steps = preprocessing.row_steps(preprocessing.features.own_columns(), findings.blank_columns)
     advice = "Choose what to do with --missing drop-rows, drop-columns or mean."
-    if hint := sample_axis_hint(request.dataset.schema, request.options):
-        advice += f"\n{hint}"
     return PreparedDataset(request.dataset, steps, advice)
 
 

@@ -18,6 +18,7 @@ from bigpca.pca.solvers.registry import SOLVERS
 from bigpca.pca.weights import are_same_weights, feature_weights, with_sample_weights
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.features import Features
+from bigpca.readers.repeats import refuse_repeated_rows
 from bigpca.readers.source import Stamp
 from bigpca.steps.preprocessing import Preprocessing, uses_whole_rows
 from bigpca.steps.weights import FEATURE_WEIGHTS
@@ -65,6 +66,7 @@ def request_fit(
 ) -> FitRequest:
     """Chooses the features and opens the weights. Rows are counted only if that is needed."""
     preprocessing = choose_features(dataset, options)
+    refuse_repeated_rows(dataset)
     dataset = with_sample_weights(dataset, options, executor)
     request = FitRequest(
         dataset=counted_for_planning(dataset, options, executor),

@@ -1,18 +1,29 @@
 """Reading the weights of rows and of features, from wherever the options point."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
 from bigpca.engine.executor import Executor
 from bigpca.errors import InputError, NotFoundError
 from bigpca.options import Options
-from bigpca.readers.cf import weights as labelled_weights
+from bigpca.readers.cf.weights import (
+    LabelledWeights,
+    check_shape,
+    has_named_axes,
+    labelled_object,
+    weights_of_features,
+)
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.decisions.grids import Cells
+from bigpca.readers.decisions.roles import is_unnamed
 from bigpca.readers.features import Features
 from bigpca.readers.registry import has_known_suffix
-from bigpca.readers.source import Selection
+from bigpca.readers.schema import Coordinate, Schema
+from bigpca.readers.source import Block, Selection
+from bigpca.readers.units import are_same_units
 
 
 def column_name(weights: object) -> str | None:
@@ -23,76 +34,132 @@ def column_name(weights: object) -> str | None:
     return None if any(map(has_known_suffix, parts)) else weights
 
 
-def _open_weights(weights: object, options: Options, flag: str) -> Dataset:
+def _open_weights(weights: object, options: Options, flag: str) -> Dataset | LabelledWeights:
+    """Weights of any kind. Those of a data set have yet to be read."""
     if weights is True:
         raise InputError(f"the model was fitted with an array of {flag}. Give one again.")
-    if not isinstance(weights, str):
-        try:
-            values = np.atleast_1d(
-                np.asarray(list(weights.values()) if isinstance(weights, Mapping) else weights)
-            )
-            weights = values if values.dtype.kind in "biuf" else values.astype(float)
-        except (TypeError, ValueError):
-            raise InputError(f"{flag} must be numbers, a column's name or a path.") from None
     try:
-        return Dataset.open(weights, Selection(storage_options=options.storage_option or {}))
+        weights = labelled_object(weights)
+        if isinstance(weights, LabelledWeights):
+            return weights
+        if not isinstance(weights, str) and not has_named_axes(weights):
+            values = np.atleast_1d(np.asarray(weights))
+            weights = values if values.dtype.kind in "biuf" else values.astype(float)
+    except (TypeError, ValueError):
+        raise InputError(f"{flag} must be numbers, a column's name or a path.") from None
+    # Weights have no rows to infer: they are read in the order in which they are stored.
+    selection = Selection(sample_dims=(0,), storage_options=options.storage_option or {})
+    try:
+        opened = Dataset.open(weights, selection)
     except NotFoundError as error:
         raise NotFoundError(
             f"{flag} {weights!r} is no column of the input, and {error.message}"
         ) from None
+    if opened.schema.n_features == len(opened.schema.label_columns) == 1:  # names and weights
+        opened = Dataset.open(weights, replace(selection, index=opened.schema.label_columns[0]))
+    if opened.schema.label_dtype is not None and opened.schema.n_features == 1:
+        labels = _row_labels(opened)
+        return LabelledWeights.along(opened.schema.label_name, all_values(opened), labels)
+    return opened
 
 
 def all_values(dataset: Dataset) -> np.ndarray:
     """A small data set's values, flattened."""
-    blocks = (block for span in dataset.spans for block in dataset.blocks(span))
+    blocks = _blocks(dataset, labels=False)
     return np.concatenate([np.empty(0), *(block.values.astype(float).ravel() for block in blocks)])
+
+
+def _row_labels(dataset: Dataset) -> np.ndarray:
+    parts = [np.array(block.labels) for block in _blocks(dataset, labels=True)]
+    return np.concatenate([np.empty(0, dataset.schema.label_dtype), *parts])
+
+
+def _blocks(dataset: Dataset, labels: bool) -> Iterator[Block]:
+    for span in dataset.spans:
+        deferred = dataset.sources[span.source].deferred
+        yield from dataset.blocks(span, labels, None if deferred is None else deferred.compute())
+
+
+def _sample_sizes(schema: Schema, n_rows: int) -> dict[str, int]:
+    lengths = (n_rows // schema.slab_rows, *schema.sample_shape)
+    return dict(zip(schema.sample_dims, lengths, strict=True))
+
+
+def _with_labels(weights: Dataset | LabelledWeights) -> LabelledWeights:
+    """The weights, read, with all their axes."""
+    if isinstance(weights, LabelledWeights):
+        return weights
+    schema, values = weights.schema, all_values(weights)
+    if schema.names is not None and len(schema.names) == len(values):  # one row under a header
+        return LabelledWeights.along("dim_0", values, np.array(schema.names, object))
+    sizes = _sample_sizes(schema, len(values) // schema.n_features) | schema.fields[0].sizes
+    coords = {**schema.coords, **weights.sample_coordinates()}
+    return LabelledWeights(values, Cells.of(sizes, coords))
+
+
+def _rows_as_cells(dataset: Dataset) -> Cells:
+    """The sample axes of a counted data set, with their coordinates or labels."""
+    schema, coords = dataset.schema, dataset.sample_coordinates()
+    if schema.label_dtype is not None:
+        coords = {schema.sample_dims[0]: Coordinate(schema.sample_dims, _row_labels(dataset))}
+    return Cells.of(_sample_sizes(schema, dataset.offsets[-1] or 0), coords)
 
 
 def with_sample_weights(dataset: Dataset, options: Options, executor: Executor) -> Dataset:
     """The data set with any weights that were given apart from it."""
     given: object = options.sample_weights
-    schema = dataset.schema
     if given is None or column_name(given):
         return dataset
-    if hasattr(given, "transpose") and set(getattr(given, "dims", ())) == set(schema.sample_dims):
-        given = given.transpose(*schema.sample_dims)
     weights = _open_weights(given, options, "--sample-weights")
     dataset = executor.counted(dataset)
+    if isinstance(weights, LabelledWeights):
+        weights = _in_order_of_rows(weights, dataset) or Dataset.open(weights.values, Selection())
+    else:
+        absent = weights.is_stored and any(source.absence().rows for source in weights.sources)
+        if absent and options.absent_chunks == "error":
+            raise InputError(
+                f"{weights.name} has absent chunks. If they are weights of 0, give "
+                "--absent-chunks fill."
+            )
+        if weights.schema.coords or not all(map(is_unnamed, weights.schema.sample_dims)):
+            weights = _in_order_of_rows(_with_labels(weights), dataset) or weights
+
     source, is_grid = weights.sources[0], weights.schema.n_features > 1
-    if len(weights.sources) > 1 or source.n_rows is None or is_grid:
+    if len(weights.sources) > 1 or source.n_rows is None or is_grid or weights.is_deferred:
         source = Dataset.open(all_values(weights), Selection()).sources[0]
-    is_misshapen = is_grid and weights.schema.fields[0].shape != schema.sample_shape
+    is_misshapen = is_grid and weights.schema.fields[0].shape != dataset.schema.sample_shape
     if source.n_rows != dataset.offsets[-1] or is_misshapen:
         raise InputError(
             f"--sample-weights holds {source.n_rows} weights for {dataset.offsets[-1]} rows. "
             "It needs one for each row, along one axis or in the shape of the sample axes."
         )
-    if weights.is_stored and source.absence().rows and options.absent_chunks == "error":
-        raise InputError(
-            f"{weights.name} has absent chunks. If they are weights of 0, give "
-            "--absent-chunks fill."
-        )
     return replace(dataset, weights=source)
+
+
+def _in_order_of_rows(weights: LabelledWeights, dataset: Dataset) -> Dataset | None:
+    """A weight for each row; None if only their order can tell."""
+    values = weights.on(_rows_as_cells(dataset), "--sample-weights does not match the rows")
+    return None if values is None else Dataset.open(values, Selection())
 
 
 def feature_weights(dataset: Dataset, features: Features, options: Options) -> np.ndarray | None:
     """A weight for each of the chosen features, if the options give any."""
     given: object = options.feature_weights
     schema = dataset.schema
+    is_in_input = isinstance(given, str) and given in schema.feature_columns
+    # Cosines and cell areas are the same for every variable, so they make up for no units.
+    if (given is None or is_in_input) and not options.standardize:
+        _refuse_mixed_units(dataset, features)
     if given is None:
         return None
-    if isinstance(given, str) and given in schema.feature_columns:
-        weights = schema.feature_columns[given].astype(float).ravel()
+    if is_in_input:
+        weights = schema.feature_columns[str(given)].astype(float).ravel()
+        weights = weights if features.picked is None else weights[features.picked]
     elif isinstance(given, str) and given == "coslat":
         raise InputError(f"{dataset.name} has no latitude coordinate for --feature-weights coslat.")
-    elif (along_axes := labelled_weights.by_axes(given, schema)) is not None:
-        weights = along_axes
     else:
-        opened = _open_weights(given, options, "--feature-weights")
-        names = given.keys() if hasattr(given, "keys") else opened.schema.names or ()
-        weights = labelled_weights.by_name(all_values(opened), list(names), features.schema.names)
-    if features.picked is not None and len(weights) == schema.n_features:
-        weights = weights[features.picked]
+        labelled = _with_labels(_open_weights(given, options, "--feature-weights"))
+        weights = _in_order_of_features(labelled, schema, features)
     if len(weights) != len(features.active):
         raise InputError(
             f"--feature-weights holds {len(weights)} weights for {len(features.active)} features."
@@ -102,6 +169,33 @@ def feature_weights(dataset: Dataset, features: Features, options: Options) -> n
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
         raise InputError("--feature-weights must be finite, not negative, and not all 0.")
     return weights
+
+
+def _in_order_of_features(
+    weights: LabelledWeights, schema: Schema, features: Features
+) -> np.ndarray:
+    """Weights may be given for all of the input's features, or for the chosen ones only."""
+    picked = features.picked
+    is_for_all = picked is None or len(weights.values) == schema.n_features
+    values = weights_of_features(weights, schema if is_for_all else features.schema)
+    if values is None:
+        check_shape(weights.cells, schema)
+        values = weights.values
+    return values[picked] if picked is not None and is_for_all else values
+
+
+def _refuse_mixed_units(dataset: Dataset, features: Features) -> None:
+    """Variances in different units cannot be added: the largest numbers would swamp the rest."""
+    fields = dataset.schema.fields
+    if len(fields) > 1 and features.picked is not None:  # each is then one feature
+        fields = tuple(fields[place] for place in features.picked)
+    units = {field.name: str(field.attrs.get("units", "")) for field in fields}
+    if not all(are_same_units(*pair) for pair in combinations(set(units.values()), 2)):
+        listed = ", ".join(f"{name} in {each!r}" for name, each in units.items() if each)
+        raise InputError(
+            f"the variables of {dataset.name} have different units: {listed}.\n"
+            "Give --standardize, or --feature-weights with a weight for each variable."
+        )
 
 
 def are_same_weights(first: np.ndarray, second: np.ndarray) -> bool:

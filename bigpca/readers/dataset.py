@@ -10,14 +10,16 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.filesystem import locate
-from bigpca.readers.column_survey import surveyed
-from bigpca.readers.decisions.alignment import (
-    column_order,
-    join_coordinates,
-    joined_schema,
-    positions,
+from bigpca.readers.decisions.axes import sample_dims_of_all
+from bigpca.readers.decisions.joining import (
+    Orders,
+    check_feature_columns,
+    check_variables,
+    like_the_first,
+    on_model_grid,
+    with_named_features,
 )
-from bigpca.readers.decisions.axes import refuse_stacked_maps
+from bigpca.readers.decisions.labels import same_labels
 from bigpca.readers.partitions import (
     Partition,
     Span,
@@ -29,9 +31,12 @@ from bigpca.readers.partitions import (
 from bigpca.readers.registry import open_sources
 from bigpca.readers.schema import Coordinate, Schema
 from bigpca.readers.source import Block, Selection, Source
+from bigpca.readers.times import join_coordinates
 from bigpca.types import Matrix
 
 DASK_PARTITION_BYTES = 32 << 20  # dask holds all the blocks of a partition at once
+REORDERED_BYTES = 8 << 20  # of a block, at a time
+FILE_COORDINATE = "file"
 
 
 @dataclass(frozen=True)
@@ -43,51 +48,43 @@ class Dataset:
     lengths: tuple[int | None, ...]  # of the sources; None until one has been counted
     chosen: tuple[Span, ...] | None = None  # None for every row
     # For each source whose columns are in another order: where it has the schema's features.
-    orders: Mapping[int, np.ndarray] = field(default_factory=dict)
+    orders: Orders = field(default_factory=dict)
     weights: Source | None = None  # given apart from the data, one for each of its rows
     weights_column: str | None = None  # that the sources were asked for
 
     @classmethod
-    def open(cls, data: object, selection: Selection, needed: Sequence[str] = ()) -> "Dataset":
-        """Files may differ in features other than the `needed` ones, if those are given."""
-        sources = surveyed(lambda survey: open_sources(data, replace(selection, survey=survey)))
+    def open(
+        cls, data: object, selection: Selection, needed: Sequence[str] = (), grid: bool = False
+    ) -> "Dataset":
+        """Files may differ in features other than the `needed` ones, if those are given.
+
+        With `grid`, the features are the cells of the selection's model, taken from each file.
+        """
+        sources, model = open_sources(data, selection), selection.model
         if not sources:
             name = locate(data) if isinstance(data, str | os.PathLike) else "the input"
             raise InputError(f"{name} has 0 rows.")
+        if not selection.sample_dims and (dims := sample_dims_of_all(sources, model)):
+            sources = open_sources(data, replace(selection, sample_dims=dims))
+        check_variables(sources, selection)
+        if model is not None and grid:
+            return cls._aligned(sources, *on_model_grid(sources, model))
         if needed and _have_different_names(sources):
-            return cls._of_features(sources, tuple(needed))
-        if not selection.sample_dims:
-            refuse_stacked_maps(sources)
-        return cls.of(sources)
+            return cls._aligned(sources, *with_named_features(sources, tuple(needed)))
+        dataset = cls.of(sources)
+        if model is None:
+            check_feature_columns(sources, dataset.orders, selection)
+        return dataset
 
     @classmethod
     def of(cls, sources: Sequence[Source]) -> "Dataset":
         """The data set of sources that all have the features of the first."""
-        first = sources[0]
-        schema = first.schema
-        orders = {}
-        for number, source in enumerate(sources):
-            if source.schema is first.schema:
-                continue
-            schema = joined_schema(schema, source, first)
-            order = column_order(schema, source.schema, source.location, first.location)
-            if order is not None:
-                orders[number] = order
-        if not schema.n_features:
-            raise InputError(f"{first.location or 'the input'} has no numeric features.")
-        lengths = tuple(source.n_rows for source in sources)
-        return cls(tuple(sources), schema, lengths, orders=orders)
+        return cls._aligned(sources, *like_the_first(sources))
 
     @classmethod
-    def _of_features(cls, sources: Sequence[Source], names: tuple[str, ...]) -> "Dataset":
-        """The data set of these features only, which each source must have."""
-        first = sources[0]
-        schema = replace(first.schema, fields=Schema.plain(float, len(names)).fields, names=names)
-        orders = {}
-        for number, source in enumerate(sources):
-            schema = joined_schema(schema, source, first)
-            mismatch = f"{source.location} does not have the model's features"
-            orders[number] = positions(names, source.schema.names or (), mismatch)
+    def _aligned(cls, sources: Sequence[Source], schema: Schema, orders: Orders) -> "Dataset":
+        if not schema.n_features:
+            raise InputError(f"{sources[0].location or 'the input'} has no numeric features.")
         lengths = tuple(source.n_rows for source in sources)
         return cls(tuple(sources), schema, lengths, orders=orders)
 
@@ -149,17 +146,30 @@ class Dataset:
 
     def blocks(self, span: Span, labels: bool = False, bound: object = None) -> Iterator[Block]:
         """A span's rows, with features in the schema's order and weights from wherever they are."""
-        order = self.orders.get(span.source)
         row = (self.offsets[span.source] or 0) + span.start
-        for block in self.reader(span.source, bound).blocks(span.start, span.stop, labels):
-            values = block.values if order is None else _reordered(block.values, order)
-            weights = block.weights
+        blocks = self.reader(span.source, bound).blocks(span.start, span.stop, labels)
+        if span.source in self.orders:
+            blocks = _reordered(blocks, self.orders[span.source], self._reordered_rows)
+        for block in blocks:
+            values, weights = block.values, block.weights
             if weights is None and self.weights_column:
                 raise InputError(f"{self.name} has no column {self.weights_column!r} of weights.")
             if self.weights is not None:
                 weights = _read_column(self.weights, row, row + values.shape[0])
             row += values.shape[0]
             yield Block(values, weights, block.labels)
+
+    @property
+    def _reordered_rows(self) -> int:
+        return max(1, REORDERED_BYTES // self.schema.row_bytes)
+
+    @property
+    def reordering_bytes(self) -> int:
+        """What a reader holds besides `Source.read_bytes`: its last piece, and the next."""
+        if not self.orders:
+            return 0
+        n_rows = min(self._reordered_rows, self.n_rows or self._reordered_rows)
+        return 2 * n_rows * self.schema.row_bytes
 
     def weights_digest(self, source: int, n_rows: int) -> str | None:
         """A hash of the weights that were given apart for a source's first rows."""
@@ -192,20 +202,47 @@ class Dataset:
         for name, coordinate in self.schema.coords.items():
             if set(sample_dims).isdisjoint(coordinate.dims):
                 continue
-            if is_one_whole_source or sample_dims[0] not in coordinate.dims:
+            if is_one_whole_source:
                 found[name] = coordinate
-                continue
-            joined = self._along_spans(name, coordinate.dims.index(sample_dims[0]))
-            if joined is not None:
-                found[name] = joined
+            elif sample_dims[0] in coordinate.dims:
+                if joined := self._along_spans(name, coordinate.dims.index(sample_dims[0])):
+                    found[name] = joined
+            elif shared := self._in_every_span(name):
+                found[name] = shared
+        if self.schema.has_cell_names and self.is_stored and len(self.sources) > 1:
+            found[FILE_COORDINATE] = self._files_of_rows()
         return found
+
+    def _coordinate(self, number: int, name: str) -> Coordinate | None:
+        """A source's own coordinate along sample axes, which it may call by other names."""
+        own = self.sources[number].schema
+        renamed = dict(zip(self.schema.sample_dims, own.sample_dims, strict=True))
+        dims = self.schema.coords[name].dims
+        coordinate = own.coords.get(renamed.get(name, name))
+        if coordinate is None or coordinate.dims != tuple(renamed.get(dim) for dim in dims):
+            return None
+        return replace(coordinate, dims=dims)
+
+    def _in_every_span(self, name: str) -> Coordinate | None:
+        """A coordinate of the later sample axes; None if it would mislabel some file's rows."""
+        first, *others = [self._coordinate(span.source, name) for span in self.spans] or [None]
+        if first and all(other and same_labels(first, other) for other in others):
+            return first
+        return None
+
+    def _files_of_rows(self) -> Coordinate:
+        """The number of each row's file. Cell names are barcodes, which other files reuse."""
+        numbers = np.array([span.source for span in self.spans], np.int32)
+        values = np.repeat(numbers, [span.length or 0 for span in self.spans])
+        paths = [str(source.location) for source in self.sources]
+        return Coordinate(self.schema.sample_dims, values, {"paths": paths})
 
     def _along_spans(self, name: str, axis: int) -> Coordinate | None:
         """A coordinate whose `axis` is the first sample axis; None if some source lacks it."""
         slab_rows = self.schema.slab_rows
         parts = []
         for span in self.spans:
-            whole = self.sources[span.source].schema.coords.get(name)
+            whole = self._coordinate(span.source, name)
             if whole is None:
                 return None
             indices = np.arange(span.start // slab_rows, (span.stop or 0) // slab_rows)
@@ -223,7 +260,21 @@ def _have_different_names(sources: Sequence[Source]) -> bool:
     return len(name_sets) > 1
 
 
-def _reordered(values: Matrix, order: np.ndarray) -> Matrix:
+def _reordered(blocks: Iterator[Block], order: np.ndarray, height: int) -> Iterator[Block]:
+    """These columns of each block, copied `height` rows at a time."""
+    for values, weights, labels in blocks:
+        for start in range(0, values.shape[0], height):
+            rows = slice(start, start + height)
+            yield Block(
+                _columns_of(values[rows], order),
+                weights=None if weights is None else weights[rows],
+                labels=None if labels is None else labels[rows],
+            )
+
+
+def _columns_of(values: Matrix, order: np.ndarray) -> Matrix:
+    if isinstance(values, np.ndarray) and values.flags.c_contiguous:
+        return values.take(order, axis=1, mode="clip")  # which skips the bounds check
     values = values[:, order]
     if not isinstance(values, np.ndarray):
         values.sort_indices()  # blocks are canonical

@@ -9,10 +9,14 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.readers.decisions.alignment import (
-    check_same_grid,
+    check_same_meaning,
+    feature_cells,
     feature_coordinates,
-    positions,
+    find_features,
+    has_same_features,
+    unless_in_place,
 )
+from bigpca.readers.decisions.labels import positions
 from bigpca.readers.schema import Coordinate, Schema
 from bigpca.readers.text import some_of
 
@@ -74,12 +78,9 @@ class Features:
         """The active features' places in other data; None if that is all of them, in order."""
         mismatch = f"{name} does not have the model's features"
         names = self.schema.names
+        check_same_meaning(self.schema, found, name, "the model")
         if names is None or found.names is None:
-            if self.picked is None:
-                check_same_grid(self.schema, found, mismatch)
-            elif found.n_features != self.input_width:
-                raise InputError(f"{mismatch}: it has {found.n_features}, not {self.input_width}.")
-            return self.own_columns()
+            return self._cells_in(found, mismatch)
         if self.input_names and self.input_names != _names_digest(found):
             raise InputError(
                 f"{mismatch}: rows are normalized over all columns, and those differ (it has "
@@ -92,6 +93,26 @@ class Features:
             return self.own_columns()  # which works even if some names repeat
         active_names = [names[i] for i in np.flatnonzero(self.active)]
         return positions(active_names, found.names, mismatch)
+
+    def _cells_in(self, found: Schema, mismatch: str) -> np.ndarray | None:
+        """As `columns_in`, by coordinate or else by position."""
+        schema = self.schema
+        if self.picked is None and has_same_features(schema, found):
+            return self.own_columns()
+        if self.picked is not None:
+            # Positions in the input stand in for a coordinate that it did not have.
+            coords = schema.coords.items()
+            labels = {name: c for name, c in coords if not np.array_equal(c.values, self.picked)}
+            schema = replace(schema, coords=labels)
+            ours, theirs = feature_cells(schema).coords, feature_cells(found).coords
+            if not any(ours[name].dims for name in ours.keys() & theirs.keys()):
+                if found.n_features != self.input_width:
+                    raise InputError(
+                        f"{mismatch}: it has {found.n_features}, not {self.input_width}."
+                    )
+                return self.own_columns()
+        places = find_features(schema, found, mismatch)
+        return unless_in_place(places[self.active], found.n_features)
 
     def label(self, active_index: int) -> str:
         """What a message calls one of the active features."""

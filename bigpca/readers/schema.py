@@ -65,6 +65,7 @@ class SchemaDetails(TypedDict, total=False):
     table_columns: tuple[str, ...]
     unapplied_columns: tuple[str, ...]
     is_logged: bool
+    has_cell_names: bool
     feature_columns: Mapping[str, np.ndarray]
 
 
@@ -85,6 +86,7 @@ class Schema:
     table_columns: tuple[str, ...] = ()  # all of a table's columns, whatever their use
     unapplied_columns: tuple[str, ...] = ()  # a table's --columns, where row steps come first
     is_logged: bool = False  # the input says that log1p has been applied to it
+    has_cell_names: bool = False  # it is AnnData, whose labels are unique within a file at most
     # Per-feature values that --columns and --feature-weights may name, such as "coslat".
     feature_columns: Mapping[str, np.ndarray] = field(default_factory=dict)
 

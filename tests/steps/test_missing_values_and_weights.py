@@ -146,11 +146,11 @@ def test_named_feature_weights_are_matched_by_name(out, tmp_path):
 def test_labelled_feature_weights_are_matched_by_axis(out):
     data = xr.DataArray(ROWS.reshape(90, 2, 4), {"y": [5, 6]}, ("t", "y", "x"))
     weights = xr.DataArray(np.arange(1.0, 9).reshape(2, 4), {"y": [5, 6]}, ("y", "x"))
-    for given in (weights, weights.T, weights[:, 1]):
+    for given in (weights, weights.T, weights[:, 1], weights[::-1]):
         bigpca.run(data, out, k=3, feature_weights=given, overwrite=True)
         assert_result(out, (data * given**0.5).values.reshape(90, 8), 3)
     with pytest.raises(bigpca.InputError, match="'y'"):
-        bigpca.run(data, out, k=3, feature_weights=weights[::-1], overwrite=True)
+        bigpca.run(data, out, k=3, feature_weights=weights[:1], overwrite=True)
 
 
 @pytest.mark.parametrize("name", ["w.csv.gz", "w.pq", "w.tsv.bz2"])

@@ -59,7 +59,7 @@ class ProblemSize:
             row_bytes=schema.row_bytes,
             values_per_row=width if schema.density is None else width * schema.density,
             itemsize=schema.dtype.itemsize,
-            read_bytes=largest.read_bytes,
+            read_bytes=dataset.reordering_bytes + largest.read_bytes,
             step=largest.step,
             is_sparse=schema.density is not None,
             rechunked_read_bytes=largest.relayout_bytes,

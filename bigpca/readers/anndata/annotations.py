@@ -65,6 +65,7 @@ def annotate(
         label_dtype=labels.dtype,
         label_name=selection.index or "sample",
         is_logged=is_logged,
+        has_cell_names=True,
     )
     if var is not None:
         schema = _with_genes(schema, var, where)

@@ -1,16 +1,13 @@
 """The variables of a labelled data set, and the part that each plays."""
 
 import posixpath
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from bigpca.errors import InputError
 from bigpca.readers.cf.variables import CfVariable
+from bigpca.readers.decisions.roles import LATITUDE_UNITS, LONGITUDE_UNITS
 from bigpca.readers.decisions.values import REFERENCE_ATTRIBUTES
 from bigpca.readers.source import Selection
-
-LATITUDE_UNITS = re.compile(r"degrees?[_ ]?n(orth)?", re.IGNORECASE)
-LONGITUDE_UNITS = re.compile(r"degrees?[_ ]?e(ast)?", re.IGNORECASE)
 
 
 def search_paths(name: str, group: str) -> Iterator[str]:

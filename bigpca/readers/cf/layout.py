@@ -12,10 +12,17 @@ from bigpca.readers.arrays.array_source import ArraySource, SampledGrid
 from bigpca.readers.arrays.base import Grid
 from bigpca.readers.cf.catalogue import Catalogue
 from bigpca.readers.cf.coordinates import read_coordinate
+from bigpca.readers.cf.labelled_axes import labelled_axes
 from bigpca.readers.cf.single_maps import with_scalar_as_axis
 from bigpca.readers.cf.stored_weights import feature_columns
 from bigpca.readers.cf.variables import CfVariable, Sizes, wrong_axes
-from bigpca.readers.decisions.axes import SampleDims, feature_names, sample_axes, unlabelled_schema
+from bigpca.readers.decisions.axes import (
+    SampleDims,
+    feature_names,
+    labelled_sample_dims,
+    sample_axes,
+    unlabelled_schema,
+)
 from bigpca.readers.decisions.values import descriptive_attrs
 from bigpca.readers.schema import Coordinate, Field, Schema, check_numeric
 from bigpca.readers.source import Selection
@@ -47,13 +54,19 @@ class CfLayout:
 
 def labelled_source(catalogue: Catalogue, selection: Selection, location: Location) -> ArraySource:
     """The rows of a file or store."""
-    return lay_out(with_scalar_as_axis(catalogue, selection), selection).source(location)
+    return lay_out(catalogue, selection).source(location)
 
 
 def lay_out(catalogue: Catalogue, selection: Selection) -> CfLayout:
     """Find the selected variables, and what describes their rows and features."""
     names = [name.strip("/") for name in selection.variable] or [catalogue.only_variable(selection)]
-    data, samples = _data_variables(catalogue, names, selection.sample_dims)
+    sample_dims = selection.sample_dims
+    if catalogue.get(names[0], "--variable").dims is not None:
+        axes = labelled_axes(catalogue, names[0], len(names))
+        sample_dims = tuple(labelled_sample_dims(axes, sample_dims, selection.model))
+    if sample_dims and sample_dims[0]:
+        catalogue = with_scalar_as_axis(catalogue, str(sample_dims[0]), names)
+    data, samples = _data_variables(catalogue, names, sample_dims)
     fields = tuple(_field(name, variable, samples) for name, variable in data.items())
     group = posixpath.dirname(names[0])  # where other variables are looked for
 

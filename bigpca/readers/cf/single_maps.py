@@ -8,18 +8,16 @@ import numpy as np
 from bigpca.readers.arrays.base import Grid
 from bigpca.readers.arrays.regions import Region
 from bigpca.readers.cf.catalogue import Catalogue
-from bigpca.readers.source import Absence, Selection, Stamp
+from bigpca.readers.source import Absence, Stamp
 
 
-def with_scalar_as_axis(catalogue: Catalogue, selection: Selection) -> Catalogue:
-    """If --sample-dims names a scalar, the same variables with that as their first axis."""
-    dim = str(selection.sample_dims[0]) if selection.sample_dims else ""
+def with_scalar_as_axis(catalogue: Catalogue, dim: str, names: Sequence[str]) -> Catalogue:
+    """If `dim` is a scalar, the same catalogue with that as these variables' first axis."""
     variables = dict(catalogue.variables)
     is_scalar = dim in variables and not variables[dim].grid.shape
     if not is_scalar or any(dim in variable.sizes for variable in variables.values()):
         return catalogue
-    wanted = {dim, *(selection.variable or [catalogue.only_variable(selection)])}
-    for name in wanted & variables.keys():
+    for name in {dim, *names} & variables.keys():
         variable = variables[name]
         dims = (dim, *(variable.dims or ()))
         variables[name] = replace(variable, grid=_WithLeadingAxis(variable.grid), dims=dims)

@@ -8,7 +8,7 @@ from bigpca.errors import InputError
 from bigpca.readers.cf.catalogue import Catalogue, is_latitude
 from bigpca.readers.cf.coordinates import read_coordinate
 from bigpca.readers.cf.variables import CfVariable, describe_sizes, wrong_axes
-from bigpca.readers.decisions.alignment import spread_over_features
+from bigpca.readers.decisions.grids import spread
 from bigpca.readers.schema import Field, check_numeric
 
 
@@ -34,7 +34,7 @@ def _variable_of_weights(weights: CfVariable, name: str, field: Field, where: ob
     weights = weights.named_like(field.sizes)
     if not weights.lies_along(field.sizes):
         raise wrong_axes(weights, name, where, option="--feature-weights", wanted=field.sizes)
-    return spread_over_features(weights.decoded().read_all(), list(weights.sizes), field)
+    return spread(weights.decoded().read_all(), tuple(weights.sizes), field.sizes)
 
 
 def _cosine_of_latitude(
@@ -47,13 +47,19 @@ def _cosine_of_latitude(
         degrees = np.rad2deg(degrees)
     is_pole = np.abs(degrees) >= 90  # where rounding leaves the cosine just above or below 0
     weights = np.where(is_pole, 0, np.cos(np.deg2rad(degrees)))
-    return spread_over_features(weights, latitude.dims, field)
+    return spread(weights, latitude.dims, field.sizes)
+
+
+def _is_rotated_latitude(name: str, variable: CfVariable) -> bool:
+    return variable.text("standard_name") == "grid_latitude" or name.lower() == "rlat"
 
 
 def _latitude_name(coordinates: Mapping[str, CfVariable], field: Field, where: object) -> str:
     """Among the coordinates of the features: by its attributes, or failing that by its name."""
     fitting = [name for name, variable in coordinates.items() if variable.lies_along(field.sizes)]
-    names = [name for name in fitting if is_latitude(coordinates[name])]
+    # On a rotated grid, a cell's area goes with the grid's own latitude and not the true one.
+    names = [name for name in fitting if _is_rotated_latitude(name, coordinates[name])]
+    names += [name for name in fitting if is_latitude(coordinates[name])]
     names += [name for name in fitting if name.lower() in ("lat", "latitude")]
     if names:
         not_scalar = [name for name in names if coordinates[name].dims]

@@ -1,16 +1,164 @@
 """What is a row and what is a feature: the sample axes index rows, and the others features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.readers.decisions.alignment import same_values
+from bigpca.readers.decisions.labels import same_labels
+from bigpca.readers.decisions.roles import (
+    EASTWARD,
+    HORIZONTAL,
+    NORTHWARD,
+    Role,
+    is_unnamed,
+    role_of,
+    role_of_axis,
+)
 from bigpca.readers.schema import Coordinate, Field, Schema, check_numeric
 from bigpca.readers.source import Source
 
 SampleDims = Sequence[str | int]
 """What --sample-dims gives: names or positions of axes. Empty if it was left out."""
+
+FEATURE_ROLES = (*HORIZONTAL, Role.LEVEL, Role.PLACE, Role.BAND)  # in a series of times
+PERIODS = ("year", "month", "day")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledAxes:
+    """What names and metadata say about the axes of a variable."""
+
+    name: object  # for messages
+    sizes: Mapping[str, int]
+    roles: Mapping[str, Role | None]
+    scalars: Collection[str]  # the names of the scalar coordinates
+    scalar_time: str | None  # the coordinate that gives all of the variable one time
+    has_crs: bool
+    n_variables: int  # that are analysed together
+
+    def with_role(self, *roles: Role) -> list[str]:
+        return [dim for dim in self.sizes if self.roles[dim] in roles]
+
+    @property
+    def pixels(self) -> list[str]:
+        """The two axes of a map, y first; empty if it is none."""
+        north, east = self.with_role(*NORTHWARD), self.with_role(*EASTWARD)
+        return north + east if len(north) == len(east) == 1 else []
+
+    @property
+    def time(self) -> str | None:
+        """Its first axis of times, or else its scalar time."""
+        return next(iter(self.with_role(Role.TIME)), self.scalar_time)
+
+
+def labelled_sample_dims(
+    axes: LabelledAxes, wanted: SampleDims, model: Schema | None
+) -> SampleDims:
+    """The axes that index rows: as asked, as the model's, or as the metadata tells.
+
+    The first may be a scalar coordinate, which is then to become an axis.
+    """
+    if model is not None:
+        # Positions mean nothing in data that is transposed.
+        is_by_position = all(isinstance(dim, int) or dim.lstrip("-").isdigit() for dim in wanted)
+        if not wanted or (is_by_position and len(wanted) == len(model.sample_dims)):
+            return _as_in_model(axes, model) or wanted or (0,)
+    if wanted:
+        return [_own_name(axes, dim) for dim in wanted]
+    return _inferred(axes) if axes.sizes else ()
+
+
+def _own_name(axes: LabelledAxes, dim: str | int) -> str | int:
+    """What this variable calls an axis: one product's "time" is another's "valid_time"."""
+    if isinstance(dim, int) or dim in axes.sizes or dim in axes.scalars:
+        return dim
+    role = role_of(dim, {})
+    if role is Role.TIME and axes.time and dim.lower() not in PERIODS:
+        return axes.time
+    alike = axes.with_role(role) if role in (Role.LATITUDE, Role.LONGITUDE) else []
+    return alike[0] if len(alike) == 1 else dim
+
+
+def _as_in_model(axes: LabelledAxes, model: Schema) -> SampleDims:
+    """The axes that stand for a model's sample axes; empty if names do not tell."""
+    own = [_own_name(axes, dim) for dim in model.sample_dims]
+    if all(dim in axes.sizes for dim in own):
+        return own
+    features = [_own_name(axes, dim) for dim in model.fields[0].dims]
+    if not features or not all(dim in axes.sizes for dim in features):
+        is_map = len(axes.sizes) == len(features) and own == [axes.scalar_time]
+        return own if is_map else ()
+    others = [dim for dim in axes.sizes if dim not in features]
+    longer = [dim for dim in others if axes.sizes[dim] != 1]
+    if not longer and axes.time and axes.time not in features and len(own) == 1:
+        return [axes.time]
+    rows = longer or others
+    return rows if len(rows) == len(own) else ()
+
+
+def _inferred(axes: LabelledAxes) -> SampleDims:
+    first = next(iter(axes.sizes))
+    if axes.roles[first] is Role.SAMPLE:
+        return [first]
+    if axes.with_role(Role.TIME):
+        return _rows_of_series(axes)
+    if axes.pixels:
+        return _rows_of_maps(axes)
+    if axes.scalar_time and len(axes.sizes) == axes.n_variables == 1 and axes.with_role(Role.PLACE):
+        return [axes.scalar_time]
+    return axes.with_role(Role.SAMPLE)[:1] or [first]
+
+
+def _rows_of_series(axes: LabelledAxes) -> SampleDims:
+    """Times are the rows, unless another axis has as good a claim."""
+    dims, times = list(axes.sizes), axes.with_role(Role.TIME)
+    time = times[0]
+    ahead = dims[: dims.index(time)]
+    rivals = [dim for dim in ahead if axes.roles[dim] not in FEATURE_ROLES]
+    rivals += axes.with_role(Role.MEMBER)
+    if ahead:
+        rivals += times[1:]
+    rivals = [dim for dim in dims if dim in rivals and axes.sizes[dim] > 1]
+    if dims[0] in rivals and time.lower() in PERIODS and not axes.with_role(Role.MEMBER):
+        return [dims[0]]  # as with (country, year): a period is a common kind of feature
+    if rivals:
+        raise _open_question(axes, [[time, *rivals], [time], rivals])
+    return [time]
+
+
+def _rows_of_maps(axes: LabelledAxes) -> SampleDims:
+    """For a variable with both axes of a map, and no axis of times."""
+    first, pixels = next(iter(axes.sizes)), axes.pixels
+    others = [dim for dim in axes.sizes if dim not in pixels]
+    longer = [dim for dim in others if axes.sizes[dim] > 1]
+    roles = {axes.roles[dim] for dim in longer}
+    if roles == {Role.BAND}:
+        return pixels
+    if axes.scalar_time and roles <= {Role.LEVEL} and not (axes.has_crs and axes.n_variables > 1):
+        return [axes.scalar_time]
+    if not longer:  # variables are an image's bands; one alone is a plain matrix
+        is_image = axes.n_variables > 1 and first in pixels
+        return pixels if is_image else [first]
+    if roles in ({Role.MEMBER}, {Role.SAMPLE}):
+        return longer
+    if first in pixels or axes.has_crs:
+        raise _open_question(axes, [pixels, longer])
+    return [first]
+
+
+def _open_question(axes: LabelledAxes, choices: Sequence[Sequence[str]]) -> InputError:
+    described = ", ".join(f"{dim}: {size}" for dim, size in axes.sizes.items())
+    return InputError(
+        f"{axes.name} has the axes ({described}), which leave open what a row is.\n"
+        f"{_choose_among(choices)}"
+    )
+
+
+def _choose_among(choices: Sequence[Sequence[str]]) -> str:
+    spelled = (" ".join(f"--sample-dims {dim}" for dim in dims) for dims in choices)
+    return f"Give {', or '.join(spelled)}."
 
 
 def sample_axes(dims: Sequence[str], wanted: SampleDims, name: object) -> tuple[int, ...]:
@@ -83,19 +231,48 @@ def check_rows_are_cells(wanted: SampleDims, name: object) -> None:
         raise InputError(f"{name} is AnnData, whose rows are its cells. Leave out --sample-dims.")
 
 
-def refuse_stacked_maps(sources: Sequence[Source]) -> None:
-    """By default, files of one map each would be joined along their first axis, like latitude."""
+def sample_dims_of_all(sources: Sequence[Source], model: Schema | None) -> tuple[str | int, ...]:
+    """Sample axes that no source could tell alone, with which all are to be opened again."""
+    if model is not None:
+        return _positions_in_model(sources[0].schema, model)
+    time = _time_of_each_file(sources)
+    if time is None:
+        return ()
+    schema = sources[0].schema
+    role = role_of_axis(schema.sample_dims[0], schema.coords)
+    if schema.sample_shape or role is Role.MEMBER:
+        raise InputError(
+            f"the files have the same {schema.sample_dims[0]}, and each has one {time}.\n"
+            f"{_choose_among([[time, *schema.sample_dims], [time]])}"
+        )
+    return () if role is Role.SAMPLE else (time,)
+
+
+def _positions_in_model(found: Schema, model: Schema) -> tuple[int, ...]:
+    """Where a bare array has its sample axes, if it is laid out as the model's input was."""
+    field, dims = model.fields[0], found.fields[0].stored_dims
+    if len(dims) != len(field.stored_dims) or not all(map(is_unnamed, dims)):
+        return ()
+    if len(dims) < 3 or not set(model.sample_dims) <= set(field.stored_dims):
+        return ()  # a matrix has its samples in its rows
+    places = tuple(field.stored_dims.index(dim) for dim in model.sample_dims)
+    lengths = dict(enumerate(found.fields[0].shape, start=1))  # it was read along its first axis
+    fits = all(lengths.get(field.stored_dims.index(d), n) == n for d, n in field.sizes.items())
+    return places if fits and places != (0,) else ()
+
+
+def _time_of_each_file(sources: Sequence[Source]) -> str | None:
+    """The scalar time that tells files apart, where their first axis does not."""
     first, last = sources[0].schema.coords, sources[-1].schema.coords
     dim = sources[0].schema.sample_dims[0]
     if sources[0].location is None or dim not in first or dim not in last:
-        return
-    for name in first.keys() & last.keys():
+        return None
+    if role_of_axis(dim, first) is Role.TIME:
+        return None
+    for name in sorted(first.keys() & last.keys()):
         is_scalar_time = not first[name].dims and first[name].is_time
-        if not is_scalar_time:
+        if not is_scalar_time or last[name].dims:
             continue
-        moves = (first[name].values, first[name].attrs) != (last[name].values, last[name].attrs)
-        if moves and same_values(first[dim].values, last[dim].values):
-            raise InputError(
-                f"the files have the same {dim}, and each has one {name}.\n"
-                f"For a row from each file, give --sample-dims {name}; or else --sample-dims {dim}."
-            )
+        if not same_labels(first[name], last[name]) and same_labels(first[dim], last[dim]):
+            return name
+    return None

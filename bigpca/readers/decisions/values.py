@@ -7,10 +7,7 @@ from typing import TypeAlias, TypeGuard
 
 import numpy as np
 
-from bigpca.errors import InputError, require
-from bigpca.readers.schema import Schema
-from bigpca.readers.source import Source
-from bigpca.readers.units import are_known, other_units
+from bigpca.errors import require
 from bigpca.types import Json
 
 Attributes: TypeAlias = Mapping[str, object]
@@ -125,14 +122,3 @@ def descriptive_attrs(attrs: Attributes) -> dict[str, Json]:
         if _is_json(value):
             described[name] = value
     return described
-
-
-def check_same_units(schema: Schema, source: Source, first: Source) -> None:
-    """Refuse a file whose units are known to differ from those of a data set's first file."""
-    units = other_units(schema, source.schema)
-    if units is not None and are_known(units):
-        expected, found = units
-        raise InputError(
-            f"{source.location} is in {found!r}, but {first.location} is in {expected!r}.\n"
-            "Convert them to the same units, or give them the same `units` attribute."
-        )

@@ -30,21 +30,15 @@ def saved(folder, *cubes):
     return folder
 
 
-def test_time_as_a_feature_axis_is_pointed_out(out):
-    data = cube().transpose("lon", "lat", "time")
-    assert "--sample-dims time" in remarks(bigpca.run(data, out, k=2))
-    assert "--sample-dims" not in remarks(bigpca.plan(data, k=2, sample_dims="lon"))
-    with pytest.raises(InputError, match='sample_dims="time"'):
-        bigpca.PCA(2).fit(data.where((data.lon > 0) | (data.lat > 0)))
+def test_coslat_needs_latitude_among_the_features():
     with pytest.raises(InputError, match="such as time, with `sample_dims`"):
-        bigpca.plan(cube().transpose("lat", "lon", "time"), feature_weights="coslat")
+        bigpca.plan(cube(), sample_dims="lat", feature_weights="coslat")
 
 
-def test_a_file_for_each_time(tmp_path, out):
+@pytest.mark.parametrize("sample_dims", [(), "time"])
+def test_a_file_for_each_time(tmp_path, out, sample_dims):
     folder = saved(tmp_path / "maps", *cube())
-    with pytest.raises(InputError, match='sample_dims="time"'):
-        bigpca.run(folder, out, k=2)
-    bigpca.run(folder, out, k=2, sample_dims="time")
+    bigpca.run(folder, out, k=2, sample_dims=sample_dims)
     assert_result(out, cube().values.reshape(12, -1), 2)
     np.testing.assert_array_equal(xr.open_zarr(out).time, cube().time)
 
@@ -65,14 +59,10 @@ def test_units_must_agree_but_not_their_spelling(tmp_path, model, out):
     assert remarks(bigpca.fit(same, model, k=2)) == ""
     with pytest.raises(InputError, match=r"01\.nc is in 'K', but .*00\.nc is in 'degC'"):
         bigpca.plan(saved(tmp_path / "mixed", cube(), cube(1, "K", "2021")))
-    unknown = saved(tmp_path / "unknown", cube(0, "mm/day"), cube(1, "mm d-1", "2021"))
-    assert "others in 'mm d-1'" in remarks(bigpca.plan(unknown))
-    assert "input's are 'K'" in remarks(bigpca.transform(cube(1, "K"), out, model=model))
-
-
-def test_overlapping_files_are_pointed_out(tmp_path):
-    folder = saved(tmp_path / "years", cube(), cube(1, start="2020-10"))
-    assert "3 values of time repeat" in remarks(bigpca.plan(folder, k=2))
+    spelled = saved(tmp_path / "spelled", cube(0, "mm/day"), cube(1, "mm d-1", "2021"))
+    assert remarks(bigpca.plan(spelled)) == ""
+    with pytest.raises(InputError, match="is in 'K', but the model is in 'degC'"):
+        bigpca.transform(cube(1, "K"), out, model=model)
 
 
 def test_cell_areas_may_have_the_land_mask():

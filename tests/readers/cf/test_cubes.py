@@ -152,11 +152,11 @@ def test_two_axes_whose_stored_names_would_be_one(out):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda sst: sst.sortby("lat", ascending=False), "'lat' has other values"),
         (lambda sst: sst.assign_coords(lon=sst.lon + 5), "'lon' has other values"),
-        (lambda sst: sst.transpose("time", "lon", "lat"), "its grid is"),
-        (lambda sst: sst[:, :3], "it has 15, not 20"),
-        (lambda sst: sst.sortby("lat", ascending=False).rename(lat="y"), "other values"),
+        (lambda sst: sst.values.transpose(0, 2, 1), "its grid is"),
+        (lambda sst: sst[:, :3], "lacks 70.0"),
+        (lambda sst: sst.values[:, :3], "it has 15, not 20"),
+        (lambda sst: sst.assign_coords(lat=sst.lat + 5).rename(lat="y"), "other values"),
     ],
 )
 def test_a_model_refuses_another_grid(change, cause, tmp_path, out):

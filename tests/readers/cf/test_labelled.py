@@ -16,10 +16,10 @@ from source_contract import check_sources, read, readable
 
 from bigpca.errors import InputError
 from bigpca.filesystem import locate
-from bigpca.readers.decisions.alignment import join_coordinates
 from bigpca.readers.registry import open_sources
 from bigpca.readers.schema import Coordinate
 from bigpca.readers.source import Selection
+from bigpca.readers.times import join_coordinates
 
 DATA = SHARED_DATA
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=NO_SHARED_DATA)

@@ -1,0 +1,330 @@
+"""Finding the cells of one grid in another, whatever the order and direction of its axes."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigpca.errors import InputError
+from bigpca.readers.decisions.labels import LACKING, find_labels, find_points, same_labels
+from bigpca.readers.decisions.roles import (
+    EASTWARD,
+    NORTHWARD,
+    Role,
+    is_unnamed,
+    role_of,
+    role_of_axis,
+)
+from bigpca.readers.schema import Coordinate
+
+REGRID = "Put it on the same grid, as with xarray's sel, reindex_like or interp_like."
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some axes, and the coordinates that lie along them or along none."""
+
+    sizes: Mapping[str, int]
+    coords: Mapping[str, Coordinate]
+
+    @classmethod
+    def of(cls, sizes: Mapping[str, int], coords: Mapping[str, Coordinate]) -> "Cells":
+        own = {name: coord for name, coord in coords.items() if set(coord.dims) <= set(sizes)}
+        return cls(sizes, own)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.sizes.values())
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it has neither names nor labels, so that only positions can tell its cells."""
+        has_labels = any(coordinate.dims for coordinate in self.coords.values())
+        return all(map(is_unnamed, self.sizes)) and not has_labels
+
+    @property
+    def long_axes(self) -> list[str]:
+        return [dim for dim, size in self.sizes.items() if size != 1]
+
+    def role(self, name: str) -> Role | None:
+        return role_of_axis(name, self.coords)
+
+    def along(self, dim: str) -> dict[str, Coordinate]:
+        return {name: coord for name, coord in self.coords.items() if coord.dims == (dim,)}
+
+    def offsets(self, dims: tuple[str, ...]) -> np.ndarray:
+        """The flat places of the cells along these axes, at the start of the others."""
+        names, lengths = list(self.sizes), list(self.sizes.values())
+        offsets = np.zeros((), np.intp)
+        for dim in dims:
+            stride = math.prod(lengths[names.index(dim) + 1 :])
+            offsets = np.add.outer(offsets, stride * np.arange(self.sizes[dim]))
+        return offsets.ravel()
+
+
+def spread(values: np.ndarray, dims: tuple[str, ...], sizes: Mapping[str, int]) -> np.ndarray:
+    """Values along some of these axes, as one for each cell: flat, in C order."""
+    places = [list(sizes).index(dim) for dim in dims]
+    padded = values.reshape([sizes[dim] for dim in dims] + [1] * (len(sizes) - len(dims)))
+    in_order = np.moveaxis(padded, range(len(dims)), places)
+    return np.broadcast_to(in_order, tuple(sizes.values())).ravel()
+
+
+def paired_axes(wanted: Cells, held: Cells) -> dict[str, str]:
+    """For each wanted axis that the other grid has, its name there: by name, role, or position."""
+    pairs = {dim: dim for dim in wanted.sizes if dim in held.sizes and not is_unnamed(dim)}
+
+    def unpaired() -> tuple[list[str], list[str]]:
+        ours = [dim for dim in wanted.sizes if dim not in pairs]
+        return ours, [dim for dim in held.sizes if dim not in pairs.values()]
+
+    for roles in (NORTHWARD, EASTWARD, *((role,) for role in Role)):
+        ours, theirs = unpaired()
+        ours = [dim for dim in ours if wanted.role(dim) in roles]
+        theirs = [dim for dim in theirs if held.role(dim) in roles]
+        if len(ours) == len(theirs) == 1:
+            pairs[ours[0]] = theirs[0]
+    ours, theirs = unpaired()
+    ours = [dim for dim in ours if dim in wanted.long_axes]
+    theirs = [dim for dim in theirs if dim in held.long_axes]
+    if len(ours) == len(theirs):
+        pairs.update(zip(ours, theirs, strict=True))
+    return pairs
+
+
+def find_cells(wanted: Cells, held: Cells, mismatch: str, broadcast: bool = False) -> np.ndarray:
+    """The flat place in `held` of each wanted cell: (wanted.size,).
+
+    With `broadcast`, `held` may lack axes, along which its cells then repeat.
+    `mismatch` begins the error if some cell is not there.
+    """
+    pairs = paired_axes(wanted, held)
+    absent = [dim for dim in wanted.long_axes if dim not in pairs]
+    extra = [dim for dim in held.long_axes if dim not in pairs.values()]
+    if wanted.is_bare or held.is_bare or (absent and extra):
+        return _by_position(wanted, held, mismatch)
+    if absent and not broadcast:
+        raise _other_grid(wanted, held, mismatch)
+
+    places = np.zeros(wanted.size, np.intp)
+    for dim in extra:  # such as levels, of which the wanted grid is one
+        places += held.offsets((dim,))[_find_scalar(wanted, held, dim, mismatch)]
+    unlabelled = {}
+    for dim, their_dim in pairs.items():
+        found = _find_along(wanted, held, dim, their_dim, mismatch)
+        if found is None:
+            unlabelled[dim] = their_dim
+        else:
+            places += spread(held.offsets((their_dim,))[found], (dim,), wanted.sizes)
+
+    points = _points(wanted), _points(held)
+    if points[0] and points[1] and _are_paired(points[0][0], points[1][0], unlabelled):
+        places += _find_by_points(wanted, held, points[0], points[1], unlabelled, mismatch)
+        unlabelled = {dim: unlabelled[dim] for dim in unlabelled if dim not in points[0][0]}
+    for dim, their_dim in unlabelled.items():
+        if wanted.sizes[dim] != held.sizes[their_dim]:
+            raise _other_grid(wanted, held, mismatch)
+        places += spread(held.offsets((their_dim,)), (dim,), wanted.sizes)
+    _check_curved_coordinates(wanted, held, places, mismatch)
+    return places
+
+
+def _other_grid(wanted: Cells, held: Cells, mismatch: str) -> InputError:
+    if len(wanted.sizes) <= 1 or len(held.sizes) <= 1:
+        return InputError(f"{mismatch}: it has {held.size}, not {wanted.size}.")
+    ours, theirs = dict(wanted.sizes), dict(held.sizes)
+    return InputError(f"{mismatch}: its grid is {theirs}, not {ours}.\n{REGRID}")
+
+
+def _by_position(wanted: Cells, held: Cells, mismatch: str) -> np.ndarray:
+    """One may be the other flattened, but not reshaped."""
+    ours, theirs = ([cells.sizes[dim] for dim in cells.long_axes] for cells in (wanted, held))
+    is_reshaped = len(ours) > 1 and len(theirs) > 1 and ours != theirs
+    if wanted.size != held.size:
+        raise InputError(f"{mismatch}: it has {held.size}, not {wanted.size}.")
+    if is_reshaped:
+        raise _other_grid(wanted, held, mismatch)
+    return np.arange(wanted.size)
+
+
+def _lacking(name: str, labels: np.ndarray, found: np.ndarray, mismatch: str) -> InputError:
+    lacking = labels[found == LACKING]
+    shown = repr(lacking[0]) if isinstance(lacking[0], str) else str(lacking[0])
+    problem = f"lacks {shown}, or has it twice ({len(lacking):,} of {len(found):,} are so)"
+    if is_unnamed(name):
+        return InputError(f"{mismatch}: it {problem}.")
+    return InputError(
+        f"{mismatch}: its coordinate {name!r} has other values: it {problem}.\n{REGRID}"
+    )
+
+
+def _find_scalar(wanted: Cells, held: Cells, dim: str, mismatch: str) -> int:
+    """Where, along an axis that only `held` has, the wanted grid lies."""
+    for name, scalar in wanted.coords.items():
+        is_alike = name == dim or wanted.role(name) is held.role(dim) is Role.LEVEL
+        if is_alike and not scalar.dims and dim in held.coords:
+            found = find_labels(scalar, held.coords[dim])
+            if found[0] == LACKING:
+                raise _lacking(dim, scalar.values.ravel(), found, mismatch)
+            return int(found[0])
+    raise _other_grid(wanted, held, mismatch)
+
+
+def _find_along(
+    wanted: Cells, held: Cells, dim: str, their_dim: str, mismatch: str
+) -> np.ndarray | None:
+    """The places of an axis's cells along the other's; None if its own labels do not tell."""
+    if wanted.sizes[dim] == held.sizes[their_dim] == 1 and wanted.role(dim) is Role.MEMBER:
+        return np.zeros(1, np.intp)  # the members of an ensemble share their features
+    for name, ours, theirs, is_binding in _shared_labels(wanted, held, dim, their_dim):
+        found = find_labels(ours, theirs, is_longitude=_is_longitude(wanted, dim, ours))
+        if LACKING not in found:
+            return found
+        if is_binding:
+            raise _lacking(name, ours.values, found, mismatch)
+    return None
+
+
+def _is_longitude(cells: Cells, dim: str, coordinate: Coordinate) -> bool:
+    is_rotated = coordinate.attrs.get("standard_name") == "grid_longitude"
+    return is_rotated or (cells.role(dim) is Role.LONGITUDE and coordinate is cells.coords.get(dim))
+
+
+def _shared_labels(
+    wanted: Cells, held: Cells, dim: str, their_dim: str
+) -> Iterator[tuple[str, Coordinate, Coordinate, bool]]:
+    """The coordinates that both axes have, with the most telling first.
+
+    Each comes as its name, the two coordinates, and whether a difference in it is an error.
+    """
+    ours, theirs = wanted.along(dim), held.along(their_dim)
+    own, their_own = ours.pop(dim, None), theirs.pop(their_dim, None)
+    if own and their_own and not _only_counts(own) and not _only_counts(their_own):
+        yield their_dim, own, their_own, True
+    shared = [name for name in ours if name in theirs]
+    for name in shared:
+        if _identifies(ours[name]):
+            yield name, ours[name], theirs[name], True
+    # One side may have made its identifiers the axis's own coordinate.
+    if own and dim in theirs:
+        yield dim, own, theirs[dim], True
+    if their_own and their_dim in ours:
+        yield their_dim, ours[their_dim], their_own, True
+
+    points = _points(wanted), _points(held)
+    if points[0] and points[1] and dim in points[0][0] and their_dim in points[1][0]:
+        return
+    for name in shared:
+        if _is_unique(ours[name]):
+            yield name, ours[name], theirs[name], wanted.role(name) is not None
+    if own and their_own:
+        yield their_dim, own, their_own, True
+
+
+def _only_counts(coordinate: Coordinate) -> bool:
+    """Whether it merely numbers the cells, as each file may do anew."""
+    values = coordinate.values
+    if values.dtype.kind not in "iu" or "units" in coordinate.attrs or not len(values):
+        return False
+    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def _is_unique(coordinate: Coordinate) -> bool:
+    return len(set(coordinate.values.tolist())) == len(coordinate.values)
+
+
+def _identifies(coordinate: Coordinate) -> bool:
+    """Whether it names each station, by CF's attribute for that or by being text."""
+    is_name = "cf_role" in coordinate.attrs or coordinate.values.dtype == object
+    return is_name and _is_unique(coordinate)
+
+
+Points = tuple[tuple[str, ...], Coordinate, Coordinate]
+"""Some axes, with the latitude and longitude of each cell along them."""
+
+
+def _points(cells: Cells) -> Points | None:
+    """Those of stations, or of a grid whose axes are not latitude and longitude themselves."""
+    by_role = {role_of(name, c.attrs): c for name, c in cells.coords.items() if c.dims}
+    lat, lon = by_role.get(Role.LATITUDE), by_role.get(Role.LONGITUDE)
+    if lat is None or lon is None or lat.dims != lon.dims:
+        return None
+    return (lat.dims, lat, lon) if lat.values.dtype != object else None
+
+
+def _are_paired(dims: tuple[str, ...], others: tuple[str, ...], pairs: Mapping[str, str]) -> bool:
+    return {pairs.get(dim) for dim in dims} == set(others)
+
+
+def _find_by_points(
+    wanted: Cells,
+    held: Cells,
+    ours: Points,
+    theirs: Points,
+    pairs: Mapping[str, str],
+    mismatch: str,
+) -> np.ndarray:
+    dims, their_dims = ours[0], tuple(pairs[dim] for dim in ours[0])
+    order = [theirs[0].index(dim) for dim in their_dims]
+    our_points = np.stack([each.values.ravel() for each in ours[1:]], axis=1)
+    their_points = np.stack([each.values.transpose(order).ravel() for each in theirs[1:]], axis=1)
+    found = find_points(our_points, their_points)
+    if LACKING in found:
+        name = next(name for name, each in held.coords.items() if each is theirs[1])
+        raise _lacking(name, our_points, found, mismatch)
+    return spread(held.offsets(their_dims)[found], dims, wanted.sizes)
+
+
+def _check_curved_coordinates(
+    wanted: Cells, held: Cells, places: np.ndarray, mismatch: str
+) -> None:
+    """Grids with the same axes lie elsewhere on the globe if, say, their poles differ."""
+    ours, theirs = _points(wanted), _points(held)
+    if not ours or not theirs or len(ours[0]) < 2:
+        return
+    at = places[wanted.offsets(ours[0])]
+    our_points = np.stack([each.values.ravel() for each in ours[1:]], axis=1)
+    their_points = np.stack([spread(c.values, c.dims, held.sizes)[at] for c in theirs[1:]], axis=1)
+    found = find_points(our_points, their_points)
+    if not np.array_equal(found, np.arange(len(found))):
+        name = next(name for name, each in held.coords.items() if each is theirs[1])
+        raise InputError(f"{mismatch}: its coordinate {name!r} has other values.\n{REGRID}")
+
+
+def check_same_level(wanted: Cells, held: Cells, mismatch: str) -> None:
+    """A grid at one level or wavelength says so by a scalar, or by an axis of length 1."""
+    here, there = (_single_values(cells, Role.LATITUDE).values() for cells in (wanted, held))
+    is_another_site = not all(map(same_labels, here, there))  # whose height is its own
+    for role in (Role.BAND,) if is_another_site else (Role.LEVEL, Role.BAND):
+        ours, theirs = _single_values(wanted, role), _single_values(held, role)
+        pairs = [(name, name) for name in ours if name in theirs]
+        if len(ours) == len(theirs) == 1:
+            pairs = list(zip(ours, theirs, strict=True))
+        for name, their_name in pairs:
+            if not _is_same_level(ours[name], theirs[their_name]):
+                raise InputError(
+                    f"{mismatch}: its coordinate {their_name!r} is "
+                    f"{_described(theirs[their_name])}, not {_described(ours[name])}.\n"
+                    f"Analyse each {name} by itself, or join them along it as one variable."
+                )
+
+
+def _single_values(cells: Cells, role: Role) -> dict[str, Coordinate]:
+    return {
+        name: coord
+        for name, coord in cells.coords.items()
+        if coord.values.size == 1 and coord.values.dtype != object and cells.role(name) is role
+    }
+
+
+def _is_same_level(ours: Coordinate, theirs: Coordinate) -> bool:
+    """A depth of 5 m is a height of -5 m."""
+    directions = {str(each.attrs.get("positive")).lower() for each in (ours, theirs)}
+    if directions == {"up", "down"} and same_labels(ours, replace(theirs, values=-theirs.values)):
+        return True
+    return same_labels(ours, theirs)
+
+
+def _described(single: Coordinate) -> str:
+    return f"{single.values.flat[0]} {single.attrs.get('units', '')}".strip()
