@@ -6,6 +6,7 @@ from sklearn.utils.validation import check_array
 
 from bigpca.errors import InputError
 from bigpca.pca.fitted import FittedModel
+from bigpca.readers.arrays.objects import needs_widening
 from bigpca.readers.registry import has_reader
 from bigpca.types import Data
 
@@ -13,7 +14,7 @@ from bigpca.types import Data
 def checked(data: Data, estimator: BaseEstimator) -> Data:
     if isinstance(data, np.ndarray) and data.ndim > 1 and data.size and data.dtype.kind in "biuf":
         return data
-    if has_reader(data):
+    if has_reader(data) or needs_widening(data):
         return data
     return check_array(
         data, accept_sparse=True, ensure_all_finite=False, allow_nd=True, estimator=estimator

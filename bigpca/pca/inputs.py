@@ -148,8 +148,6 @@ def prepared_for_model(dataset: Dataset, options: Options, fitted: FittedModel) 
 
 def refuse_unwritten_rows(dataset: Dataset, options: Options) -> int:
     """Refuse chosen rows that have no stored chunk at all. Returns the count of absent chunks."""
-    if not dataset.is_stored:
-        return 0
     absent_chunks = 0
     for number in sorted({span.source for span in dataset.spans}):
         source = dataset.sources[number]
@@ -168,8 +166,8 @@ def refuse_unwritten_rows(dataset: Dataset, options: Options) -> int:
                 ranges.append("...")
             count = sum(stop - start for start, stop in unwritten)
             raise InputError(
-                f"{source.location} has no stored chunk for rows {', '.join(ranges)} ({count} "
-                "rows); its writer may not have finished.\n"
+                f"{source.location or 'the input'} has no stored chunk for rows "
+                f"{', '.join(ranges)} ({count} rows); its writer may not have finished.\n"
                 "If those rows really hold the fill value, say so with --absent-chunks fill."
             )
     return absent_chunks

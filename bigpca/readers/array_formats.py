@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 from bigpca.filesystem import Location
 from bigpca.readers.arrays.deferred import dask_sources
+from bigpca.readers.arrays.matrices import matrix_source
 from bigpca.readers.arrays.npy_files import open_npy
 from bigpca.readers.format import FileFormat, Format, ObjectFormat
 from bigpca.readers.source import Selection, Source
 
 if TYPE_CHECKING:
+    import netCDF4
     import zarr
 
     from bigpca.readers.cf.xarray_lists import Labelled
@@ -33,6 +35,30 @@ def _h5ad(location: Location, selection: Selection) -> Sequence[Source]:
     from bigpca.readers.containers.netcdf_and_hdf5 import open_h5ad
 
     return open_h5ad(location, selection)
+
+
+def _safetensors(location: Location, selection: Selection) -> Sequence[Source]:
+    from bigpca.readers.containers.safetensors_files import open_safetensors
+
+    return open_safetensors(location, selection)
+
+
+def _h5py_object(node: object, selection: Selection) -> Sequence[Source]:
+    from bigpca.readers.containers.h5py_objects import h5py_sources
+
+    return h5py_sources(node, selection)
+
+
+def _netcdf4_object(
+    data: "netCDF4.Dataset | netCDF4.Variable", selection: Selection
+) -> Sequence[Source]:
+    from bigpca.readers.cf.netcdf4_objects import netcdf4_sources
+
+    return netcdf4_sources(data, selection)
+
+
+def _tensor(tensor: object, selection: Selection) -> Sequence[Source]:
+    return [matrix_source(tensor, selection.sample_dims)]
 
 
 def _zarr_object(node: "zarr.Array | zarr.Group", selection: Selection) -> Sequence[Source]:
@@ -66,7 +92,11 @@ ARRAY_FORMATS: list[Format] = [
     FileFormat((".npy",), open_npy),
     FileFormat((".nc", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5", ".hdf", ".he5"), _netcdf_or_hdf5),
     FileFormat((".h5ad",), _h5ad),
+    FileFormat((".safetensors",), _safetensors),
     ObjectFormat("zarr", _zarr_object),
+    ObjectFormat("h5py", _h5py_object),
+    ObjectFormat("netCDF4", _netcdf4_object),
+    ObjectFormat("torch", _tensor),
     ObjectFormat("xarray", _xarray_object, _xarray_list),
     ObjectFormat("anndata", _anndata_object),
     ObjectFormat("dask.array", dask_sources),

@@ -17,3 +17,8 @@ def check_limit(count: int, limit: int, what: str, name: object) -> None:
     """`what` is a plural, such as "rows"."""
     if count > limit:
         raise InputError(f"{name} has {count:,} {what}, and bigpca reads at most {limit:,}.")
+
+
+def check_size(n_rows: int, n_features: int, name: object) -> None:
+    check_limit(n_rows, MOST_ROWS, "rows", name)
+    check_limit(n_features, MOST_FEATURES, "features", name)

@@ -95,7 +95,7 @@ class Source(ABC):
     # Short, lasting names of the rules by which it may give other rows than version 0.2.0 did, such
     # as "default fill". A model records them, and checks its old rows when they change.
     reading_rules: tuple[str, ...] = ()
-    # For a file of a table with a log: a digest of what the log changes in its rows, if anything.
+    # A digest of whatever outside its file decides its rows: a table's log, or linked files.
     revision = ""
     is_rewritten_by_table = False  # when such a file vanishes, its rows may be back in new ones
     # Where reading by rows fights the stored layout: the memory that a `relayout` step needs.

@@ -23,6 +23,7 @@ from bigpca.readers.arrays.base import Grid, SlicedGrid
 from bigpca.readers.arrays.csc import CscSource
 from bigpca.readers.arrays.csr import CompressedArrays, CsrSource
 from bigpca.readers.hdf5.grid import Hdf5Grid
+from bigpca.readers.limits import check_size
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.zarr.grid import ZarrGrid
 
@@ -116,6 +117,7 @@ def stored_matrix(location: Location | None, node: StoredNode, name: str) -> Sou
         indptr=_grid(location, node["indptr"]),
     )
     n_rows, n_features = map(int, matrix.shape)
+    check_size(n_rows, n_features, name)
     if matrix.format == "csr":
         return CsrSource(arrays, (n_rows, n_features), name, location)
     return CscSource(transpose=CsrSource(arrays, (n_features, n_rows), name, location))

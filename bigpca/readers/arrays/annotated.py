@@ -76,6 +76,8 @@ class AnnotatedSource(Source):
         self.step = matrix.step
         self.location = matrix.location
         self.in_memory = matrix.in_memory
+        self.reading_rules = matrix.reading_rules
+        self.revision = matrix.revision
 
         grids = [grid for grid in (annotations.labels, annotations.weights) if grid]
         rows_in_two_blocks = 2 * BLOCK_BYTES // max(1, self.schema.row_bytes)

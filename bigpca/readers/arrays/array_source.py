@@ -9,10 +9,12 @@ from functools import partial
 import numpy as np
 
 from bigpca.filesystem import Location
-from bigpca.readers.arrays.base import Grid
+from bigpca.readers.arrays.base import Grid, linked_revision
+from bigpca.readers.arrays.narrow_floats import widened
 from bigpca.readers.arrays.regions import ceil_div
 from bigpca.readers.arrays.scratch import ScratchGrid
 from bigpca.readers.decisions.axes import SampleDims, unlabelled_schema
+from bigpca.readers.limits import check_size
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import BLOCK_BYTES, Absence, Block, Relayout, Source, Stamp
 
@@ -64,9 +66,13 @@ class ArraySource(Source):
         self.weights = weights
         self.in_memory = all(variable.grid.in_memory for variable in variables)
         self.small_reads = any(variable.grid.small_reads for variable in variables)
+        grids = [variable.grid for variable in self._variables_and_weights()]
+        self.reading_rules = tuple(sorted({rule for grid in grids for rule in grid.reading_rules}))
+        self.revision = linked_revision(grids)
 
         self.n_slabs = variables[0].grid.shape[variables[0].first_axis]
         self.n_rows = self.n_slabs * schema.slab_rows
+        check_size(self.n_rows, schema.n_features, location or "the input")
         self._slab_bytes = max(1, schema.slab_rows * schema.row_bytes)
 
         # A block is as many whole chunks as fit in BLOCK_BYTES, and at least one.
@@ -165,5 +171,6 @@ def unlabelled_source(
     grid: Grid, sample_dims: SampleDims = (), location: Location | None = None
 ) -> ArraySource:
     """The rows of one array whose axes have no names."""
+    grid = widened(grid)
     schema, axes = unlabelled_schema(grid.shape, grid.dtype, sample_dims, location or "the input")
     return ArraySource([SampledGrid(grid, axes)], schema, location)

@@ -1,12 +1,16 @@
 """`Grid`: all that a format has to implement for its dense arrays to be read as rows."""
 
+import hashlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bigpca.filesystem import Location
+from bigpca.filesystem.buffers import borrowed
 from bigpca.readers.arrays.regions import Region
 from bigpca.readers.source import Absence, Stamp
 
@@ -23,10 +27,11 @@ class Grid(ABC):
     chunks: tuple[int, ...]  # the shape of the smallest region that can be read by itself
     in_memory = False  # as `Source.in_memory`
     small_reads = False  # as `Source.small_reads`
+    reading_rules: tuple[str, ...] = ()  # as `Source.reading_rules`
 
     @abstractmethod
     def regions(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
-        """Each region's values in turn, valid until the next."""
+        """Each region's values in turn, valid until the next. Their dtype may be narrower."""
 
     def read_bytes(self, region_bytes: int) -> int:
         """The memory that reading a region of this size takes, the result included."""
@@ -46,7 +51,7 @@ class Grid(ABC):
     def read_all(self) -> np.ndarray:
         """A copy of all the values, for a small grid."""
         everything = tuple(slice(0, size) for size in self.shape)
-        [values] = [np.array(part) for part in self.regions([everything])]
+        [values] = [np.array(part, self.dtype) for part in self.regions([everything])]
         return values
 
     def stamp(self, axis: int, length: int) -> Stamp | None:
@@ -56,6 +61,49 @@ class Grid(ABC):
     def absence(self, axis: int) -> Absence:
         """As `Source.absence`, in indices of an axis."""
         return Absence()
+
+    def linked_files(self) -> Sequence[Location]:
+        """The files outside its own that hold its values, such as an HDF5 link's target."""
+        return ()
+
+
+def linked_revision(grids: Iterable[Grid]) -> str:
+    """As `Source.revision`: it changes when any of their linked files does."""
+    entries = [file.stat() for grid in grids for file in grid.linked_files()]
+    return hashlib.sha256(repr(entries).encode()).hexdigest()[:32] if entries else ""
+
+
+class ConvertedGrid(Grid):
+    """Another grid's values, each turned into one of this `dtype` by the subclass's `regions`."""
+
+    def __init__(self, stored: Grid, dtype: np.dtype) -> None:
+        self.stored = stored
+        self.dtype = dtype
+        self.shape = stored.shape
+        self.chunks = stored.chunks
+        self.in_memory = stored.in_memory
+        self.small_reads = stored.small_reads
+        self.reading_rules = stored.reading_rules
+
+    def read_bytes(self, region_bytes: int) -> int:
+        stored_bytes = math.ceil(region_bytes * self.stored.dtype.itemsize / self.dtype.itemsize)
+        copies = 2 if self.in_memory else 1  # fresh arrays, or one buffer
+        return self.stored.read_bytes(stored_bytes) + copies * region_bytes
+
+    def output(self, shape: tuple[int, ...]) -> AbstractContextManager[np.ndarray]:
+        """Room for a converted region. Those of a grid in memory have to stay valid."""
+        if self.in_memory:
+            return nullcontext(np.empty(shape, self.dtype))
+        return borrowed(shape, self.dtype)
+
+    def stamp(self, axis: int, length: int) -> Stamp | None:
+        return self.stored.stamp(axis, length)
+
+    def absence(self, axis: int) -> Absence:
+        return self.stored.absence(axis)
+
+    def linked_files(self) -> Sequence[Location]:
+        return self.stored.linked_files()
 
 
 class SlicedGrid(Grid):

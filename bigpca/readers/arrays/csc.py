@@ -35,6 +35,7 @@ class CscSource(Source):
         n_features, n_rows = transpose.shape
         self.transpose = transpose
         self.location = transpose.location
+        self.revision = transpose.revision
         self.schema = Schema.plain(
             transpose.schema.dtype, n_features, density=transpose.schema.density
         )

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from bigpca.errors import InputError
 from bigpca.filesystem import Location
-from bigpca.readers.arrays.base import Grid
+from bigpca.readers.arrays.base import Grid, linked_revision
 from bigpca.readers.arrays.cursor import Cursor, cursor_bytes, read_range
 from bigpca.readers.arrays.matrices import canonical
 from bigpca.readers.damage import damaged
@@ -64,6 +64,7 @@ class CsrSource(Source):
         self.shape = shape
         self.name = name
         self.location = location
+        self.revision = linked_revision(arrays)
         n_rows, n_features = shape
         self.n_rows = n_rows
         self.n_values = self._count_values()

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bigpca.readers.arrays.array_source import SampledGrid
-from bigpca.readers.arrays.base import SlicedGrid
 from bigpca.readers.arrays.matrices import matrix_source
+from bigpca.readers.arrays.objects import object_grid
 from bigpca.readers.decisions.axes import unlabelled_schema
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Block, Selection, Source
@@ -53,7 +53,9 @@ class DeferredSource(Source):
 
 def dask_sources(array: "dask.array.Array", selection: Selection) -> Sequence[DeferredSource]:
     """A source for each block of rows. Their lengths may be unknown, which dask marks with NaN."""
-    schema, axes = unlabelled_schema(array.shape, array.dtype, selection.sample_dims, "the input")
+    schema, axes = unlabelled_schema(
+        array.shape, _real_dtype(array), selection.sample_dims, "the input"
+    )
     first_axis = axes[0]
     if any(math.isnan(size) for axis, size in enumerate(array.shape) if axis != first_axis):
         return dask_sources(array.copy().compute_chunk_sizes(), selection)
@@ -68,6 +70,13 @@ def dask_sources(array: "dask.array.Array", selection: Selection) -> Sequence[De
         n_rows = None if math.isnan(length) else length * schema.slab_rows
         sources.append(DeferredSource(block, reader, block_schema, n_rows))
     return sources
+
+
+def _real_dtype(array: "dask.array.Array") -> np.dtype:
+    """That of the blocks' rows, once they are masked or widened. See `has_sparse_blocks`."""
+    if isinstance(array._meta, np.ndarray):
+        return object_grid(array._meta).dtype
+    return array.dtype
 
 
 def has_sparse_blocks(array: "dask.array.Array") -> bool:
@@ -92,5 +101,5 @@ def _block_source(sample_axes: tuple[int, ...], block: Matrix) -> Source:
     """The rows of a computed block."""
     if isinstance(block, np.ndarray) and (block.ndim != 2 or sample_axes != (0,)):
         length = block.shape[sample_axes[0]]
-        block = next(SampledGrid(SlicedGrid(block), sample_axes).rows([0, length]))
+        block = next(SampledGrid(object_grid(block), sample_axes).rows([0, length]))
     return matrix_source(block)

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bigpca.readers.arrays.array_source import unlabelled_source
-from bigpca.readers.arrays.base import SlicedGrid
+from bigpca.readers.arrays.objects import object_grid
 from bigpca.readers.decisions.axes import SampleDims
-from bigpca.readers.decisions.values import masked_as_nan
 from bigpca.readers.schema import Schema, check_numeric
 from bigpca.readers.source import BLOCK_BYTES, Block, Source
 
@@ -54,6 +53,4 @@ def matrix_source(values: object, sample_dims: SampleDims = ()) -> Source:
     """The rows of a sparse matrix, or of anything that numpy makes an array of."""
     if hasattr(values, "tocsr"):
         return SparseSource(values.tocsr())
-    if isinstance(values, np.ma.MaskedArray):
-        values = masked_as_nan(values)
-    return unlabelled_source(SlicedGrid(np.asarray(values)), sample_dims)
+    return unlabelled_source(object_grid(values), sample_dims)

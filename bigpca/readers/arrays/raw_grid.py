@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import BinaryIO, NamedTuple, TypeVar
 
@@ -23,9 +23,9 @@ REMOTE_RUN_BYTES = 1 << 20
 FILE_BUFFER_BYTES = 1 << 20
 
 
-def contiguous_chunks(shape: Sequence[int], itemsize: int, location: Location) -> tuple[int, ...]:
+def contiguous_chunks(shape: Sequence[int], itemsize: int, is_remote: bool) -> tuple[int, ...]:
     """The shape of the least contiguous part of a C-order array that is worth a seek."""
-    room = (REMOTE_RUN_BYTES if location.is_remote else LOCAL_RUN_BYTES) // itemsize
+    room = (REMOTE_RUN_BYTES if is_remote else LOCAL_RUN_BYTES) // itemsize
     chunks = []
     for size in reversed(shape):
         chunks.append(max(1, min(size, room)))
@@ -66,7 +66,18 @@ class RawGrid(Grid):
         ]
         if record_bytes is not None:
             self._strides[0] = record_bytes
-        self.chunks = self._in_file_order(contiguous_chunks(stored_shape, dtype.itemsize, location))
+        chunks = contiguous_chunks(stored_shape, dtype.itemsize, location.is_remote)
+        self.chunks = self._in_file_order(chunks)
+
+    @property
+    def end(self) -> int:
+        """The least size of a file that holds all its values."""
+        if 0 in self.shape:
+            return 0
+        pairs = zip(self._in_file_order(self.shape), self._strides, strict=True)
+        return (
+            self.offset + sum((size - 1) * stride for size, stride in pairs) + self.dtype.itemsize
+        )
 
     def _in_file_order(self, by_axis: tuple[T, ...]) -> tuple[T, ...]:
         """A Fortran-order array is stored as its transpose in C order."""
@@ -134,3 +145,12 @@ class RawGrid(Grid):
                 raise damaged(self.location, f"it ends before byte {offset + size:,}")
         if self._is_swapped:
             out.byteswap(inplace=True)
+
+
+def refuse_truncated(location: Location, grids: Iterable[RawGrid]) -> None:
+    """Refuse a file that is shorter than its header says, before any work by that header."""
+    entry = location.stat()
+    end = max((grid.end for grid in grids), default=0)
+    if entry is not None and entry.size < end:
+        cause = f"it ends before byte {end:,}: its header claims more than its {entry.size:,} bytes"
+        raise damaged(location, cause)

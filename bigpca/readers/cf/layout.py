@@ -52,7 +52,9 @@ class CfLayout:
         return SampledGrid(variable.decoded(), axes)
 
 
-def labelled_source(catalogue: Catalogue, selection: Selection, location: Location) -> ArraySource:
+def labelled_source(
+    catalogue: Catalogue, selection: Selection, location: Location | None
+) -> ArraySource:
     """The rows of a file or store."""
     return lay_out(catalogue, selection).source(location)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from bigpca.errors import require
 from bigpca.filesystem import Location
-from bigpca.readers.arrays.raw_grid import RawGrid
+from bigpca.readers.arrays.raw_grid import RawGrid, refuse_truncated
 from bigpca.readers.cf.catalogue import Catalogue
 from bigpca.readers.cf.netcdf3_offsets import Netcdf3Offsets, VariableExtent, padded, read_offsets
 from bigpca.readers.cf.variables import netcdf_variable
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # They are of 4096 bytes, or up to the whole of a smaller file.
 READ_AHEAD_BYTES = 8192
 
-_netcdf_lock = threading.Lock()  # that library is not safe across threads
+netcdf_lock = threading.Lock()  # that library is not safe across threads
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,13 @@ def netcdf3_catalogue(location: Location) -> Catalogue:
         if misplaced:
             _put_in_order(header, offsets)
         header += bytes(READ_AHEAD_BYTES)
-        with _netcdf_lock, netcdf4.Dataset("header", memory=header) as dataset:
+        with netcdf_lock, netcdf4.Dataset("header", memory=header) as dataset:
             pairs = zip(dataset.variables.values(), offsets.extents, strict=True)
             declared = [_declared(variable, extent) for variable, extent in pairs]
-            coordinates = str(_attributes(dataset).get("coordinates", "")).split()
+            coordinates = str(attributes_of(dataset).get("coordinates", "")).split()
 
     record_bytes = _record_bytes(declared)
-    variables = {}
+    variables, grids = {}, []
     for variable in declared:
         if variable.extent in misplaced and offsets.n_records > 1:
             cause = f"{variable.name!r} was written among the records, over their values"
@@ -69,10 +69,12 @@ def netcdf3_catalogue(location: Location) -> Catalogue:
             record_bytes=record_bytes if variable.extent.is_record else None,
         )
         variables[variable.name] = netcdf_variable(grid, variable.dims, variable.attrs)
+        grids.append(grid)
+    refuse_truncated(location, grids)
     return Catalogue(location, variables, coordinates)
 
 
-def _attributes(owner: "netCDF4.Dataset | netCDF4.Variable") -> Attributes:
+def attributes_of(owner: "netCDF4.Dataset | netCDF4.Variable") -> Attributes:
     return {name: owner.getncattr(name) for name in owner.ncattrs()}
 
 
@@ -82,7 +84,7 @@ def _declared(variable: "netCDF4.Variable", extent: VariableExtent) -> _Declared
         dims=variable.dimensions,
         shape=variable.shape,
         dtype=np.dtype(variable.dtype).newbyteorder(">"),
-        attrs=_attributes(variable),
+        attrs=attributes_of(variable),
         extent=extent,
     )
 

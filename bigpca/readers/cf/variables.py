@@ -1,15 +1,18 @@
 """An array with named axes and attributes, whatever stores it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.readers.arrays.base import Grid
 from bigpca.readers.arrays.decoded import decoded
+from bigpca.readers.arrays.narrow_floats import widened
 from bigpca.readers.arrays.regions import Region
-from bigpca.readers.decisions.values import Attributes, ValueEncoding
+from bigpca.readers.decisions.values import Attributes, Origin, ValueEncoding
 from bigpca.readers.text import as_str
 
 Sizes = Mapping[str, int]
@@ -23,6 +26,13 @@ class CfVariable:
     grid: Grid
     dims: tuple[str, ...] | None
     attrs: Attributes = field(default_factory=dict)
+    origin: Origin = "plain"
+    # Where its attributes may no longer say how to read it, as after xarray has decoded it.
+    # Finding out may read some values, so it waits until the variable is used.
+    find_encoding: Callable[[], ValueEncoding] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "grid", widened(self.grid))
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -30,7 +40,13 @@ class CfVariable:
 
     @property
     def encoding(self) -> ValueEncoding:
-        return ValueEncoding.of(self.grid.dtype, self.attrs)
+        if self.find_encoding is not None:
+            return self.find_encoding()
+        return ValueEncoding.of(self.grid.dtype, self.attrs, self.origin)
+
+    def with_settled_encoding(self) -> "CfVariable":
+        """The same variable, which can be pickled without what told its encoding."""
+        return replace(self, find_encoding=partial(copy, self.encoding))
 
     def decoded(self) -> Grid:
         """Its real values: unpacked, with NaN for the missing ones."""
@@ -67,11 +83,14 @@ def wrong_axes(
     )
 
 
-def netcdf_variable(grid: Grid, dims: tuple[str, ...] | None, attrs: Attributes) -> CfVariable:
+def netcdf_variable(
+    grid: Grid, dims: tuple[str, ...] | None, attrs: Attributes, origin: Origin = "netcdf"
+) -> CfVariable:
     """A variable of a NetCDF or HDF5 file, with its text and attributes in their usual forms."""
     if grid.dtype == "S1" and dims and grid.shape[-1]:
         grid, dims = _JoinedCharacters(grid), dims[:-1]
-    return CfVariable(grid, dims, {name: netcdf_attribute(value) for name, value in attrs.items()})
+    attrs = {name: netcdf_attribute(value) for name, value in attrs.items()}
+    return CfVariable(grid, dims, attrs, origin)
 
 
 def netcdf_attribute(value: object) -> object:

@@ -3,18 +3,21 @@
 import itertools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import xarray
 
 from bigpca.errors import InputError
-from bigpca.readers.arrays.base import SlicedGrid
+from bigpca.readers.arrays.base import Grid, SlicedGrid
 from bigpca.readers.arrays.deferred import DeferredSource, chunked_along_one_axis
+from bigpca.readers.arrays.narrow_floats import WidenedGrid
+from bigpca.readers.arrays.objects import object_grid
 from bigpca.readers.arrays.regions import Region
 from bigpca.readers.cf.catalogue import Catalogue
 from bigpca.readers.cf.layout import CfLayout, lay_out
 from bigpca.readers.cf.variables import CfVariable
+from bigpca.readers.cf.xarray_encoding import is_as_opened, remaining_encoding
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.times import TIME_KINDS, encode_times
@@ -30,11 +33,15 @@ def xarray_sources(data: object, selection: Selection) -> Sequence[Source]:
     else:
         raise InputError(f"the input is a {type(data).__name__}. Pass a DataArray or a Dataset.")
     layout = lay_out(_catalogue(variables, data.coords, selection), selection)
-    grids = [variable.grid for variable in layout.variables]
+    grids = [_unconverted(variable.grid) for variable in layout.variables]
     chosen = [grid.variable for grid in grids if isinstance(grid, _XarrayGrid)]
     if any(variable.chunks for variable in chosen):
         return _deferred_sources(layout, chosen)
     return [layout.source()]
+
+
+def _unconverted(grid: Grid) -> Grid:
+    return grid.stored if isinstance(grid, WidenedGrid) else grid
 
 
 def is_loaded(variable: xarray.Variable) -> bool:
@@ -77,15 +84,18 @@ def _catalogue(
 ) -> Catalogue:
     # A stacked axis is labelled by its levels, which are coordinates too.
     stacked = {dim for dim, index in coords.indexes.items() if index.nlevels > 1} & set(coords.dims)
-    by_name = {
-        str(name): _cf_variable(variable, is_label=name in coords or name == selection.index)
-        for name, variable in variables.items()
-        if name not in stacked
-    }
+    from_file = any(map(is_as_opened, variables.values()))
+    by_name = {}
+    for name, variable in variables.items():
+        if name not in stacked:
+            is_label = name in coords or name == selection.index
+            by_name[str(name)] = _cf_variable(str(name), variable, is_label, from_file)
     return Catalogue("the input", by_name, [str(name) for name in coords])
 
 
-def _cf_variable(variable: xarray.Variable, is_label: bool) -> CfVariable:
+def _cf_variable(
+    name: str, variable: xarray.Variable, is_label: bool, from_file: bool
+) -> CfVariable:
     """The variable as a file would hold it. Times that label something become numbers again."""
     dims = tuple(map(str, variable.dims))
     # xarray moves the attributes that name other variables to `encoding`.
@@ -94,7 +104,12 @@ def _cf_variable(variable: xarray.Variable, is_label: bool) -> CfVariable:
     if is_label and variable.dtype.kind in TIME_KINDS:
         variable = encode_times(dims, variable.values)
         attrs.update(variable.attrs)
-    return CfVariable(_XarrayGrid(variable), dims, {str(k): v for k, v in attrs.items()})
+    return CfVariable(
+        _XarrayGrid(variable),
+        dims,
+        {str(key): value for key, value in attrs.items()},
+        find_encoding=cache(partial(remaining_encoding, name, variable, from_file)),
+    )
 
 
 def _deferred_sources(layout: CfLayout, variables: Sequence[xarray.Variable]) -> list[Source]:
@@ -114,6 +129,8 @@ def _deferred_sources(layout: CfLayout, variables: Sequence[xarray.Variable]) ->
         _as_tuple, (row_dim,), *arrays_and_axes, concatenate=True, meta=np.empty(0, object)
     )
     # Readers are pickled, and must not take the whole expression along.
+    settled = tuple(variable.with_settled_encoding() for variable in layout.variables)
+    layout = replace(layout, variables=settled)
     without_values = layout.with_grids([SlicedGrid(np.empty(0))] * len(variables))
     edges = itertools.accumulate(bands.chunks[0], initial=0)
     sources: list[Source] = []
@@ -130,8 +147,8 @@ def _as_tuple(*blocks: np.ndarray) -> tuple[np.ndarray, ...]:
 
 def _computed_source(layout: CfLayout, blocks: Sequence[np.ndarray]) -> Source:
     """The rows of a band, given a computed block of each variable."""
-    native = (np.asarray(block, block.dtype.newbyteorder("=")) for block in blocks)
-    return layout.with_grids([SlicedGrid(block) for block in native]).source()
+    native = (block.astype(block.dtype.newbyteorder("="), copy=False) for block in blocks)
+    return layout.with_grids([object_grid(block) for block in native]).source()
 
 
 def _schema_of_band(schema: Schema, start: int, stop: int) -> Schema:

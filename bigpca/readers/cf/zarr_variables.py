@@ -54,7 +54,10 @@ def labelled_zarr_source(
 
 def _parent_group(location: Location) -> zarr.Group | None:
     parent = location.parent
-    if is_zip(location) or not any((parent / key).stat() for key in ("zarr.json", ".zgroup")):
+    is_root = str(parent) == str(location)
+    if is_root or is_zip(location):
+        return None
+    if not any((parent / key).stat() for key in ("zarr.json", ".zgroup")):
         return None
     node = open_node(parent, parent.zarr_store())
     return node if isinstance(node, zarr.Group) else None
@@ -97,7 +100,7 @@ def _variable(location: Location, array: zarr.Array) -> CfVariable:
     if array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attrs:
         attrs.setdefault("_FillValue", array.fill_value)  # where xarray keeps it in this format
     dims = dimension_names(array) if array.ndim else ()
-    return CfVariable(ZarrGrid(location, array), dims, attrs)
+    return CfVariable(ZarrGrid(location, array), dims, attrs, "labelled" if dims else "plain")
 
 
 def _float_from_text(text: str) -> float:

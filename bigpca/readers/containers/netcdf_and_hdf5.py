@@ -9,6 +9,7 @@ from bigpca.readers.cf.hdf5_variables import hdf5_catalogue
 from bigpca.readers.cf.layout import labelled_source
 from bigpca.readers.cf.netcdf3 import netcdf3_catalogue
 from bigpca.readers.damage import reading
+from bigpca.readers.hdf5.filters import load_plugins
 from bigpca.readers.hdf5.grid import hdf5_file
 from bigpca.readers.source import Selection, Source
 
@@ -28,13 +29,13 @@ def open_netcdf_or_hdf5(location: Location, selection: Selection) -> Sequence[So
         catalogue = netcdf3_catalogue(location)
     else:  # NetCDF 4 is HDF5
         with hdf5_file(location) as root:
-            if _is_anndata(root):
+            if is_anndata(root):
                 return open_h5ad(location, selection)
-            catalogue = hdf5_catalogue(location, root)
+            catalogue = hdf5_catalogue(location, root, selection.variable)
     return [labelled_source(catalogue, selection, location)]
 
 
-def _is_anndata(root: "h5py.File") -> bool:
+def is_anndata(root: "h5py.Group") -> bool:
     """Older files do not say so."""
     return root.attrs.get("encoding-type") == "anndata" or {"X", "obs", "var"} <= set(root)
 
@@ -43,5 +44,6 @@ def open_h5ad(location: Location, selection: Selection) -> Sequence[Source]:
     require("anndata", "sparse")  # first, since its extra brings h5py too
     from bigpca.readers.anndata.files import anndata_source
 
+    load_plugins()  # anndata reads the small elements itself
     with hdf5_file(location) as root:
         return [anndata_source(location, root, selection)]

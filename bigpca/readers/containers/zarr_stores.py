@@ -1,8 +1,12 @@
 """Looking into a zarr store, and picking the reader that suits what it holds."""
 
+import posixpath
+import re
 import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 
 import zarr
 from zarr.errors import NodeNotFoundError
@@ -10,32 +14,44 @@ from zarr.storage import LocalStore
 
 from bigpca.errors import BigpcaError, InputError, NotFoundError
 from bigpca.filesystem import Location, locate
-from bigpca.readers.arrays.array_source import unlabelled_source
-from bigpca.readers.arrays.base import SlicedGrid
 from bigpca.readers.cf.zarr_variables import has_cf_metadata, labelled_zarr_source
 from bigpca.readers.damage import reading
+from bigpca.readers.decisions.which_data import refuse_member_names
 from bigpca.readers.source import Selection, Source
+from bigpca.readers.zarr.bfloat16 import register_bfloat16
+from bigpca.readers.zarr.open_stores import location_of, open_group, reopened
 from bigpca.readers.zarr.plain import plain_source
 from bigpca.readers.zarr.store import can_list_members, is_zip, open_node, zarr_store
+
+# Each version of zarr has its own error for these, on opening them or on being asked for `chunks`.
+UNEVEN_CHUNKS = re.compile("rectilinear|regular ?chunk", re.IGNORECASE)
 
 
 def open_zarr(location: Location, selection: Selection) -> Sequence[Source]:
     if is_zip(location) and not location.is_remote and not zipfile.is_zipfile(str(location)):
         raise InputError(f"{location} is not a zip file, or is truncated. Copy it again.")
+    with _reading_metadata(location), zarr_store(location) as store:
+        return [_source_of(location, open_node(location, store), selection)]
+
+
+@contextmanager
+def _reading_metadata(location: Location) -> Iterator[None]:
+    register_bfloat16()
     try:
         # zarr warns about stray files, and about codecs outside the standard.
-        with (
-            zarr_store(location) as store,
-            location.guarded(),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            return [_source_of(location, open_node(location, store), selection)]
+        with location.guarded(), warnings.catch_warnings(action="ignore"):
+            yield
     except BigpcaError:  # some of which are of the kinds below too
         raise
     except (NodeNotFoundError, FileNotFoundError) as error:
         what = "is not a zarr array or group" if location.exists() else "does not exist"
         raise NotFoundError(f"{location} {what}.") from error
-    except (ValueError, TypeError, KeyError, zipfile.BadZipFile) as error:
+    except (ValueError, TypeError, KeyError, NotImplementedError, zipfile.BadZipFile) as error:
+        if UNEVEN_CHUNKS.search(str(error)):
+            raise InputError(
+                f"{location} has rectilinear chunks, of several lengths, which bigpca does not "
+                "read.\nCopy it to an array whose chunks all have one shape."
+            ) from error
         raise InputError(f"cannot read the zarr metadata of {location}: {error}") from error
 
 
@@ -54,9 +70,26 @@ def _source_of(location: Location, node: zarr.Array | zarr.Group, selection: Sel
 
 
 def zarr_object_sources(node: zarr.Array | zarr.Group, selection: Selection) -> Sequence[Source]:
-    """An open array or group. On disk it is opened anew, since a handle keeps an old shape."""
+    """An open array or group, on any store. It is read as it is now, and as from its path."""
     if isinstance(node.store, LocalStore):
         return open_zarr(locate(node.store.root) / node.path, selection)
-    if isinstance(node, zarr.Group):
-        raise InputError("give a group that is not on disk by its URL, or pass one of its arrays.")
-    return [unlabelled_source(SlicedGrid(node, node.chunks), selection.sample_dims)]
+    location = location_of(node)
+    with _reading_metadata(location):
+        node = reopened(node)
+        if isinstance(node, zarr.Array) and has_cf_metadata(node, selection):
+            refuse_member_names(location, *selection.variable)
+            parent = _parent_of(node, location)
+            if parent is not None:  # which holds the array's coordinates
+                node, selection = parent, replace(selection, variable=(node.basename,))
+        source = _source_of(location, node, selection)
+    source.location = None  # no later job could open it
+    return [source]
+
+
+def _parent_of(array: zarr.Array, location: Location) -> zarr.Group | None:
+    if not array.path:
+        return None
+    try:
+        return open_group(array.store, posixpath.dirname(array.path), location.can_list)
+    except (NodeNotFoundError, FileNotFoundError):
+        return None

@@ -20,6 +20,7 @@ from bigpca.readers.arrays.regions import (
     chunk_overlap,
     relative_to,
 )
+from bigpca.readers.hdf5.filters import filters_of
 
 if TYPE_CHECKING:
     import h5py
@@ -39,8 +40,7 @@ class Inflater:
     @classmethod
     def of(cls, dataset: "h5py.Dataset") -> "Inflater | None":
         """None for any other dataset."""
-        dtype, settings = dataset.dtype, dataset.id.get_create_plist()
-        filters = [settings.get_filter(i)[0] for i in range(settings.get_nfilters())]
+        dtype, filters = dataset.dtype, list(filters_of(dataset))
         if filters not in ([DEFLATE], [SHUFFLE, DEFLATE]) or dtype.kind not in "iuf":
             return None
         if not dataset.id.get_storage_size():  # h5py cannot even look for a chunk of it
@@ -91,6 +91,18 @@ def read_stored_chunk(dataset: "h5py.Dataset", corner: tuple[int, ...]) -> tuple
     # and HDF5 then crashes if another thread is in any other. No lock of ours would cover those.
     with require("h5py._objects", "xarray").phil:
         return dataset.id.read_direct_chunk(corner)
+
+
+def is_stored(dataset: "h5py.Dataset", corner: tuple[int, ...]) -> bool:
+    """Whether a chunk was written. It is not read: h5py first finds that it has no room for it."""
+    try:
+        with require("h5py._objects", "xarray").phil:  # see `read_stored_chunk`
+            dataset.id.read_direct_chunk(corner, out=bytearray(1))
+    except ValueError:
+        return True
+    except (RuntimeError, OSError):
+        return False
+    return True
 
 
 def _unshuffle(data: np.ndarray, out: np.ndarray) -> None:

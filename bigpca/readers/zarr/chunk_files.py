@@ -1,5 +1,7 @@
 """The files of a zarr array: which of them exist, and where in them each chunk lies."""
 
+import itertools
+import math
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,39 +10,42 @@ from functools import partial
 import numpy as np
 import zarr
 
+from bigpca.errors import InputError
 from bigpca.filesystem import Entry, Location
 from bigpca.filesystem.location import Request
-from bigpca.readers.arrays.regions import ChunkIndex, chunk_counts
+from bigpca.readers.arrays.regions import ChunkIndex, chunk_corner, chunk_counts
+from bigpca.readers.limits import MOST_CHUNKS, check_limit
 from bigpca.readers.zarr.chunks import blaming
 from bigpca.readers.zarr.shards import ShardIndex
 from bigpca.readers.zarr.store import is_zip
 
 DIGITS = re.compile(r"[0-9]+")
+LISTED_AT_ONCE = 10_000  # files that are held as Python objects
+# Before a web server is asked about more files than this, a few of them are tried.
+MOST_UNSAMPLED_FILES = 10**5
+SAMPLED_FILES = 100
 
 
 class FileListing:
-    """The size and version of each file that exists, in a few dozen bytes for each."""
+    """The index, size and version of each file that exists, in a few dozen bytes for each."""
 
-    def __init__(self, counts: tuple[int, ...], files: Iterable[tuple[ChunkIndex, Entry]]) -> None:
-        self._sizes = np.full(counts, -1)  # which stands for an absent file
-        self._versions = np.empty(counts, np.dtypes.StringDType())
-        for index, entry in files:
-            self._sizes[index] = entry.size
-            self._versions[index] = entry.version
-
-    @property
-    def exists(self) -> np.ndarray:
-        """A bool for each file."""
-        return self._sizes >= 0
+    def __init__(self, ndim: int, files: Iterable[tuple[ChunkIndex, Entry]]) -> None:
+        numbers = [np.empty((0, ndim + 1), np.int64)]
+        versions: list[np.ndarray] = [np.empty(0, np.dtypes.StringDType())]
+        unread = iter(files)
+        while batch := list(itertools.islice(unread, LISTED_AT_ONCE)):
+            numbers.append(np.array([(*index, entry.size) for index, entry in batch], np.int64))
+            versions.append(np.array([entry.version for _, entry in batch], versions[0].dtype))
+        table = np.concatenate(numbers)
+        c_order = np.lexsort(table.T[::-1])
+        self.indices = table[c_order, :-1]  # (n, ndim)
+        self._sizes = table[c_order, -1]
+        self._versions = np.concatenate(versions)[c_order]
 
     def __iter__(self) -> Iterator[tuple[ChunkIndex, int, str]]:
         """Each file's index, size and version, in C order."""
-        indices = np.ndindex(self._sizes.shape)
-        for index, size, version in zip(
-            indices, self._sizes.flat, self._versions.flat, strict=True
-        ):
-            if size >= 0:
-                yield index, int(size), version
+        for index, size, version in zip(self.indices, self._sizes, self._versions, strict=True):
+            yield tuple(index.tolist()), int(size), version
 
 
 class ChunkFiles:
@@ -80,16 +85,18 @@ class ChunkFiles:
         return requests
 
     def stored_chunks(self) -> tuple[np.ndarray, tuple[int, ...]]:
-        """A bool for each chunk, whether it is stored; and the shape of such a chunk."""
+        """The indices (n, ndim) of the chunks that are stored; and the shape of such a chunk."""
+        listing = self.listing()
         if self.shard_index is None:
-            return self.listing().exists, self.file_shape
-        is_stored = np.zeros(chunk_counts(self._array_shape, self._chunk_shape), bool)
-        shards = [index for index, _, _ in self.listing()]
+            return listing.indices, self.file_shape
+        counts = chunk_counts(self._array_shape, self._chunk_shape)
+        check_limit(math.prod(counts), MOST_CHUNKS, "chunks", self.folder)
+        stored = [np.empty((0, len(counts)), np.int64)]
+        shards = [index for index, _, _ in listing]
         for shard, table in self._shard_tables(self.shard_index, shards).items():
-            in_shard = is_stored[self.shard_index.chunks_of(shard)]
-            within_array = tuple(slice(count) for count in in_shard.shape)  # the last may overhang
-            in_shard[...] = table[..., 1][within_array] >= 0
-        return is_stored, self._chunk_shape
+            indices = np.argwhere(table[..., 1] >= 0) + chunk_corner(shard, self.shard_index.counts)
+            stored.append(indices[(indices < counts).all(axis=1)])  # the last shard may overhang
+        return np.concatenate(stored), self._chunk_shape
 
     def _shard_tables(
         self, form: ShardIndex, shards: list[ChunkIndex]
@@ -113,7 +120,8 @@ class ChunkFiles:
     def listing(self) -> FileListing:
         """The files as they were when this was first asked."""
         if self._listing is None:
-            self._listing = FileListing(self._file_counts, self._chunk_entries())
+            check_limit(math.prod(self._file_counts), MOST_CHUNKS, "chunks", self.folder)
+            self._listing = FileListing(len(self._file_counts), self._chunk_entries())
         return self._listing
 
     def _chunk_entries(self) -> Iterator[tuple[ChunkIndex, Entry]]:
@@ -137,7 +145,24 @@ class ChunkFiles:
             ]
         if self.folder.can_list:
             return self.folder.files()
-        # A web server has to be asked about each file.
-        keys = [self.key(index) for index in np.ndindex(self._file_counts)]
-        entries = self.folder.each(lambda key: (self.folder / key).stat(), keys)
-        return zip(keys, entries, strict=True)
+        self._refuse_empty_claim()
+        return self._asked_for(np.ndindex(self._file_counts))
+
+    def _asked_for(self, indices: Iterable[ChunkIndex]) -> Iterator[tuple[str, Entry | None]]:
+        """A web server has to be asked about each file."""
+        unasked = map(self.key, indices)
+        while keys := list(itertools.islice(unasked, LISTED_AT_ONCE)):
+            entries = self.folder.each(lambda key: (self.folder / key).stat(), keys)
+            yield from zip(keys, entries, strict=True)
+
+    def _refuse_empty_claim(self) -> None:
+        n_files = math.prod(self._file_counts)
+        if n_files <= MOST_UNSAMPLED_FILES:
+            return
+        places = np.random.default_rng(0).integers(n_files, size=SAMPLED_FILES)
+        sample = np.transpose(np.unravel_index(places, self._file_counts)).tolist()
+        if not any(entry for _, entry in self._asked_for(map(tuple, sample))):
+            raise InputError(
+                f"{self.folder} claims {n_files:,} chunks, and has none of {SAMPLED_FILES} that "
+                "were tried at random.\nLet the job that writes it finish, or correct its shape."
+            )

@@ -5,6 +5,8 @@ usual codecs, numcodecs can instead decode straight into a reused buffer on the 
 docs/architecture.md has the measurements. Any other array is read by the pipeline.
 """
 
+import gzip
+import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +22,7 @@ from zarr.abc.codec import BaseCodec
 
 from bigpca.errors import BigpcaError, InputError
 from bigpca.filesystem import Location
+from bigpca.readers.arrays.narrow_floats import BFLOAT16_BITS
 from bigpca.readers.schema import NUMERIC_KINDS
 
 COMPRESSORS = ("zstd", "blosc", "lz4", "gzip", "zlib")
@@ -80,7 +83,9 @@ class ChunkDecoder:
     @classmethod
     def of(cls, array: zarr.Array) -> "ChunkDecoder | None":
         """None if the array's chunks are of any other kind."""
-        if array.dtype.kind not in NUMERIC_KINDS or array.ndim == 0 or array.filters:
+        is_bfloat16 = array.dtype.names == BFLOAT16_BITS.names
+        holds_numbers = is_bfloat16 or array.dtype.kind in NUMERIC_KINDS
+        if not holds_numbers or array.ndim == 0 or array.filters:
             return None
         if array.serializer is None:  # only format 3 has one
             return cls._of_format_2(array)
@@ -123,10 +128,17 @@ class ChunkDecoder:
         if self.compressor is None:
             _copy(encoded, out)
         elif self.compressor.codec_id in INFLATERS:
-            inflate = INFLATERS[self.compressor.codec_id]
-            _copy(memoryview(inflate(encoded, len(out))), out)
+            _copy(memoryview(_inflated(self.compressor.codec_id, encoded, len(out))), out)
         else:
             _decompress(self.compressor, encoded, out)
+
+
+def _inflated(codec_id: str, encoded: memoryview, size: int) -> bytes | bytearray:
+    data = INFLATERS[codec_id](encoded, size)
+    if codec_id == "gzip" and len(data) < size:
+        # gzip data may have several members, and libdeflate stops after the first.
+        return gzip.GzipFile(fileobj=io.BytesIO(encoded)).read(size + 1)
+    return data
 
 
 def _copy(data: memoryview, out: memoryview) -> None:

@@ -11,6 +11,7 @@ from zarr.storage import StorePath
 
 from bigpca.filesystem import Location
 from bigpca.readers.arrays.base import Grid
+from bigpca.readers.arrays.narrow_floats import is_narrow_float
 from bigpca.readers.arrays.regions import Region, chunk_indices, chunk_overlap
 from bigpca.readers.decisions.which_data import unwritten
 from bigpca.readers.schema import NUMERIC_KINDS
@@ -37,7 +38,7 @@ class ZarrGrid(Grid):
         self.shape = array.shape
         self.chunks = array.chunks
         self.dtype = array.dtype
-        if self.dtype.kind in NUMERIC_KINDS:
+        if self.dtype.kind in NUMERIC_KINDS or is_narrow_float(self.dtype):
             self.dtype = self.dtype.newbyteorder("=")
         self.fill_value = 0 if array.fill_value is None else array.fill_value
         self._files = ChunkFiles(location, array)
@@ -88,9 +89,9 @@ class ZarrGrid(Grid):
 
     def absence(self, axis: int) -> Absence:
         if axis not in self._absence_by_axis:
-            is_stored, chunk_shape = self._files.stored_chunks()
-            self.complete = bool(is_stored.all())
-            absent = unwritten(is_stored, axis, chunk_shape[axis], self.shape[axis])
+            stored, chunk_shape = self._files.stored_chunks()
+            absent = unwritten(stored, self.shape, chunk_shape, axis)
+            self.complete = not absent.chunks
             self._absence_by_axis[axis] = absent
         return self._absence_by_axis[axis]
 

@@ -8,6 +8,7 @@ from bigpca.errors import InputError
 from bigpca.filesystem import Location
 from bigpca.readers.arrays.annotated import AnnotatedSource, AnnotationGrid, Annotations
 from bigpca.readers.arrays.array_source import ArraySource, SampledGrid
+from bigpca.readers.arrays.narrow_floats import widened
 from bigpca.readers.decisions.axes import unlabelled_schema
 from bigpca.readers.decisions.which_data import refuse_member_names
 from bigpca.readers.source import Selection, Source
@@ -44,8 +45,9 @@ def plain_source(location: Location, node: zarr.Array | zarr.Group, selection: S
 
 def _matrix(location: Location, array: zarr.Array, selection: Selection) -> ArraySource:
     name = str(location / array.path)
-    schema, axes = unlabelled_schema(array.shape, array.dtype, selection.sample_dims, name)
-    return ArraySource([SampledGrid(ZarrGrid(location, array), axes)], schema, location)
+    grid = widened(ZarrGrid(location, array))
+    schema, axes = unlabelled_schema(grid.shape, grid.dtype, selection.sample_dims, name)
+    return ArraySource([SampledGrid(grid, axes)], schema, location)
 
 
 def _chosen_array(location: Location, group: zarr.Group, selection: Selection) -> zarr.Array:

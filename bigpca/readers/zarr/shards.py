@@ -8,7 +8,7 @@ import numpy as np
 import zarr
 from zarr.codecs import ShardingCodec
 
-from bigpca.readers.arrays.regions import ChunkIndex, Region, chunk_counts
+from bigpca.readers.arrays.regions import ChunkIndex, chunk_counts
 from bigpca.readers.zarr.chunks import (
     CHECKSUM_BYTES,
     byte_order,
@@ -51,10 +51,6 @@ class ShardIndex:
         """A chunk's shard, and its place in there."""
         shard, place = zip(*map(divmod, chunk, self.counts), strict=True)
         return shard, place
-
-    def chunks_of(self, shard: ChunkIndex) -> Region:
-        """The part of the grid of chunks that a shard holds."""
-        return tuple(slice(i * n, (i + 1) * n) for i, n in zip(shard, self.counts, strict=True))
 
     def empty(self) -> np.ndarray:
         """The table of a shard that was never written."""

@@ -36,7 +36,7 @@ def test_every_type_fixed_or_in_records(version, n_records, dtypes, tmp_path):
     path = write(tmp_path / "a.nc", dtypes, version, n_records)
     for number, dtype in enumerate(dtypes):
         [source] = check_sources(path, VALUES + number, variable=(f"v{number}",))
-        assert source.schema.dtype == dtype
+        assert next(source.blocks(0, None)).values.dtype == dtype
         assert source.schema.fields[0].attrs == {"units": "°C", "odd": [1, 2, 3]}
         assert source.schema.coords["x"].values.tolist() == [5, 6, 7]
 

@@ -1,0 +1,85 @@
+"""zarr arrays as objects on any store, and chunks of unusual forms."""
+
+import gzip
+import json
+
+import numpy as np
+import obstore.store
+import pytest
+import xarray as xr
+import zarr
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+from fsspec.implementations.local import LocalFileSystem
+from source_contract import check_sources
+
+import bigpca
+from bigpca.errors import InputError
+
+ROWS = 10 + np.random.default_rng(0).normal(size=(40, 6))
+
+
+@pytest.fixture(params=["memory", "fsspec", "obstore"])
+def other_store(request, tmp_path):
+    if request.param == "fsspec":
+        files = AsyncFileSystemWrapper(LocalFileSystem(auto_mkdir=True), asynchronous=True)
+        return zarr.storage.FsspecStore(files, path=str(tmp_path))
+    if request.param == "obstore":
+        return zarr.storage.ObjectStore(obstore.store.LocalStore(tmp_path))
+    return zarr.storage.MemoryStore()
+
+
+@pytest.mark.parametrize("name", [None, "a/b"])
+@pytest.mark.parametrize("form", [{}, {"zarr_format": 2}, {"shards": (40, 6)}])
+def test_a_half_written_array(other_store, form, name):
+    settings = {"shape": ROWS.shape, "chunks": (10, 3), "dtype": "f8", **form}
+    array = zarr.create_array(other_store, name=name, **settings)
+    array[:20] = ROWS[:20]
+    with pytest.raises(InputError, match="no stored chunk for rows 20 to 39"):
+        bigpca.PCA(2).fit(array)
+    array[20:] = ROWS[20:]
+    check_sources(array, ROWS)
+    variances = np.linalg.eigvalsh(np.cov(ROWS.T))[::-1][:2]
+    np.testing.assert_allclose(bigpca.PCA(2).fit(array).explained_variance_, variances, rtol=1e-9)
+
+
+def test_a_packed_array_with_its_coordinates(other_store):
+    values = ROWS.copy()
+    values[7] = np.nan
+    data = xr.Dataset({"t": (("time", "x"), values)}, {"x": np.arange(6.0)})
+    packing = {"dtype": "int16", "scale_factor": 0.01, "_FillValue": -32768}
+    data.to_zarr(other_store, encoding={"t": packing}, consolidated=False)
+    expected = xr.open_zarr(other_store, consolidated=False).t.values
+    group = zarr.open_group(other_store)
+    for node in (group, group["t"]):
+        [source] = check_sources(node, expected)
+        assert "x" in source.schema.coords
+
+
+def test_an_array_in_an_open_zip_store(tmp_path):
+    with zarr.storage.ZipStore(tmp_path / "a.zip", mode="w") as store:
+        zarr.create_array(store, shape=ROWS.shape, chunks=(10, 6), dtype="f8")[:20] = ROWS[:20]
+    with zarr.storage.ZipStore(tmp_path / "a.zip") as store:
+        array = zarr.open_array(store, mode="r")
+        with pytest.raises(InputError, match="no stored chunk for rows 20 to 39"):
+            bigpca.PCA(2).fit(array)
+        bigpca.PCA(2, absent_chunks="fill").fit(array)
+
+
+def test_a_gzip_chunk_of_two_members(tmp_path):
+    path, data = tmp_path / "a.zarr", ROWS.tobytes()
+    zarr.create_array(path, data=ROWS, chunks=ROWS.shape, compressors=zarr.codecs.GzipCodec())
+    (path / "c/0/0").write_bytes(gzip.compress(data[:1000]) + gzip.compress(data[1000:]))
+    check_sources(path, zarr.open_array(path)[:])
+    (path / "c/0/0").write_bytes(gzip.compress(data[:1000]))
+    with pytest.raises(InputError, match="corrupt"):
+        check_sources(path, ROWS)
+
+
+def test_rectilinear_chunks_are_refused_by_name(tmp_path):
+    zarr.create_array(path := tmp_path / "a.zarr", shape=ROWS.shape, dtype="f8")
+    metadata = json.loads((path / "zarr.json").read_text())
+    configuration = {"kind": "inline", "chunk_shapes": [[25, 15], [6]]}
+    metadata["chunk_grid"] = {"name": "rectilinear", "configuration": configuration}
+    (path / "zarr.json").write_text(json.dumps(metadata))
+    with pytest.raises(InputError, match="has rectilinear chunks"):
+        check_sources(path, ROWS)
