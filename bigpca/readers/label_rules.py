@@ -33,6 +33,7 @@ EVENT = (
 )
 MOMENT = rf"(t|.+ (time|ts)){TIME_UNIT}"
 CLASS = r"(.+ )?(labels?|class|target|category|cluster|fold|split)"
+ANY_LABEL = re.compile("|".join([ID_OF_A_THING, ROW_NUMBER, CLOCK, DATE, EVENT, MOMENT, CLASS]))
 
 MOSTLY = 0.8  # a share of the values, or of the steps between them
 CLOCK_JITTER = 0.15  # of a step; months differ by 10%
@@ -53,6 +54,8 @@ def label_test(name: str, beside_vectors: bool) -> ValueTest | None:
     `beside_vectors` if the table has a column of lists, which is then what it is about.
     """
     words = " ".join(WORD.findall(name)).lower()
+    if not ANY_LABEL.fullmatch(words):  # one quick test, since tables can be wide
+        return None
     if re.fullmatch(ID_OF_A_THING, words):
         return _are_whole
     if re.fullmatch(ROW_NUMBER, words):

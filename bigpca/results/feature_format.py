@@ -84,9 +84,8 @@ def encode_features(
         coords=coords,
         input_width=features.input_width,
         input_names=features.input_names,
+        label_columns=list(schema.label_columns),
     )
-    if schema.label_columns:
-        document["label_columns"] = list(schema.label_columns)
     return document, arrays
 
 

@@ -33,7 +33,9 @@ class CsvStart:
 
     def _value(self, row: CsvRow, position: int) -> float | None:
         try:
-            return self._number_format.to_number(row.cells[position])
+            cell = row.cells[position]
+            # Counts are spared the search for a format.
+            return float(cell) if cell.isdecimal() else self._number_format.to_number(cell)
         except (ValueError, IndexError):
             return None
 

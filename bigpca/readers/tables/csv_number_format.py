@@ -51,8 +51,14 @@ def find_number_format(
     rows: Sequence[CsvRow], positions: Sequence[int], delimiter: str, known: NumberFormat
 ) -> NumberFormat:
     """What the columns at `positions` add to that which is `known` from earlier rows."""
+    # Only cells with a mark are evidence, and a table of counts has none.
+    text = "".join("".join(row.cells) for row in rows)
+    if "." not in text and "," not in text:
+        return known._replace(
+            decimal_mark=known.decimal_mark or ("." if delimiter == "," else None)
+        )
     mark = known.decimal_mark or _find_decimal_mark(rows, positions, delimiter)
-    if mark is None or known.has_groups:
+    if mark is None or known.has_groups or OTHER_MARK[mark] not in text:
         return known._replace(decimal_mark=mark)
     other_mark = OTHER_MARK[mark]
     cells = (cells[i] for _, cells in rows for i in positions if i < len(cells))
@@ -76,7 +82,11 @@ def _find_decimal_mark(
     columns_with_integers = set()
     for line, cells in rows:
         for position in positions:
-            cell = cells[position].replace("−", "-") if position < len(cells) else ""
+            cell = cells[position] if position < len(cells) else ""
+            if cell.isdigit():  # which is far quicker than the pattern
+                columns_with_integers.add(position)
+                continue
+            cell = cell.replace("−", "-")
             if not NUMBER.fullmatch(cell):
                 if mark := _mark_shown_by_groups(cell):
                     marked[mark].append(cell)

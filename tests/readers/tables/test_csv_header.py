@@ -78,3 +78,7 @@ def test_a_model_settles_the_first_line(csv, tmp_path):
     bare = csv(text_of(VALUES[0], VALUES[1:]), "bare.csv")
     bigpca.fit(bare, tmp_path / "b.zarr", k=2)
     assert bigpca.transform(path, tmp_path / "c.zarr", model=tmp_path / "b.zarr")["n_samples"] == 61
+
+    bigpca.fit(VALUES, tmp_path / "d.zarr", k=2)  # an array's model knows nothing of headers
+    with pytest.raises(InputError, match="names or data"):
+        bigpca.transform(path, tmp_path / "e.zarr", model=tmp_path / "d.zarr")
