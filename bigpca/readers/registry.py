@@ -1,7 +1,7 @@
 """Opening any input, by the tables of formats."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeGuard
 
 from bigpca.errors import InputError
@@ -83,7 +83,7 @@ def is_iterator(data: object) -> TypeGuard[Iterable[object]]:
     """Loaders count too: all that they offer is to be iterated over."""
     if isinstance(data, Iterator):
         return True
-    holds_rows = isinstance(data, Collection) or hasattr(data, "__getitem__")
+    holds_rows = any(hasattr(data, name) for name in ("shape", "__contains__", "__getitem__"))
     return isinstance(data, Iterable) and not holds_rows and format_of_object(data) is None
 
 

@@ -35,7 +35,7 @@ def write_table(
     height = max(1, GROUP_BYTES // row_bytes // step) * step  # whole chunks
     text_bytes, text_height = _label_chunks(result, samples)
     # Rows are copied on their way, and text takes several times their room.
-    chunk_bytes = max(step * row_bytes, text_bytes)
+    chunk_bytes = max(step * row_bytes, text_bytes - GROUP_BYTES)
     reserve(local_resources(options, memory_baseline), 8 * chunk_bytes + 24 * GROUP_BYTES)
     writer = None
     try:

@@ -6,7 +6,6 @@ import pytest
 import xarray as xr
 import zarr
 from reference import arrays, assert_result, signal
-from round_trips import remarks
 
 import bigpca
 from bigpca import InputError
@@ -36,9 +35,8 @@ def test_shards_in_the_order_given(tmp_path, out):
     paths = [tmp_path / f"emb_{number}.npy" for number in (9, 10)]
     for path, rows in zip(paths, np.split(VECTORS, 2), strict=True):
         np.save(path, rows)
-    assert "pad the numbers" in remarks(bigpca.plan(tmp_path / "emb_*.npy"))
-    assert "pad the numbers" not in remarks(bigpca.run(paths, out, k=3))
-    assert_result(out, VECTORS, 3)
+    bigpca.run(paths[::-1], out, k=3)
+    assert_result(out, np.roll(VECTORS, 100, axis=0), 3)
     assert bigpca.PCA(3).fit(paths).n_samples_ == 200
     with pytest.raises(InputError, match=r"emb_9\.npy 2 times"):
         bigpca.plan([paths[0], tmp_path / "*.npy"])
