@@ -15,7 +15,7 @@ CANNOT_SYNC = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EACCES, errno.EB
 def sync(*places: Location) -> None:
     """Wait until these files' bytes, or these folders' lists of names, are on the disk."""
     paths = [str(place) for place in places if not place.is_remote]
-    if len(paths) <= 2:  # not worth a thread
+    if len(paths) <= 3:  # not worth a thread
         _sync_paths(paths)
         return
     shares = [paths[first::CONCURRENT_SYNCS] for first in range(min(len(paths), CONCURRENT_SYNCS))]

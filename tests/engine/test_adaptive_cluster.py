@@ -61,6 +61,21 @@ def test_a_long_pass_gets_the_most_workers(cluster):
         run(cluster, 600, consume)
 
 
+def test_workers_merge_first_once_there_are_many(cluster, monkeypatch):
+    monkeypatch.setattr("bigpca.engine.executors.cluster.DRIVER_FAN_IN", 2)
+    counts = []
+
+    def consume(count, value):
+        counts.append(count)
+        assert value == sum(counts) - 1
+        if count == 4:
+            raise Grown
+
+    with pytest.raises(Grown):
+        run(cluster, 600, consume)
+    assert counts[0] == 1
+
+
 def test_a_short_pass_asks_for_no_more(cluster):
     sizes = []
     run(cluster, 8, lambda count, value: sizes.append(len(cluster.scheduler.workers)))

@@ -43,6 +43,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         habits, path = self.server.habits, self.path.partition("?")[0]
         self.server.seen.append((self.command, self.path, self.headers))
         file = self.server.folder / unquote(path).lstrip("/")
+        if "?part=" in self.path:
+            file = file.with_stem(self.path.rpartition("=")[2])
         if self.command == "HEAD" and "head" in habits:
             return self.answer(habits["head"], b"")
         if path.endswith(habits.get("forbidden", "\0")):
@@ -189,6 +191,14 @@ def test_a_login_in_the_url_is_sent(server, out, ranges):
     bigpca.fit(server.url.replace("//", "//me:p%40ss@") + "/a.npy", out)
     sent = {headers["Authorization"] for _, _, headers in server.seen}
     assert sent == {f"Basic {base64.b64encode(b'me:p@ss').decode()}"}
+
+
+def test_files_that_differ_only_in_their_query(server, out):
+    np.save(server.folder / "1.npy", ROWS[:60])
+    np.save(server.folder / "2.npy", ROWS[60:])
+    server.habits = {"ranges": False}
+    bigpca.run([f"{server.url}/x.npy?part={part}" for part in (1, 2)], out, n_components=3)
+    assert_result(out, ROWS, 3)
 
 
 def test_a_model_is_loaded_from_a_server_that_hides_absence(server):

@@ -99,6 +99,7 @@ class ClusterBackend(Backend):
         worker_timeout: float,
     ) -> None:
         self._worker_timeout = worker_timeout
+        self._most_workers = 0  # so far; a cluster may grow during the job
         self._owns_client = isinstance(scheduler, str)
         if isinstance(scheduler, str):
             self._client = self._connect(scheduler)
@@ -209,7 +210,9 @@ class ClusterBackend(Backend):
             warnings.filterwarnings("ignore", "Sending large graph")  # a wide model is large
             try:
                 while True:
-                    threads = sum(self._client.nthreads().values()) or 1  # workers come and go
+                    workers = self._client.nthreads()  # they come and go
+                    self._most_workers = max(self._most_workers, len(workers))
+                    threads = sum(workers.values()) or 1
                     while sum(count for count, _ in running) < 2 * threads + 1:
                         if (group := next(groups, None)) is None:
                             break
@@ -229,13 +232,16 @@ class ClusterBackend(Backend):
                 running.clear()  # dask drops the tasks whose futures are released
                 demand.withdraw()
 
+    def _group_size(self, work: Work[Item, T]) -> int:
+        workers = max(self.resources.workers, self._most_workers)
+        return math.ceil(workers * work.concurrency / DRIVER_FAN_IN)
+
     def _groups(self, work: Work[Item, T]) -> "Generator[tuple[int, Future[T]]]":
         """The size and future of each group of items, submitted when it is asked for."""
         client, count, name = self._client, len(work.items), f"bigpca-{uuid.uuid4().hex}"
-        size = math.ceil(self.resources.workers * work.concurrency / DRIVER_FAN_IN)
         pickled = pickle.dumps(OnWorker(work.task, name, work.concurrency, work.shared))
         payload: bytes | Future[OnWorker[Item, T]] = pickled
-        if len(pickled) > INLINE_BYTES and (size > 1 or not work.has_dependencies):
+        if len(pickled) > INLINE_BYTES and (self._group_size(work) > 1 or not work.has_dependencies):
             # Submitted and not scattered, so that it survives its worker.
             payload = client.submit(pickle.loads, pickled, key=f"{name}-payload")
 
@@ -251,10 +257,12 @@ class ClusterBackend(Backend):
                 for n, item in enumerate(work.items)
             )
 
-        for start in range(0, count, size):
-            length = min(size, count - start)
+        start = 0
+        while start < count:
+            length = min(self._group_size(work), count - start)
             group = [next(futures) for _ in range(length)]
             if length > 1:
                 key = (f"{name}-merge", start)
                 group = [client.submit(merge_on_worker, payload, group, key=key, priority=1)]
+            start += length
             yield length, group.pop()  # popped, so that only the caller holds the future
