@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
@@ -71,6 +71,9 @@ class WebLocation(RemoteLocation):
         if self.session.has_refused and not self.session.has_answered:
             raise self._refusal()
         return True
+
+    def identity(self) -> Hashable:
+        return self._url  # with its query, which may be all that tells two files apart
 
     def children(self) -> list[str]:
         return []

@@ -1,5 +1,6 @@
 """A cluster that dask sizes by the work, in this process and on loopback."""
 
+import gc
 import logging
 import time
 
@@ -47,6 +48,7 @@ def run(cluster, tasks, consume):
         except Grown:
             deadline = time.monotonic() + 10
             while cluster.scheduler.tasks and time.monotonic() < deadline:
+                gc.collect()  # a wait that timed out leaves its future in a cycle
                 time.sleep(0.02)
             assert not cluster.scheduler.tasks  # or it would not shrink again
             raise
