@@ -98,6 +98,11 @@ class RemoteLocation(Location):
         return f"{parts.scheme}://{host}/{self.key}"
 
     @property
+    def url(self) -> str:
+        """For a library that parses it, so with "#", "?" and "%" escaped. It may hold secrets."""
+        return f"{self.root}/{quote(self.key)}"
+
+    @property
     def name(self) -> str:
         return self.key.rpartition("/")[2]
 
@@ -233,7 +238,7 @@ class RemoteLocation(Location):
         from bigpca.filesystem.remote_zarr import RetryingStore  # zarr is slow to import
 
         with self.guarded():
-            store = connect(f"{self.root}/{quote(self.key)}", self.settings)
+            store = connect(self.url, self.settings)
         return RetryingStore(store, self, read_only=read_only)
 
     # Writing

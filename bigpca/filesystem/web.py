@@ -73,7 +73,7 @@ class WebLocation(RemoteLocation):
         return True
 
     def identity(self) -> Hashable:
-        return self._url  # with its query, which may be all that tells two files apart
+        return self.url  # with its query, which may be all that tells two files apart
 
     def children(self) -> list[str]:
         return []
@@ -115,7 +115,7 @@ class WebLocation(RemoteLocation):
         except StorageError as error:
             if not NO_LENGTH.search(error.message):
                 raise
-        return self.session.download(self._url, str(self)).entry
+        return self.session.download(self.url, str(self)).entry
 
     def _fetch(self, request: Request) -> memoryview | None:
         file = self / request.key
@@ -125,17 +125,16 @@ class WebLocation(RemoteLocation):
                 return memoryview(store.get(file.key).bytes())
             return memoryview(store.get_range(file.key, start=request.start, length=request.size))
 
-        if not self.session.holds(file._url):
+        if not self.session.holds(file.url):
             try:
                 return file._answer(get)
             except StorageError as error:
                 if not (NO_RANGE.search(error.message) or NO_LENGTH.search(error.message)):
                     raise
-        return self.session.download(file._url, str(file)).read(request.start, request.size)
+        return self.session.download(file.url, str(file)).read(request.start, request.size)
 
     @property
-    def _url(self) -> str:
-        """With its secrets."""
+    def url(self) -> str:
         base, mark, query = self.root.partition("?")
         if self.key:
             base = f"{base.rstrip('/')}/{quote(self.key, safe='/+=,:@')}"

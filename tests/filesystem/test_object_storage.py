@@ -134,6 +134,9 @@ def test_any_character_in_a_key(s3, bucket, folder):
             (root / f"in/{name}/{key}").write(content)
     bigpca.fit(f"{bucket}/{folder}/in/*.zarr", out, n_components=3)
     np.testing.assert_allclose(bigpca.load(out).explained_variance_, svd(ROWS).values[:3])
+    for key, content in FORMATS["table.delta"](ROWS).items():
+        (root / f"table/{key}").write(content)
+    assert bigpca.PCA(3).fit(f"{bucket}/{folder}/table").n_samples_ == len(ROWS)
     assert {key.partition("/")[0] for key in s3.keys(bucket)} == {folder}
 
 
@@ -268,7 +271,7 @@ def web(s3, monkeypatch):
     monkeypatch.setattr(s3, "forward", signed)
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", [name for name in FORMATS if name != "table.delta"])  # no listing
 def test_a_signed_web_address_is_read_and_stays_secret(s3, bucket, web, out, name):
     put(s3, bucket, name, FORMATS[name](ROWS))
     url = f"{s3.endpoint}/{bucket.removeprefix('s3://')}/{name}?sig={SIGNATURE}"

@@ -241,7 +241,9 @@ class ClusterBackend(Backend):
         client, count, name = self._client, len(work.items), f"bigpca-{uuid.uuid4().hex}"
         pickled = pickle.dumps(OnWorker(work.task, name, work.concurrency, work.shared))
         payload: bytes | Future[OnWorker[Item, T]] = pickled
-        if len(pickled) > INLINE_BYTES and (self._group_size(work) > 1 or not work.has_dependencies):
+        if len(pickled) > INLINE_BYTES and (
+            self._group_size(work) > 1 or not work.has_dependencies
+        ):
             # Submitted and not scattered, so that it survives its worker.
             payload = client.submit(pickle.loads, pickled, key=f"{name}-payload")
 

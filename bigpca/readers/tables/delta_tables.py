@@ -40,7 +40,8 @@ def delta_files(root: Location, selection: Selection) -> ListedFiles:
     settings = dict(root.settings) if isinstance(root, RemoteLocation) else {}
     with _reading_log(root, settings):
         options = {"allow_http": "true", **settings} if root.is_remote else None
-        return _files_of(deltalake.DeltaTable(str(root), storage_options=options), root, selection)
+        uri = root.url if isinstance(root, RemoteLocation) else str(root)
+        return _files_of(deltalake.DeltaTable(uri, storage_options=options), root, selection)
 
 
 def delta_object_sources(table: "deltalake.DeltaTable", selection: Selection) -> Sequence[Source]:
