@@ -10,6 +10,7 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.filesystem import locate
+from bigpca.readers.column_survey import surveyed
 from bigpca.readers.decisions.axes import sample_dims_of_all
 from bigpca.readers.decisions.joining import (
     Orders,
@@ -60,7 +61,8 @@ class Dataset:
 
         With `grid`, the features are the cells of the selection's model, taken from each file.
         """
-        sources, model = open_sources(data, selection), selection.model
+        sources = surveyed(lambda survey: open_sources(data, replace(selection, survey=survey)))
+        model = selection.model
         if not sources:
             name = locate(data) if isinstance(data, str | os.PathLike) else "the input"
             raise InputError(f"{name} has 0 rows.")

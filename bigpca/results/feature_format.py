@@ -84,8 +84,10 @@ def encode_features(
         coords=coords,
         input_width=features.input_width,
         input_names=features.input_names,
-        label_columns=list(schema.label_columns),
     )
+    is_bare_table = schema.names is None and schema.table_columns and not schema.label_columns
+    if not is_bare_table:
+        document["label_columns"] = list(schema.label_columns)
     return document, arrays
 
 

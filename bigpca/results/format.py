@@ -47,7 +47,8 @@ class FeaturesDocument(TypedDict):
     coords: dict[str, list[str]]  # each one's dimensions, all under the input's names
     input_width: int
     input_names: str  # a digest
-    label_columns: NotRequired[list[str]]  # a table's, which were left out; not in 0.2.0
+    # Without this, the input may have been a table with neither names nor labels.
+    label_columns: NotRequired[list[str]]
 
 
 class TailsDocument(TypedDict):

@@ -156,10 +156,11 @@ def decode_model(stored: StoredModel, with_ledger: bool = True) -> FittedModel:
     if "model/input_columns" in arrays:
         input_columns = tuple(arrays["model/input_columns"].values)
     if features.schema.names is None:  # only a table has columns but no names
+        columns = input_columns
         may_be_csv = features.schema.dtype == np.float64 and len(features.schema.feature_axes) == 1
-        if may_be_csv and "label_columns" not in attributes["features"]:  # 0.2.0 did not tell
-            input_columns = input_columns or tuple(map(str, range(features.input_width)))
-        features = replace(features, schema=replace(features.schema, table_columns=input_columns))
+        if may_be_csv and "label_columns" not in attributes["features"]:  # as in all of 0.2.0's
+            columns = columns or tuple(map(str, range(features.input_width)))
+        features = replace(features, schema=replace(features.schema, table_columns=columns))
     history = arrays["model/history"].values.tolist() if "model/history" in arrays else []
     return FittedModel(
         preprocessing=Preprocessing(options, features, step_arrays),
