@@ -17,7 +17,7 @@ from bigpca.readers.cf.weights import (
     weights_of_features,
 )
 from bigpca.readers.dataset import Dataset
-from bigpca.readers.decisions.grids import Cells
+from bigpca.readers.decisions.cells import Cells
 from bigpca.readers.decisions.roles import is_unnamed
 from bigpca.readers.features import Features
 from bigpca.readers.registry import has_known_suffix

@@ -15,6 +15,9 @@ same for every format, and each has a module in `decisions/`:
 | what is a row, what a feature  | `axes`       | every reader of N-d arrays, and `Dataset`   |
 | what lines up with what        | `alignment`  | `Dataset`, `Features` and feature weights   |
 
+`axes` and `alignment` know an axis by its `roles`, and find cells with `grids` and `labels`.
+`repeats` refuses rows that two files both hold.
+
 A table's rows and missing values are given by its format, and `tables/` picks its features.
 
 The folders, each of which imports only from those below it:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.readers.decisions.alignment import (
+    UNITS_COORDINATE,
     check_same_meaning,
     feature_cells,
     feature_coordinates,
@@ -187,4 +188,7 @@ def _narrowed(schema: Schema, picked: np.ndarray) -> Schema:
     field = replace(schema.fields[0], dims=(dim,), shape=(len(picked),))
     if has_several_fields:  # each was one feature, and the first does not describe the others
         field = replace(field, name="", attrs={}, stored_dims=())
+        units = [str(schema.fields[place].attrs.get("units", "")) for place in picked]
+        if any(units):
+            coords[UNITS_COORDINATE] = Coordinate((dim,), np.array(units, object))
     return replace(schema, fields=(field,), names=names, coords=coords)

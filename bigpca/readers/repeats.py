@@ -5,7 +5,7 @@ Only rows whose times collide are read, and of those at most a megabyte or three
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 
 import numpy as np
 
@@ -101,7 +101,9 @@ def _overlaps_of_labels(dataset: Dataset, among: set[int]) -> Iterator[Overlap]:
 
     In files that are sorted by time, an overlap holds the first row of the one that starts later.
     """
-    firsts = {number: _labels(dataset, number, 0, 1) for number in range(len(dataset.sources))}
+    firsts, lasts = {}, {}
+    for number in range(len(dataset.sources)):
+        firsts[number], lasts[number] = _ends(dataset, number)
     in_order = sorted((n for n in firsts if len(firsts[n])), key=lambda n: firsts[n][0])
     for _, tied in groupby(in_order, key=lambda number: firsts[number][0]):
         numbers = list(tied)
@@ -110,12 +112,26 @@ def _overlaps_of_labels(dataset: Dataset, among: set[int]) -> Iterator[Overlap]:
     for earlier, later in pairwise(in_order):
         if firsts[earlier][0] == firsts[later][0] or among.isdisjoint((earlier, later)):
             continue
-        n_rows = dataset.lengths[earlier] or dataset.sources[earlier].count_rows()
-        if (_labels(dataset, earlier, n_rows - 1, n_rows) >= firsts[later][0]).any():
+        last = lasts[earlier]
+        if last is None:
+            n_rows = dataset.lengths[earlier] or dataset.sources[earlier].count_rows()
+            last = _labels(dataset, earlier, n_rows - 1, n_rows)
+        if (last >= firsts[later][0]).any():
             start, times = _labels_from(dataset, earlier, firsts[later][0])
             pair = {earlier: times, later: _labels(dataset, later, 0, LABELS_COMPARED)}
             for overlap in _overlaps(pair):
                 yield {**overlap, earlier: overlap[earlier] + start}
+
+
+def _ends(dataset: Dataset, number: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """A source's first label (1,); and its last, if that comes of the same read."""
+    source = dataset.sources[number]
+    if dataset.lengths[number] is not None:
+        return _labels(dataset, number, 0, 1), None
+    parts = [np.array(block.labels) for block in islice(source.blocks(0, None, labels=True), 2)]
+    if not parts:
+        return np.empty(0), None
+    return parts[0][:1].copy(), parts[0][-1:].copy() if len(parts) == 1 else None
 
 
 def _labels(dataset: Dataset, number: int, start: int, stop: int) -> np.ndarray:

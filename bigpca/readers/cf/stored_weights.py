@@ -8,7 +8,7 @@ from bigpca.errors import InputError
 from bigpca.readers.cf.catalogue import Catalogue, is_latitude
 from bigpca.readers.cf.coordinates import read_coordinate
 from bigpca.readers.cf.variables import CfVariable, describe_sizes, wrong_axes
-from bigpca.readers.decisions.grids import spread
+from bigpca.readers.decisions.cells import spread
 from bigpca.readers.schema import Field, check_numeric
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.readers.decisions.alignment import feature_cells
-from bigpca.readers.decisions.grids import Cells, find_cells, paired_axes
+from bigpca.readers.decisions.cells import Cells, paired_axes
+from bigpca.readers.decisions.grids import find_cells, is_stacked
 from bigpca.readers.schema import Coordinate, Schema
 from bigpca.readers.text import as_text
 
@@ -33,7 +34,9 @@ class LabelledWeights:
         """A weight for each of these cells; None if only their order can tell."""
         held = self.cells
         pairs = paired_axes(cells, held)
-        if held.is_bare or cells.is_bare or not set(held.long_axes) <= set(pairs.values()):
+        is_paired = set(held.long_axes) <= set(pairs.values())
+        is_restacked = is_stacked(held, cells) or is_stacked(cells, held)
+        if held.is_bare or cells.is_bare or not (is_paired or is_restacked):
             return None
         coords = dict(held.coords)
         for dim, own_dim in pairs.items():

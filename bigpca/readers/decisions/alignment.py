@@ -5,17 +5,20 @@ position only where one side has no labels.
 """
 
 import re
-from collections.abc import Iterator
 
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.readers.decisions.grids import REGRID, Cells, check_same_level, find_cells
+from bigpca.readers.decisions.cells import Cells
+from bigpca.readers.decisions.grids import REGRID, find_cells
 from bigpca.readers.decisions.labels import positions
+from bigpca.readers.decisions.levels import check_same_level
 from bigpca.readers.decisions.roles import is_unnamed
 from bigpca.readers.schema import Coordinate, Field, Schema
 from bigpca.readers.text import some_of
 from bigpca.readers.units import are_same_units
+
+UNITS_COORDINATE = "units"  # of features that were variables, where only some are picked
 
 
 def feature_coordinates(schema: Schema) -> dict[str, Coordinate]:
@@ -51,18 +54,20 @@ def _are_identical(first: Coordinate, second: Coordinate) -> bool:
     return is_described_alike and np.array_equal(first.values, second.values)
 
 
-def _paired_fields(expected: Schema, found: Schema) -> Iterator[tuple[Field, Field]]:
-    if len(expected.fields) == len(found.fields) == 1:
-        yield expected.fields[0], found.fields[0]
-        return
-    by_name = {field.name: field for field in found.fields}
-    yield from ((field, by_name[field.name]) for field in expected.fields if field.name in by_name)
+def _units_by_variable(schema: Schema) -> dict[str, str]:
+    listed = schema.coords.get(UNITS_COORDINATE)
+    if listed and schema.names and listed.dims == schema.fields[0].dims:
+        return dict(zip(schema.names, map(str, listed.values), strict=True))
+    return {field.name: str(field.attrs.get("units", "")) for field in schema.fields}
 
 
 def check_same_meaning(expected: Schema, found: Schema, name: object, reference: object) -> None:
     """Refuse features that are in other units, or at another level, than those of `reference`."""
-    for ours, theirs in _paired_fields(expected, found):
-        our_units, their_units = (str(field.attrs.get("units", "")) for field in (ours, theirs))
+    ours, theirs = _units_by_variable(expected), _units_by_variable(found)
+    pairs = [(ours[variable], theirs[variable]) for variable in ours if variable in theirs]
+    if len(ours) == len(theirs) == 1:
+        pairs = list(zip(ours.values(), theirs.values(), strict=True))
+    for our_units, their_units in pairs:
         if not are_same_units(our_units, their_units):
             raise InputError(
                 f"{name} is in {their_units!r}, but {reference} is in {our_units!r}.\n"
@@ -97,7 +102,7 @@ def check_same_variable(
 
 
 def _extreme(field: Field) -> str | None:
-    """ "min" or "max" for a variable such as tasmax, whose standard name is that of the mean."""
+    """Whether it is a "min" or "max", as tasmax is, whose standard name is that of the mean."""
     methods = str(field.attrs.get("cell_methods", ""))
     match = re.search(r"(min|max)(imum|$|_)", f"{field.name.lower()}_ {methods}")
     return match[1] if match else None
@@ -110,11 +115,12 @@ def find_features(expected: Schema, found: Schema, mismatch: str) -> np.ndarray:
     ours, theirs = ([field.name for field in each.fields] for each in (expected, found))
     if not set(ours) <= set(theirs):
         raise InputError(f"{mismatch}: its variables are {theirs}, not {ours}.")
-    starts = {field.name: columns.start for field, columns in found.field_slices()}
+    by_name = {field.name: (field, columns) for field, columns in found.field_slices()}
     parts = []
-    for our_field, their_field in _paired_fields(expected, found):
+    for our_field in expected.fields:
+        their_field, columns = by_name[our_field.name]
         wanted, held = feature_cells(expected, our_field), feature_cells(found, their_field)
-        parts.append(starts[our_field.name] + find_cells(wanted, held, mismatch))
+        parts.append(columns.start + find_cells(wanted, held, mismatch))
     return np.concatenate(parts)
 
 

@@ -1,96 +1,20 @@
 """Finding the cells of one grid in another, whatever the order and direction of its axes."""
 
-import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.readers.decisions.labels import LACKING, find_labels, find_points, same_labels
+from bigpca.readers.decisions.cells import Cells, paired_axes, spread
+from bigpca.readers.decisions.labels import LACKING, find_labels, find_points
 from bigpca.readers.decisions.roles import (
-    EASTWARD,
-    NORTHWARD,
     Role,
     is_unnamed,
     role_of,
-    role_of_axis,
 )
 from bigpca.readers.schema import Coordinate
 
 REGRID = "Put it on the same grid, as with xarray's sel, reindex_like or interp_like."
-
-
-@dataclass(frozen=True)
-class Cells:
-    """Some axes, and the coordinates that lie along them or along none."""
-
-    sizes: Mapping[str, int]
-    coords: Mapping[str, Coordinate]
-
-    @classmethod
-    def of(cls, sizes: Mapping[str, int], coords: Mapping[str, Coordinate]) -> "Cells":
-        own = {name: coord for name, coord in coords.items() if set(coord.dims) <= set(sizes)}
-        return cls(sizes, own)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.sizes.values())
-
-    @property
-    def is_bare(self) -> bool:
-        """Whether it has neither names nor labels, so that only positions can tell its cells."""
-        has_labels = any(coordinate.dims for coordinate in self.coords.values())
-        return all(map(is_unnamed, self.sizes)) and not has_labels
-
-    @property
-    def long_axes(self) -> list[str]:
-        return [dim for dim, size in self.sizes.items() if size != 1]
-
-    def role(self, name: str) -> Role | None:
-        return role_of_axis(name, self.coords)
-
-    def along(self, dim: str) -> dict[str, Coordinate]:
-        return {name: coord for name, coord in self.coords.items() if coord.dims == (dim,)}
-
-    def offsets(self, dims: tuple[str, ...]) -> np.ndarray:
-        """The flat places of the cells along these axes, at the start of the others."""
-        names, lengths = list(self.sizes), list(self.sizes.values())
-        offsets = np.zeros((), np.intp)
-        for dim in dims:
-            stride = math.prod(lengths[names.index(dim) + 1 :])
-            offsets = np.add.outer(offsets, stride * np.arange(self.sizes[dim]))
-        return offsets.ravel()
-
-
-def spread(values: np.ndarray, dims: tuple[str, ...], sizes: Mapping[str, int]) -> np.ndarray:
-    """Values along some of these axes, as one for each cell: flat, in C order."""
-    places = [list(sizes).index(dim) for dim in dims]
-    padded = values.reshape([sizes[dim] for dim in dims] + [1] * (len(sizes) - len(dims)))
-    in_order = np.moveaxis(padded, range(len(dims)), places)
-    return np.broadcast_to(in_order, tuple(sizes.values())).ravel()
-
-
-def paired_axes(wanted: Cells, held: Cells) -> dict[str, str]:
-    """For each wanted axis that the other grid has, its name there: by name, role, or position."""
-    pairs = {dim: dim for dim in wanted.sizes if dim in held.sizes and not is_unnamed(dim)}
-
-    def unpaired() -> tuple[list[str], list[str]]:
-        ours = [dim for dim in wanted.sizes if dim not in pairs]
-        return ours, [dim for dim in held.sizes if dim not in pairs.values()]
-
-    for roles in (NORTHWARD, EASTWARD, *((role,) for role in Role)):
-        ours, theirs = unpaired()
-        ours = [dim for dim in ours if wanted.role(dim) in roles]
-        theirs = [dim for dim in theirs if held.role(dim) in roles]
-        if len(ours) == len(theirs) == 1:
-            pairs[ours[0]] = theirs[0]
-    ours, theirs = unpaired()
-    ours = [dim for dim in ours if dim in wanted.long_axes]
-    theirs = [dim for dim in theirs if dim in held.long_axes]
-    if len(ours) == len(theirs):
-        pairs.update(zip(ours, theirs, strict=True))
-    return pairs
 
 
 def find_cells(wanted: Cells, held: Cells, mismatch: str, broadcast: bool = False) -> np.ndarray:
@@ -99,6 +23,8 @@ def find_cells(wanted: Cells, held: Cells, mismatch: str, broadcast: bool = Fals
     With `broadcast`, `held` may lack axes, along which its cells then repeat.
     `mismatch` begins the error if some cell is not there.
     """
+    if is_stacked(wanted, held) or is_stacked(held, wanted):
+        return _find_stacked(wanted, held, mismatch)
     pairs = paired_axes(wanted, held)
     absent = [dim for dim in wanted.long_axes if dim not in pairs]
     extra = [dim for dim in held.long_axes if dim not in pairs.values()]
@@ -118,16 +44,44 @@ def find_cells(wanted: Cells, held: Cells, mismatch: str, broadcast: bool = Fals
         else:
             places += spread(held.offsets((their_dim,))[found], (dim,), wanted.sizes)
 
-    points = _points(wanted), _points(held)
-    if points[0] and points[1] and _are_paired(points[0][0], points[1][0], unlabelled):
-        places += _find_by_points(wanted, held, points[0], points[1], unlabelled, mismatch)
-        unlabelled = {dim: unlabelled[dim] for dim in unlabelled if dim not in points[0][0]}
+    ours, theirs = _points(wanted), _points(held)
+    by_points: tuple[str, ...] = ()
+    if ours and theirs and _are_paired(ours[0], theirs[0], unlabelled):
+        by_points = ours[0]
+        places += _find_by_points(wanted, held, ours, theirs, unlabelled, mismatch)
     for dim, their_dim in unlabelled.items():
+        if dim in by_points:
+            continue
         if wanted.sizes[dim] != held.sizes[their_dim]:
             raise _other_grid(wanted, held, mismatch)
         places += spread(held.offsets((their_dim,)), (dim,), wanted.sizes)
-    _check_curved_coordinates(wanted, held, places, mismatch)
+    if not by_points:
+        _check_curved_coordinates(wanted, held, places, mismatch)
     return places
+
+
+def is_stacked(flat: Cells, grid: Cells) -> bool:
+    """Whether one lists cells of the other along a single axis, as xarray's `stack` makes it."""
+    if len(flat.long_axes) != 1 or len(grid.long_axes) < 2:
+        return False
+    listed = flat.along(flat.long_axes[0])
+    return all(dim in listed and dim in grid.coords for dim in grid.long_axes)
+
+
+def _find_stacked(wanted: Cells, held: Cells, mismatch: str) -> np.ndarray:
+    flat, grid = (wanted, held) if is_stacked(wanted, held) else (held, wanted)
+    in_grid, is_on_grid = np.zeros(flat.size, np.intp), np.ones(flat.size, bool)
+    for dim in grid.long_axes:
+        found = find_labels(flat.coords[dim], grid.coords[dim], grid.role(dim) is Role.LONGITUDE)
+        if flat is wanted and LACKING in found:
+            raise _lacking(dim, flat.coords[dim].values, found, mismatch)
+        in_grid += grid.offsets((dim,))[found]
+        is_on_grid &= found != LACKING
+    if flat is wanted:
+        return in_grid
+    if (np.bincount(in_grid[is_on_grid], minlength=grid.size) != 1).any():
+        raise InputError(f"{mismatch}: it lacks some cells of {dict(grid.sizes)}.\n{REGRID}")
+    return np.flatnonzero(is_on_grid)[np.argsort(in_grid[is_on_grid])]
 
 
 def _other_grid(wanted: Cells, held: Cells, mismatch: str) -> InputError:
@@ -168,6 +122,11 @@ def _find_scalar(wanted: Cells, held: Cells, dim: str, mismatch: str) -> int:
             if found[0] == LACKING:
                 raise _lacking(dim, scalar.values.ravel(), found, mismatch)
             return int(found[0])
+    if held.role(dim) in (Role.MEMBER, Role.SAMPLE):
+        raise InputError(
+            f"{mismatch}: it also has the axis {dim!r}.\n"
+            "Name that and the other axes of the rows with --sample-dims."
+        )
     raise _other_grid(wanted, held, mismatch)
 
 
@@ -290,41 +249,3 @@ def _check_curved_coordinates(
     if not np.array_equal(found, np.arange(len(found))):
         name = next(name for name, each in held.coords.items() if each is theirs[1])
         raise InputError(f"{mismatch}: its coordinate {name!r} has other values.\n{REGRID}")
-
-
-def check_same_level(wanted: Cells, held: Cells, mismatch: str) -> None:
-    """A grid at one level or wavelength says so by a scalar, or by an axis of length 1."""
-    here, there = (_single_values(cells, Role.LATITUDE).values() for cells in (wanted, held))
-    is_another_site = not all(map(same_labels, here, there))  # whose height is its own
-    for role in (Role.BAND,) if is_another_site else (Role.LEVEL, Role.BAND):
-        ours, theirs = _single_values(wanted, role), _single_values(held, role)
-        pairs = [(name, name) for name in ours if name in theirs]
-        if len(ours) == len(theirs) == 1:
-            pairs = list(zip(ours, theirs, strict=True))
-        for name, their_name in pairs:
-            if not _is_same_level(ours[name], theirs[their_name]):
-                raise InputError(
-                    f"{mismatch}: its coordinate {their_name!r} is "
-                    f"{_described(theirs[their_name])}, not {_described(ours[name])}.\n"
-                    f"Analyse each {name} by itself, or join them along it as one variable."
-                )
-
-
-def _single_values(cells: Cells, role: Role) -> dict[str, Coordinate]:
-    return {
-        name: coord
-        for name, coord in cells.coords.items()
-        if coord.values.size == 1 and coord.values.dtype != object and cells.role(name) is role
-    }
-
-
-def _is_same_level(ours: Coordinate, theirs: Coordinate) -> bool:
-    """A depth of 5 m is a height of -5 m."""
-    directions = {str(each.attrs.get("positive")).lower() for each in (ours, theirs)}
-    if directions == {"up", "down"} and same_labels(ours, replace(theirs, values=-theirs.values)):
-        return True
-    return same_labels(ours, theirs)
-
-
-def _described(single: Coordinate) -> str:
-    return f"{single.values.flat[0]} {single.attrs.get('units', '')}".strip()

@@ -128,14 +128,16 @@ def _tolerance(magnitudes: np.ndarray, gaps: np.ndarray, is_rounded: bool) -> np
 
 def find_points(wanted: np.ndarray, held: np.ndarray) -> np.ndarray:
     """As `find_labels`, for points (n, 2) and (m, 2) of latitude and longitude in degrees."""
-    if wanted.shape == held.shape and np.array_equal(wanted, held, equal_nan=True):
+    is_rounded = _is_rounded(wanted) or _is_rounded(held)
+    dtype = np.float32 if is_rounded else np.float64
+    if np.array_equal(wanted.astype(dtype), held.astype(dtype), equal_nan=True):
         return np.arange(len(wanted))
     from scipy.spatial import KDTree
 
     ours, theirs = _on_sphere(wanted), _on_sphere(held)
     distinct, inverse = np.unique(ours, axis=0, return_inverse=True)
     gaps = KDTree(distinct).query(distinct, k=2)[0][inverse.ravel(), 1]
-    tolerance = _tolerance(np.ones(len(ours)), gaps, _is_rounded(wanted) or _is_rounded(held))
+    tolerance = _tolerance(np.ones(len(ours)), gaps, is_rounded)
     if len(ours) == len(theirs) and (np.linalg.norm(ours - theirs, axis=1) <= tolerance).all():
         return np.arange(len(ours))
     distances, places = KDTree(theirs).query(ours, k=2)

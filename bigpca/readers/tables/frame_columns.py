@@ -1,13 +1,14 @@
 """The columns of a pandas frame, from its dtypes and, for Python objects, its cells."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from bigpca.errors import InputError
-from bigpca.readers.schema import check_numeric
+from bigpca.readers.schema import Coordinate, check_numeric
 from bigpca.readers.source import Selection
 from bigpca.readers.tables.columns import DATETIME, FLOAT64, TEXT, TableColumn, dtype_with_nan
 from bigpca.readers.tables.csv_cells import is_number
@@ -69,7 +70,18 @@ def plan_frame(
     plan = plan_table(columns, selection, FRAME_NAME, has_names=has_names, default_index=index_name)
     for column, _, _ in plan.features:
         check_numeric(column.dtype, f'column "{column.name}" of {FRAME_NAME}')
-    return plan
+    return plan if has_names else _with_column_numbers(plan, frame.columns)
+
+
+def _with_column_numbers(plan: TablePlan, columns: pd.Index) -> TablePlan:
+    """Numbers other than pandas' default, such as wavelengths, are the features' coordinate."""
+    is_default = np.array_equal(columns, np.arange(len(columns)))
+    if is_default or columns.dtype.kind not in "iuf" or len(plan.features) < plan.schema.n_features:
+        return plan
+    by_name = {str(number): number for number in columns}
+    numbers = np.array([by_name[feature.column.name] for feature in plan.features])
+    coords = {"feature": Coordinate(("feature",), numbers)}
+    return replace(plan, schema=replace(plan.schema, coords=coords))
 
 
 def _first_values(

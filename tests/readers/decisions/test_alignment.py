@@ -1,6 +1,7 @@
 """Files with each other, and new data with a model."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from cubes import assert_spectrum, cube, rows_of, saved
@@ -161,3 +162,32 @@ def test_a_model_refuses_other_units_in_every_interface(tmp_path, model, out):
     ):
         with pytest.raises(InputError, match=r"is in 'degC', but .* is in 'K'"):
             call()
+
+
+def test_a_stacked_grid():
+    data = cube()
+    stacked = western(data).sortby("lat").stack(cell=("lon", "lat"))
+    for fitted_on, other in ((data, stacked), (stacked, data)):
+        fitted = bigpca.PCA(2).fit(fitted_on)
+        np.testing.assert_allclose(fitted.transform(other), fitted.transform(fitted_on))
+    weighted = bigpca.PCA(2, feature_weights=stacked[0] ** 2).fit(data)
+    assert_spectrum(weighted, rows_of(data * abs(data[0])))
+    with pytest.raises(InputError, match="lacks some cells"):
+        bigpca.PCA(2).fit(data).transform(stacked[:, 1:])
+
+
+def test_a_frame_whose_columns_are_numbers():
+    spectra = pd.DataFrame(signal(30, 4, rank=2), columns=[443, 490, 560, 665])
+    fitted = bigpca.PCA(2).fit(spectra)
+    for same in (spectra.iloc[:, ::-1], pd.DataFrame(spectra.values)):
+        np.testing.assert_allclose(fitted.transform(same), fitted.transform(spectra.values))
+    with pytest.raises(InputError, match="lacks 443"):
+        fitted.transform(spectra.rename(columns={443: 412}))
+
+
+def test_picked_variables_keep_their_units(model):
+    series = xr.Dataset({name: cube(seed)[:, 0, 0] for seed, name in enumerate("abc")})
+    series.c.attrs["units"] = "Pa"
+    bigpca.fit(series, model, k=2, variable=list("abc"), columns=["a", "b"])
+    with pytest.raises(InputError, match="is in 'degC', but the model is in 'K'"):
+        bigpca.load(model).transform(series.assign(b=series.b.assign_attrs(units="degC")))
