@@ -16,7 +16,7 @@ same for every format, and each has a module in `decisions/`:
 | what lines up with what        | `alignment`  | `Dataset`, `Features` and feature weights   |
 
 `axes` and `alignment` know an axis by its `roles`, and find cells with `grids` and `labels`.
-`repeats` refuses rows that two files both hold.
+`joining` applies both to many files, and `repeats` refuses rows that two files both hold.
 
 A table's rows and missing values are given by its format, and `tables/` picks its features.
 

@@ -11,7 +11,6 @@ import numpy as np
 from bigpca.errors import InputError
 from bigpca.filesystem import locate
 from bigpca.readers.column_survey import surveyed
-from bigpca.readers.decisions.axes import sample_dims_of_all
 from bigpca.readers.decisions.joining import (
     Orders,
     check_feature_columns,
@@ -21,6 +20,7 @@ from bigpca.readers.decisions.joining import (
     with_named_features,
 )
 from bigpca.readers.decisions.labels import same_labels
+from bigpca.readers.decisions.shared_axes import sample_dims_of_all
 from bigpca.readers.partitions import (
     Partition,
     Span,

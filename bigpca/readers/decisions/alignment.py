@@ -16,7 +16,7 @@ from bigpca.readers.decisions.levels import check_same_level
 from bigpca.readers.decisions.roles import is_unnamed
 from bigpca.readers.schema import Coordinate, Field, Schema
 from bigpca.readers.text import some_of
-from bigpca.readers.units import are_same_units
+from bigpca.readers.units import UNSTATED, are_same_units
 
 UNITS_COORDINATE = "units"  # of features that were variables, where only some are picked
 
@@ -90,15 +90,22 @@ def check_same_variable(
         return
     if ours.name.lower() == theirs.name.lower():
         return
-    quantities = {field.attrs.get("standard_name") for field in (ours, theirs)}
     is_grid = not all(map(is_unnamed, ours.stored_dims))  # a bare array's name says little
-    differs = (names_tell and is_grid) if None in quantities else len(quantities) > 1
+    differs = _differ_in("standard_name", ours, theirs)
+    if differs is None:
+        differs = (names_tell and is_grid) or _differ_in("long_name", ours, theirs)
     if differs or _extreme(ours) != _extreme(theirs):
         raise InputError(
             f"{name} holds {theirs.name!r}, but {reference} holds {ours.name!r}.\n"
             "If they are one quantity, give them one name. To analyse both together, put them in "
             "one data set, as with xarray.open_mfdataset, and repeat --variable."
         )
+
+
+def _differ_in(attribute: str, first: Field, second: Field) -> bool | None:
+    """None unless both state it."""
+    stated = {str(field.attrs.get(attribute, "")).lower() for field in (first, second)}
+    return len(stated) > 1 if stated.isdisjoint(UNSTATED) else None
 
 
 def _extreme(field: Field) -> str | None:

@@ -6,18 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.readers.decisions.labels import same_labels
 from bigpca.readers.decisions.roles import (
     EASTWARD,
     HORIZONTAL,
     NORTHWARD,
     Role,
-    is_unnamed,
     role_of,
-    role_of_axis,
 )
 from bigpca.readers.schema import Coordinate, Field, Schema, check_numeric
-from bigpca.readers.source import Source
 
 SampleDims = Sequence[str | int]
 """What --sample-dims gives: names or positions of axes. Empty if it was left out."""
@@ -152,11 +148,11 @@ def _open_question(axes: LabelledAxes, choices: Sequence[Sequence[str]]) -> Inpu
     described = ", ".join(f"{dim}: {size}" for dim, size in axes.sizes.items())
     return InputError(
         f"{axes.name} has the axes ({described}), which leave open what a row is.\n"
-        f"{_choose_among(choices)}"
+        f"{choose_among(choices)}"
     )
 
 
-def _choose_among(choices: Sequence[Sequence[str]]) -> str:
+def choose_among(choices: Sequence[Sequence[str]]) -> str:
     spelled = (" ".join(f"--sample-dims {dim}" for dim in dims) for dims in choices)
     return f"Give {', or '.join(spelled)}."
 
@@ -229,50 +225,3 @@ def check_rows_are_cells(wanted: SampleDims, name: object) -> None:
     """AnnData itself says which axis holds the samples."""
     if tuple(map(str, wanted)) not in ((), ("0",), ("obs",), ("sample",)):
         raise InputError(f"{name} is AnnData, whose rows are its cells. Leave out --sample-dims.")
-
-
-def sample_dims_of_all(sources: Sequence[Source], model: Schema | None) -> tuple[str | int, ...]:
-    """Sample axes that no source could tell alone, with which all are to be opened again."""
-    if model is not None:
-        return _positions_in_model(sources[0].schema, model)
-    time = _time_of_each_file(sources)
-    if time is None:
-        return ()
-    schema = sources[0].schema
-    role = role_of_axis(schema.sample_dims[0], schema.coords)
-    if schema.sample_shape or role is Role.MEMBER:
-        raise InputError(
-            f"the files have the same {schema.sample_dims[0]}, and each has one {time}.\n"
-            f"{_choose_among([[time, *schema.sample_dims], [time]])}"
-        )
-    return () if role is Role.SAMPLE else (time,)
-
-
-def _positions_in_model(found: Schema, model: Schema) -> tuple[int, ...]:
-    """Where a bare array has its sample axes, if it is laid out as the model's input was."""
-    field, dims = model.fields[0], found.fields[0].stored_dims
-    if len(dims) != len(field.stored_dims) or not all(map(is_unnamed, dims)):
-        return ()
-    if len(dims) < 3 or not set(model.sample_dims) <= set(field.stored_dims):
-        return ()  # a matrix has its samples in its rows
-    places = tuple(field.stored_dims.index(dim) for dim in model.sample_dims)
-    lengths = dict(enumerate(found.fields[0].shape, start=1))  # it was read along its first axis
-    fits = all(lengths.get(field.stored_dims.index(d), n) == n for d, n in field.sizes.items())
-    return places if fits and places != (0,) else ()
-
-
-def _time_of_each_file(sources: Sequence[Source]) -> str | None:
-    """The scalar time that tells files apart, where their first axis does not."""
-    first, last = sources[0].schema.coords, sources[-1].schema.coords
-    dim = sources[0].schema.sample_dims[0]
-    if sources[0].location is None or dim not in first or dim not in last:
-        return None
-    if role_of_axis(dim, first) is Role.TIME:
-        return None
-    for name in sorted(first.keys() & last.keys()):
-        is_scalar_time = not first[name].dims and first[name].is_time
-        if not is_scalar_time or last[name].dims:
-            continue
-        if not same_labels(first[name], last[name]) and same_labels(first[dim], last[dim]):
-            return name
-    return None

@@ -105,7 +105,9 @@ def _by_position(wanted: Cells, held: Cells, mismatch: str) -> np.ndarray:
 def _lacking(name: str, labels: np.ndarray, found: np.ndarray, mismatch: str) -> InputError:
     lacking = labels[found == LACKING]
     shown = repr(lacking[0]) if isinstance(lacking[0], str) else str(lacking[0])
-    problem = f"lacks {shown}, or has it twice ({len(lacking):,} of {len(found):,} are so)"
+    problem = f"lacks {shown}, or has it twice"
+    if len(lacking) > 1:
+        problem = f"lacks {shown} and {len(lacking) - 1:,} more, or has them twice"
     if is_unnamed(name):
         return InputError(f"{mismatch}: it {problem}.")
     return InputError(

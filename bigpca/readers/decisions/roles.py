@@ -9,6 +9,7 @@ from bigpca.readers.units import conversion_factor
 
 LATITUDE_UNITS = re.compile(r"degrees?[_ ]?n(orth)?", re.IGNORECASE)
 LONGITUDE_UNITS = re.compile(r"degrees?[_ ]?e(ast)?", re.IGNORECASE)
+LONGEST_WAVELENGTH_UNIT = 1e-6  # in metres
 
 
 class Role(Enum):
@@ -64,6 +65,8 @@ def role_of(name: str, attrs: Mapping[str, object]) -> Role | None:
         return by_name
     if "positive" in attrs or (units and conversion_factor(units, "Pa")):
         return Role.LEVEL
+    if units and (conversion_factor(units, "m") or 1) <= LONGEST_WAVELENGTH_UNIT:
+        return Role.BAND
     return ROLE_OF_AXIS.get(str(attrs.get("axis")))
 
 

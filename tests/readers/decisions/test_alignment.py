@@ -191,3 +191,14 @@ def test_picked_variables_keep_their_units(model):
     bigpca.fit(series, model, k=2, variable=list("abc"), columns=["a", "b"])
     with pytest.raises(InputError, match="is in 'degC', but the model is in 'K'"):
         bigpca.load(model).transform(series.assign(b=series.b.assign_attrs(units="degC")))
+
+
+def test_an_unknown_standard_name_tells_nothing(tmp_path):
+    east, north = (
+        cube(seed).rename(name).assign_attrs(standard_name="unknown", long_name=f"{name} wind")
+        for seed, name in enumerate("uv")
+    )
+    with pytest.raises(InputError, match="holds 'v'"):
+        bigpca.plan(saved(tmp_path / "in", east, north))
+    with pytest.raises(InputError, match="holds 'v'"):
+        bigpca.PCA(2).fit(east).transform(north)

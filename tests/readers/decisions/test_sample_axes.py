@@ -110,3 +110,16 @@ def test_variables_in_different_units():
     assert_spectrum(fitted, rows * np.repeat([1, 2], 20))
     both.p.attrs["units"] = "kelvin"
     assert_spectrum(bigpca.PCA(2, variable=["t", "p"]).fit(both), rows)
+
+
+def test_files_of_one_map_without_a_time(tmp_path, model):
+    maps = list(cube(n=6).drop_vars("time"))
+    with pytest.raises(InputError, match="give each a scalar time"):
+        bigpca.plan(saved(tmp_path / "bare", *maps))
+    members = [each.assign_coords(member=number) for number, each in enumerate(maps)]
+    assert_spectrum(bigpca.fit(saved(tmp_path / "in", *members), model, k=2), rows_of(cube(n=6)))
+
+
+def test_a_band_is_known_by_its_units():
+    data = image().rename(band="wl").assign_coords(wl=("wl", [4, 5, 6, 7], {"units": "nm"}))
+    assert_spectrum(bigpca.PCA(2).fit(data), signal(42, 4, rank=2))
