@@ -161,7 +161,9 @@ def refuse_unwritten_rows(dataset: Dataset, options: Options) -> int:
         ]
         unwritten = [(start, stop) for start, stop in overlaps if start < stop]
         if unwritten and options.absent_chunks == "error":
-            ranges = [f"{start} to {stop - 1}" for start, stop in unwritten[:LISTED_RANGES]]
+            first = 0 if source.location else dataset.offsets[number] or 0  # a block of an object
+            listed = unwritten[:LISTED_RANGES]
+            ranges = [f"{first + start} to {first + stop - 1}" for start, stop in listed]
             if len(unwritten) > LISTED_RANGES:
                 ranges.append("...")
             count = sum(stop - start for start, stop in unwritten)

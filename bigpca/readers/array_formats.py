@@ -1,6 +1,7 @@
 """The formats that hold arrays."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from bigpca.filesystem import Location
@@ -11,6 +12,7 @@ from bigpca.readers.format import FileFormat, Format, ObjectFormat
 from bigpca.readers.source import Selection, Source
 
 if TYPE_CHECKING:
+    import dask.array
     import netCDF4
     import zarr
 
@@ -57,6 +59,12 @@ def _netcdf4_object(
     return netcdf4_sources(data, selection)
 
 
+def _dask_array(array: "dask.array.Array", selection: Selection) -> Sequence[Source]:
+    from bigpca.readers.cf.lazy_arrays import absence_behind
+
+    return dask_sources(array, selection, partial(absence_behind, array))
+
+
 def _tensor(tensor: object, selection: Selection) -> Sequence[Source]:
     return [matrix_source(tensor, selection.sample_dims)]
 
@@ -99,5 +107,5 @@ ARRAY_FORMATS: list[Format] = [
     ObjectFormat("torch", _tensor),
     ObjectFormat("xarray", _xarray_object, _xarray_list),
     ObjectFormat("anndata", _anndata_object),
-    ObjectFormat("dask.array", dask_sources),
+    ObjectFormat("dask.array", _dask_array),
 ]

@@ -17,10 +17,12 @@ from bigpca.errors import InputError
 from bigpca.filesystem import locate
 from bigpca.readers.anndata.objects import backing_group
 from bigpca.readers.arrays.deferred import has_sparse_blocks
+from bigpca.readers.cf.lazy_arrays import stored_array
 from bigpca.readers.cf.xarray_objects import is_loaded
 from bigpca.readers.decisions.values import ValueEncoding
 from bigpca.readers.hdf5.chunks import read_stored_chunk
 from bigpca.readers.zarr.chunk_files import ChunkFiles
+from bigpca.readers.zarr.open_stores import location_of
 
 
 @pytest.mark.parametrize(
@@ -96,3 +98,17 @@ def test_a_backed_file_without_x(tmp_path):
     with pytest.raises(InputError, match="no matrix 'X'"):
         check_sources(backed, np.eye(3))
     backed.file.close()
+
+
+def test_the_stored_array_behind_a_lazy_one(tmp_path):
+    xr.Dataset({"v": ("x", np.ones(3))}).to_zarr(path := tmp_path / "a.zarr", consolidated=False)
+    for chunks in (None, {}):
+        variable = xr.open_zarr(path, chunks=chunks, consolidated=False).variables["v"]
+        assert isinstance(stored_array(variable), zarr.Array)
+        assert not isinstance(stored_array(variable[::-1]), zarr.Array)
+    assert isinstance(stored_array(dask.array.from_zarr(path / "v")), zarr.Array)
+
+
+def test_a_store_is_read_on_zarrs_event_loop():
+    array = zarr.create_array({}, data=np.arange(3, dtype="u1"), compressors=None)
+    assert (location_of(array) / "c/0").read() == bytes([0, 1, 2])

@@ -19,13 +19,14 @@ from bigpca.filesystem import Location
 from bigpca.readers.anndata.annotations import annotate, check_held, chosen_matrix
 from bigpca.readers.arrays.annotated import AnnotatedSource, AnnotationGrid
 from bigpca.readers.arrays.array_source import unlabelled_source
-from bigpca.readers.arrays.base import Grid, SlicedGrid
+from bigpca.readers.arrays.base import Grid
 from bigpca.readers.arrays.csc import CscSource
 from bigpca.readers.arrays.csr import CompressedArrays, CsrSource
 from bigpca.readers.hdf5.grid import Hdf5Grid
 from bigpca.readers.limits import check_size
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.zarr.grid import ZarrGrid
+from bigpca.readers.zarr.open_stores import location_of
 
 if TYPE_CHECKING:
     import h5py
@@ -126,10 +127,8 @@ def stored_matrix(location: Location | None, node: StoredNode, name: str) -> Sou
 def _grid(location: Location | None, array: StoredNode) -> Grid:
     if not _is_array(array):
         raise ValueError(f"its {array.name} is not an array")
-    if location is None:
-        return SlicedGrid(array, array.chunks)
     if isinstance(array, zarr.Array):
-        return ZarrGrid(location, array)
+        return ZarrGrid(location or location_of(array), array)
     return Hdf5Grid(location, array)
 
 

@@ -12,7 +12,7 @@ from bigpca.readers.arrays.matrices import matrix_source
 from bigpca.readers.arrays.objects import object_grid
 from bigpca.readers.decisions.axes import unlabelled_schema
 from bigpca.readers.schema import Schema
-from bigpca.readers.source import Block, Selection, Source
+from bigpca.readers.source import Absence, Block, Selection, Source
 from bigpca.types import Matrix
 
 if TYPE_CHECKING:
@@ -37,12 +37,16 @@ class DeferredSource(Source):
         self.reader = reader
         self.schema = schema
         self.n_rows = n_rows
+        self.absent = Absence()  # of the stored array that dask reads, where that is known
         self.step = n_rows or 1
         block_bytes = LARGEST_BLOCK_BYTES if n_rows is None else n_rows * schema.row_bytes
         self.read_bytes = 3 * block_bytes  # the block, and what dask made it from
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "deferred": None}  # it travels in the graph
+
+    def absence(self) -> Absence:
+        return self.absent
 
     def bind(self, value: object) -> Source:
         return self.reader(value)
@@ -51,8 +55,15 @@ class DeferredSource(Source):
         raise TypeError("a deferred source is read through `bind`")
 
 
-def dask_sources(array: "dask.array.Array", selection: Selection) -> Sequence[DeferredSource]:
-    """A source for each block of rows. Their lengths may be unknown, which dask marks with NaN."""
+def dask_sources(
+    array: "dask.array.Array",
+    selection: Selection,
+    absence: Callable[[int], Absence] = lambda axis: Absence(),
+) -> Sequence[DeferredSource]:
+    """A source for each block of rows. Their lengths may be unknown, which dask marks with NaN.
+
+    `absence` is as `Grid.absence`.
+    """
     schema, axes = unlabelled_schema(
         array.shape, _real_dtype(array), selection.sample_dims, "the input"
     )
@@ -69,7 +80,21 @@ def dask_sources(array: "dask.array.Array", selection: Selection) -> Sequence[De
     for block, length in zip(array.to_delayed().ravel(), array.chunks[first_axis], strict=True):
         n_rows = None if math.isnan(length) else length * schema.slab_rows
         sources.append(DeferredSource(block, reader, block_schema, n_rows))
+    share_absence(sources, absence(first_axis))
     return sources
+
+
+def share_absence(sources: Sequence[DeferredSource], absent: Absence) -> None:
+    """Give each of consecutive sources its part of what is absent from their first sample axis."""
+    if not absent.chunks or not sources:
+        return
+    ranges = np.array(absent.rows, np.int64).reshape(-1, 2) * sources[0].schema.slab_rows
+    first_row, chunks = 0, absent.chunks
+    for source in sources:
+        n_rows = source.n_rows or 0
+        own = (ranges - first_row).clip(0, n_rows)
+        source.absent = Absence(list(map(tuple, own[own[:, 0] < own[:, 1]].tolist())), chunks)
+        first_row, chunks = first_row + n_rows, 0  # the chunks are counted once
 
 
 def _real_dtype(array: "dask.array.Array") -> np.dtype:

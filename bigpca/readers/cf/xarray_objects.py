@@ -10,16 +10,17 @@ import xarray
 
 from bigpca.errors import InputError
 from bigpca.readers.arrays.base import Grid, SlicedGrid
-from bigpca.readers.arrays.deferred import DeferredSource, chunked_along_one_axis
+from bigpca.readers.arrays.deferred import DeferredSource, chunked_along_one_axis, share_absence
 from bigpca.readers.arrays.narrow_floats import WidenedGrid
 from bigpca.readers.arrays.objects import object_grid
 from bigpca.readers.arrays.regions import Region
 from bigpca.readers.cf.catalogue import Catalogue
 from bigpca.readers.cf.layout import CfLayout, lay_out
+from bigpca.readers.cf.lazy_arrays import absence_behind
 from bigpca.readers.cf.variables import CfVariable
 from bigpca.readers.cf.xarray_encoding import is_as_opened, remaining_encoding
 from bigpca.readers.schema import Schema
-from bigpca.readers.source import Selection, Source
+from bigpca.readers.source import Absence, Selection, Source
 from bigpca.readers.times import TIME_KINDS, encode_times
 
 
@@ -56,6 +57,7 @@ class _XarrayGrid(SlicedGrid):
     def __init__(self, variable: xarray.Variable) -> None:
         super().__init__(variable, _stored_chunks(variable))
         self.variable = variable
+        self._absence_by_axis: dict[int, Absence] = {}
         self.in_memory = is_loaded(variable)
         if not isinstance(self.dtype, np.dtype):  # one of pandas' own
             self.dtype = np.dtype(object)
@@ -67,6 +69,12 @@ class _XarrayGrid(SlicedGrid):
 
     def regions(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
         return (values.astype(self.dtype, copy=False) for values in super().regions(regions))
+
+    def absence(self, axis: int) -> Absence:
+        if axis not in self._absence_by_axis:
+            path = self.variable.encoding.get("source")
+            self._absence_by_axis[axis] = absence_behind(self.variable, axis, path)
+        return self._absence_by_axis[axis]
 
 
 def _stored_chunks(variable: xarray.Variable) -> tuple[int, ...]:
@@ -112,7 +120,7 @@ def _cf_variable(
     )
 
 
-def _deferred_sources(layout: CfLayout, variables: Sequence[xarray.Variable]) -> list[Source]:
+def _deferred_sources(layout: CfLayout, variables: Sequence[xarray.Variable]) -> Sequence[Source]:
     """A source for each dask chunk of the first sample axis."""
     import dask.array
 
@@ -128,16 +136,19 @@ def _deferred_sources(layout: CfLayout, variables: Sequence[xarray.Variable]) ->
     bands = dask.array.blockwise(
         _as_tuple, (row_dim,), *arrays_and_axes, concatenate=True, meta=np.empty(0, object)
     )
+    absences = [each.grid.absence(list(each.sizes).index(row_dim)) for each in layout.variables]
     # Readers are pickled, and must not take the whole expression along.
     settled = tuple(variable.with_settled_encoding() for variable in layout.variables)
     layout = replace(layout, variables=settled)
     without_values = layout.with_grids([SlicedGrid(np.empty(0))] * len(variables))
     edges = itertools.accumulate(bands.chunks[0], initial=0)
-    sources: list[Source] = []
+    sources = []
     for band, (start, stop) in zip(bands.to_delayed(), itertools.pairwise(edges), strict=True):
         schema = _schema_of_band(layout.schema, start, stop)
         reader = partial(_computed_source, replace(without_values, schema=schema))
         sources.append(DeferredSource(band, reader, schema, (stop - start) * schema.slab_rows))
+    rows = sorted({pair for absent in absences for pair in absent.rows})
+    share_absence(sources, Absence(rows, sum(absent.chunks for absent in absences)))
     return sources
 
 

@@ -7,6 +7,7 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
+import xarray as xr
 from reference import assert_model
 from scipy.sparse import csr_matrix
 from source_contract import check_sources
@@ -76,6 +77,10 @@ def test_a_netcdf_variable_that_lags_behind_its_times(tmp_path):
     with netCDF4.Dataset(path) as file:
         check_sources(path, file["v"][:].filled(np.nan))
         assert absent_rows(path) == absent_rows(file["v"]) == [(25, 40)]
+    for engine in ("netcdf4", "h5netcdf"):
+        with xr.open_dataset(path, engine=engine) as data:
+            assert absent_rows(data) == absent_rows(data.chunk()) == [(25, 40)]
+            assert absent_rows(data.v[:25]) == []
 
 
 def test_a_netcdf_file_that_is_open_for_writing(tmp_path):

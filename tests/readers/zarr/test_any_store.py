@@ -3,6 +3,8 @@
 import gzip
 import json
 
+import anndata
+import dask.array
 import numpy as np
 import obstore.store
 import pytest
@@ -83,3 +85,24 @@ def test_rectilinear_chunks_are_refused_by_name(tmp_path):
     (path / "zarr.json").write_text(json.dumps(metadata))
     with pytest.raises(InputError, match="has rectilinear chunks"):
         check_sources(path, ROWS)
+
+
+@pytest.mark.parametrize(
+    "opened",
+    [
+        lambda store: xr.open_zarr(store, consolidated=False),
+        lambda store: xr.open_zarr(store, consolidated=False, chunks=None).v,
+        lambda store: dask.array.from_zarr(store, "v"),
+        lambda store: anndata.AnnData(zarr.open_array(store, path="v")),
+    ],
+)
+def test_a_half_written_array_behind_another_object(opened):
+    store = zarr.storage.MemoryStore()
+    settings = {"chunks": (20, 6), "dtype": "f8", "dimension_names": ("time", "x")}
+    array = zarr.create_group(store).create_array("v", shape=ROWS.shape, **settings)
+    array[:20] = ROWS[:20]
+    with pytest.raises(InputError, match="no stored chunk for rows 20 to 39"):
+        bigpca.PCA(2).fit(opened(store))
+    assert bigpca.PCA(2).fit(xr.open_zarr(store, consolidated=False).v[:20]).n_samples_ == 20
+    array[20:] = ROWS[20:]
+    assert bigpca.PCA(2).fit(opened(store)).n_samples_ == 40
