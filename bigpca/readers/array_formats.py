@@ -51,6 +51,12 @@ def _h5py_object(node: object, selection: Selection) -> Sequence[Source]:
     return h5py_sources(node, selection)
 
 
+def _h5netcdf_object(node: object, selection: Selection) -> Sequence[Source]:
+    from bigpca.readers.containers.h5py_objects import h5netcdf_sources
+
+    return h5netcdf_sources(node, selection)
+
+
 def _netcdf4_object(
     data: "netCDF4.Dataset | netCDF4.Variable", selection: Selection
 ) -> Sequence[Source]:
@@ -103,6 +109,7 @@ ARRAY_FORMATS: list[Format] = [
     FileFormat((".safetensors",), _safetensors),
     ObjectFormat("zarr", _zarr_object),
     ObjectFormat("h5py", _h5py_object),
+    ObjectFormat("h5netcdf", _h5netcdf_object),
     ObjectFormat("netCDF4", _netcdf4_object),
     ObjectFormat("torch", _tensor),
     ObjectFormat("xarray", _xarray_object, _xarray_list),

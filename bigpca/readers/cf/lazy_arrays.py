@@ -25,7 +25,7 @@ def absence_behind(lazy: object, axis: int, path: object = None) -> Absence:
     stored = stored_array(lazy)
     try:
         grid = _grid_of(stored, path)
-    except InputError:  # it is NetCDF 3, or locked by its writer
+    except (InputError, NotImplementedError):  # NetCDF 3, a locked file, or rectilinear chunks
         return Absence()
     if grid is None or grid.shape != getattr(lazy, "shape", None):
         return Absence()

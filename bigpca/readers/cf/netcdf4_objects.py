@@ -12,6 +12,7 @@ import numpy as np
 from bigpca.errors import InputError
 from bigpca.filesystem import locate
 from bigpca.readers.arrays.base import Grid, SlicedGrid
+from bigpca.readers.arrays.matrices import matrix_source
 from bigpca.readers.arrays.regions import Region, shape_of
 from bigpca.readers.cf.catalogue import Catalogue
 from bigpca.readers.cf.hdf5_variables import hdf5_catalogue
@@ -33,10 +34,8 @@ def netcdf4_sources(data: netCDF4.Dataset | netCDF4.Variable, selection: Selecti
         elif isinstance(data, netCDF4.Variable):
             refuse_member_names("the input", *selection.variable)
             group, selection = data.group(), replace(selection, variable=(data.name,))
-        else:
-            raise InputError(
-                f"the input is a {type(data).__name__}. Pass the Dataset that holds it."
-            )
+        else:  # a variable of an MFDataset, which masks and unpacks each of its files itself
+            return [matrix_source(data[:], selection.sample_dims)]
         if isinstance(group, netCDF4.MFDataset):
             raise InputError("the input is an MFDataset. Give the paths of its files, or a glob.")
         root = group

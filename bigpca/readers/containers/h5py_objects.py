@@ -9,6 +9,7 @@ import h5py
 
 from bigpca.errors import InputError
 from bigpca.filesystem import Location, locate
+from bigpca.readers.arrays.matrices import matrix_source
 from bigpca.readers.cf.catalogue import Catalogue
 from bigpca.readers.cf.hdf5_variables import hdf5_catalogue, hdf5_variable
 from bigpca.readers.cf.layout import labelled_source
@@ -21,7 +22,7 @@ from bigpca.readers.source import Selection, Source
 
 def h5py_sources(node: object, selection: Selection) -> Sequence[Source]:
     if not isinstance(node, h5py.Dataset | h5py.Group):
-        raise InputError(f"the input is a {type(node).__name__}. Pass an h5py Dataset or Group.")
+        return [matrix_source(node, selection.sample_dims)]  # a view, as `astype` gives
     if not node.id.valid:
         raise InputError("the input's HDF5 file is closed. Open it again, or give its path.")
     location = _reopenable(node.file) if node.name else None
@@ -36,6 +37,12 @@ def h5py_sources(node: object, selection: Selection) -> Sequence[Source]:
         else:
             catalogue = hdf5_catalogue(location, node, selection.variable)
         return [labelled_source(catalogue, selection, location=None)]
+
+
+def h5netcdf_sources(node: object, selection: Selection) -> Sequence[Source]:
+    # These attributes are private. But h5netcdf's public slicing neither unpacks nor masks.
+    inner = node._h5ds if hasattr(node, "_h5ds") else getattr(node, "_h5group", node)
+    return h5py_sources(inner, selection)
 
 
 def _reopenable(file: h5py.File) -> Location | None:

@@ -8,7 +8,7 @@ import itertools
 import math
 import os
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
@@ -114,6 +114,14 @@ def _virtual_absence(dataset: "h5py.Dataset", axis: int, name: str, depth: int) 
     length = dataset.shape[axis]
     mapped, lacking = [as_ranges([])], [as_ranges([])]
     n_absent = 0
+    known: dict[tuple[str, str, int], Absence] = {}  # many mappings may share a source
+
+    def gaps_of(source: "h5py.Dataset", source_axis: int) -> np.ndarray:
+        key = (source.file.filename, source.name, source_axis)
+        if key not in known:
+            known[key] = absence_of(source, source_axis, name, depth + 1)
+        return as_ranges(known[key].rows)
+
     for mapping in dataset.virtual_sources():
         rows = selected_ranges(mapping.vspace, axis, length, name)
         mapped.append(rows)
@@ -123,7 +131,7 @@ def _virtual_absence(dataset: "h5py.Dataset", axis: int, name: str, depth: int) 
             if source is None:
                 absent = rows
             else:
-                absent = _absent_in_source(source, mapping, rows, axis, name, depth)
+                absent = _absent_in_source(source, mapping, rows, axis, name, gaps_of)
         lacking.append(absent)
         n_absent += bool(len(absent))
     unmapped = uncovered(np.concatenate(mapped), length)
@@ -132,7 +140,12 @@ def _virtual_absence(dataset: "h5py.Dataset", axis: int, name: str, depth: int) 
 
 
 def _absent_in_source(
-    source: "h5py.Dataset", mapping: "VDSmap", rows: np.ndarray, axis: int, name: str, depth: int
+    source: "h5py.Dataset",
+    mapping: "VDSmap",
+    rows: np.ndarray,
+    axis: int,
+    name: str,
+    gaps_of: Callable[["h5py.Dataset", int], np.ndarray],
 ) -> np.ndarray:
     """Those of the ranges `rows` (n, 2) whose values this source lacks."""
     if not source.ndim:
@@ -140,7 +153,7 @@ def _absent_in_source(
     # A source may lack leading axes, as a frame of a stack does.
     source_axis = max(0, axis - (len(mapping.vspace.shape) - source.ndim))
     held, n_rows = source.shape[source_axis], total(rows)
-    gaps = as_ranges(absence_of(source, source_axis, name, depth + 1).rows)
+    gaps = gaps_of(source, source_axis)
     has_same_axis = source.ndim >= len(mapping.vspace.shape) - axis
     if not has_same_axis:
         return rows if len(gaps) or not source.size else rows[:0]

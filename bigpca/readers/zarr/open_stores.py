@@ -5,6 +5,7 @@ import io
 import itertools
 import posixpath
 from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO, NoReturn, Self
 
@@ -17,8 +18,10 @@ from zarr.core.sync import sync
 
 from bigpca.errors import StorageError
 from bigpca.filesystem import ByteBuffer, Entry, Location
-from bigpca.filesystem.location import Request
+from bigpca.filesystem.location import R, Request, T
 from bigpca.readers.decisions.which_data import ZARR_METADATA_FILES
+
+REQUESTS_AT_ONCE = 16
 
 
 def reopened(node: zarr.Array | zarr.Group) -> zarr.Array | zarr.Group:
@@ -107,6 +110,10 @@ class StoreLocation(Location):
             span = RangeByteRequest(request.start, request.start + request.size)
         data = await self.store.get((self / request.key).key, default_buffer_prototype(), span)
         return None if data is None else data.as_numpy_array().data.cast("B")
+
+    def each(self, action: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(action, items))
 
     def open(self) -> BinaryIO:
         return _StoreFile(self)  # type: ignore[return-value]  # it has all that readers use

@@ -3,6 +3,7 @@
 import warnings
 
 import dask.array
+import h5netcdf
 import h5py
 import netCDF4
 import numpy as np
@@ -84,6 +85,9 @@ def test_files_and_their_objects(case, version, tmp_path):
         assert file["v"].mask
     if version == "NETCDF4":
         with h5py.File(path) as file:
+            check_sources(file["v"], expected)
+            check_sources(file, expected)
+        with h5netcdf.File(path) as file:
             check_sources(file["v"], expected)
             check_sources(file, expected)
 
@@ -205,3 +209,36 @@ def test_a_scale_for_each_band_is_refused():
     data = xr.DataArray(np.ones((3, 2), I2), dims=("y", "band"), attrs={"scale_factor": [1, 2]})
     with pytest.raises(InputError, match="not one number"):
         rows_of(data)
+
+
+def test_the_default_fill_is_data_in_a_plain_array(tmp_path):
+    sound = np.full((4, 3), -32767, I2)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["v"] = sound
+        check_sources(file["v"].astype("f4"), sound)
+    check_sources(tmp_path / "a.h5", sound)
+    check_sources(xr.DataArray(sound, dims=("time", "channel")), sound)
+
+
+def test_a_variable_in_a_group_with_text_labels(tmp_path):
+    rows = np.random.default_rng(0).random((6, 2))
+    with netCDF4.Dataset(tmp_path / "a.nc", "w", diskless=True) as file:
+        file.createDimension("time", 6)
+        file.createDimension("site", 2)
+        file.createVariable("site", str, "site")[:] = np.array(["a", "b"], object)
+        file.createVariable("other", "f8", ("time", "site"))[:] = 0
+        group = file.createGroup("g")
+        group.createVariable("v", "f8", ("time", "site"))[:] = rows
+        for data in (group, group["v"]):
+            assert check_sources(data, rows)[0].schema.names == ("a", "b")
+
+
+def test_a_variable_of_several_files(tmp_path):
+    rows = np.ma.masked_less(np.random.default_rng(0).random((6, 2)), 0.2)
+    for number, part in enumerate(np.split(rows, 2)):
+        with netCDF4.Dataset(tmp_path / f"{number}.nc", "w", format="NETCDF4_CLASSIC") as file:
+            file.createDimension("time", None)
+            file.createDimension("x", 2)
+            file.createVariable("v", "f8", ("time", "x"))[:] = part
+    with netCDF4.MFDataset(sorted(tmp_path.iterdir())) as files:
+        check_sources(files["v"], rows.filled(np.nan))

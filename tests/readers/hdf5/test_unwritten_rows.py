@@ -173,3 +173,25 @@ def test_values_in_a_raw_file_that_is_too_short(tmp_path):
     raw.write_bytes(ROWS[:20].tobytes())
     with pytest.raises(InputError, match=r"a\.raw, which ends before byte 1,600"):
         absent_rows(path)
+
+
+def test_a_virtual_dataset_that_takes_only_the_written_part_of_a_source(tmp_path):
+    half_written(tmp_path / "0.h5").close()
+    for rows, absent in [(np.s_[10:20], []), (np.s_[10:30:2], [(5, 10)])]:
+        layout = h5py.VirtualLayout((10, 5), "f8")
+        layout[:] = h5py.VirtualSource("0.h5", "x", ROWS.shape)[rows]
+        with h5py.File(path := tmp_path / "all.h5", "w") as file:
+            file.create_virtual_dataset("x", layout)
+        assert absent_rows(path) == absent
+
+
+def test_a_virtual_dataset_that_grows_with_its_source(tmp_path):
+    with h5py.File(tmp_path / "0.h5", "w") as file:
+        file.create_dataset("x", data=ROWS, maxshape=(None, 5))
+    layout = h5py.VirtualLayout((1, 5), "f8", maxshape=(None, 5))
+    source = h5py.VirtualSource("0.h5", "x", (1, 5), maxshape=(None, 5))
+    layout[: h5py.h5s.UNLIMITED] = source[: h5py.h5s.UNLIMITED]
+    with h5py.File(path := tmp_path / "all.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
+    check_sources(path, ROWS)
+    assert absent_rows(path) == []
