@@ -148,6 +148,11 @@ class Schema:
 def check_numeric(dtype: DTypeLike, name: object) -> np.dtype:
     """The dtype in native byte order, if PCA can use it."""
     kind = np.dtype(dtype).kind
+    if np.dtype(dtype) == "V2":
+        raise InputError(
+            f"{name} holds pairs of bytes of no known type. If they are bfloat16, view them as "
+            'ml_dtypes.bfloat16, or give the HDF5 dataset the attribute dtype="bfloat16".'
+        )
     if kind not in NUMERIC_KINDS:
         by_kind = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records"}
         held = by_kind.get(kind, "text")

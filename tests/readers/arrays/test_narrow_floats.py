@@ -74,7 +74,7 @@ def test_npy(tmp_path):
     np.save(path := tmp_path / "a.npy", NARROW)
     check_sources(path, WIDE)
     np.save(path, NARROW.view("V2"))
-    with pytest.raises(InputError, match="holds records"):
+    with pytest.raises(InputError, match="If they are bfloat16"):
         check_sources(path, WIDE)
 
 
