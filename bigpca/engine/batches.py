@@ -13,6 +13,7 @@ from bigpca.linalg.arithmetic import GPU_TILE_BYTES
 from bigpca.linalg.matrices import densified, tiles
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
+from bigpca.readers.shared_times import TimeRange, has_time_labels
 from bigpca.steps.preprocessing import RowSteps
 from bigpca.steps.step import BadValue, PreparedRows
 from bigpca.types import Matrix
@@ -74,6 +75,15 @@ class ScanCounts(NamedTuple):
     missing_counts: np.ndarray | None = None  # (d,) cells dropped or filled
     lengths: tuple[tuple[int, int], ...] = ()  # (source, rows), where those were unknown
     first_row_digests: tuple[tuple[int, str], ...] = ()  # (source, digest)
+    span_times: tuple[tuple[int, TimeRange], ...] = ()  # (source, its labels), if they are times
+
+    @property
+    def time_ranges(self) -> dict[int, TimeRange]:
+        """Of all that was read of each source."""
+        ranges: dict[int, TimeRange] = {}
+        for source, times in self.span_times:
+            ranges[source] = times.including(ranges.get(source))
+        return ranges
 
     def merge(self, other: "ScanCounts") -> "ScanCounts":
         missing = self.missing_counts
@@ -86,6 +96,7 @@ class ScanCounts(NamedTuple):
             missing_counts=missing,
             lengths=self.lengths + other.lengths,
             first_row_digests=self.first_row_digests + other.first_row_digests,
+            span_times=self.span_times + other.span_times,
         )
 
 
@@ -95,17 +106,24 @@ class BatchReader:
     def __init__(self, rows: PreparedDataset, height: int, with_labels: bool) -> None:
         self._dataset, self._steps = rows.dataset, rows.steps
         self._height, self._with_labels = height, with_labels
+        self._with_times = has_time_labels(rows.dataset)
         self.counts = ScanCounts()
 
     def read(self, span: Span, computed: object) -> Iterator[Batch]:
         """`computed` is the dask block that the span's source stands for, if it does."""
-        top = span.start
-        for block in self._dataset.blocks(span, self._with_labels, computed):
+        top, times = span.start, None
+        for block in self._dataset.blocks(span, self._with_labels or self._with_times, computed):
+            if self._with_times and (found := TimeRange.of(np.asarray(block.labels))):
+                times = found.including(times)
             for place, values in tiles(block.values, self._height):
                 weights = None if block.weights is None else block.weights[place]
-                labels = None if block.labels is None else block.labels[place]
+                labels = None
+                if self._with_labels and block.labels is not None:
+                    labels = block.labels[place]
                 yield self._batch(span.source, top + place.start, values, weights, labels)
             top += block.values.shape[0]
+        if times:
+            self.counts = self.counts.merge(ScanCounts(span_times=((span.source, times),)))
         if span.stop is None:
             self.counts = self.counts.merge(ScanCounts(lengths=((span.source, top),)))
         elif top < span.stop:

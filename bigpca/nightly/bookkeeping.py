@@ -14,7 +14,31 @@ from bigpca.pca.ledger import (
     SourceSnapshot,
 )
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.repeats import refuse_repeated_table_rows
+from bigpca.readers.shared_times import TimeRange, open_time_range
 from bigpca.summaries import Drift
+
+
+def with_time_ranges(
+    snapshots: Mapping[str, SourceSnapshot], dataset: Dataset, new: Mapping[int, TimeRange]
+) -> dict[str, SourceSnapshot]:
+    """With the times of the new rows. It is an error if another table holds those rows too."""
+    sources, ranges = dict(snapshots), {}
+    if not new:
+        return sources
+    for number, source in enumerate(dataset.sources):
+        if snapshot := sources.get(name := str(source.location)):
+            if number in new:
+                times = new[number].including(snapshot.time_range)
+            elif snapshot.time_range:
+                times = snapshot.time_range
+            elif found := open_time_range(dataset, number):
+                times = found
+            else:
+                continue
+            sources[name], ranges[number] = replace(snapshot, time_range=times), times
+    refuse_repeated_table_rows(dataset, ranges, among=new)
+    return sources
 
 
 def completed_ledger(

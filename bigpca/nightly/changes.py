@@ -215,6 +215,7 @@ class Changes:
                 snapshot,
                 n_rows=UNCOUNTED if length is None else length,
                 first_row_digest=before.first_row_digest if before else None,
+                time_range=before.time_range if before else None,
                 files_digest=files,
                 is_alphabetical=before.is_alphabetical if before else False,
             )

@@ -11,7 +11,7 @@ from bigpca.engine.planning.routes import Route
 from bigpca.engine.rechunking import size_as_read
 from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
 from bigpca.errors import InputError
-from bigpca.nightly.bookkeeping import completed_ledger, with_drift
+from bigpca.nightly.bookkeeping import completed_ledger, with_drift, with_time_ranges
 from bigpca.nightly.changes import Changes, within_window
 from bigpca.nightly.rereading import Rereader
 from bigpca.nightly.scores_output import begin_scores
@@ -131,6 +131,7 @@ def take_step(
     new_rows, scored = ranges_of(dataset.only(step.new)), new.scored or RowTotals()
     if step.changes_only_by_new_rows and not new_rows:  # a file that might have grown had not
         return None
+    snapshots = with_time_ranges(snapshots, dataset, new.counts.time_ranges)
 
     rereader = Rereader(dataset, old, route, step.changes.rewritten, options, executor)
     model_rows = NextModelRows(

@@ -21,6 +21,7 @@ from bigpca.pca.plan import Plan, choose_plan, plan_route
 from bigpca.pca.precision import projection_arithmetic
 from bigpca.pca.request import FitRequest
 from bigpca.pca.solvers.solver import FirstPass
+from bigpca.readers.repeats import refuse_repeated_table_rows
 from bigpca.steps.preprocessing import Preprocessing
 
 ROUTE = Key[Route](Stage.FIT, "route")
@@ -42,7 +43,8 @@ def fit(request: FitRequest, executor: Executor) -> FitOutcome:
 
     # One pass over the rows gives their mean and scatter.
     first, preprocessing = first_pass_around_missing_values(request, plan, executor)
-    moments = first.moments
+    moments, times = first.moments, first.counts.time_ranges
+    refuse_repeated_table_rows(first.problem.rows.dataset, times, among=times)
     if not request.is_first_batch:
         check_enough_rows(moments.count, moments.weight, len(moments.origin), request.options)
 

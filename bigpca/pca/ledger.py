@@ -11,6 +11,7 @@ from bigpca.errors import InputError
 from bigpca.linalg.moments import Moments
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
+from bigpca.readers.shared_times import TimeRange
 from bigpca.readers.source import Stamp
 
 
@@ -104,6 +105,7 @@ class SourceSnapshot:
     absent_rows: tuple[tuple[int, int], ...] = ()  # those that had no stored chunk even then
     slab_rows: int | None = None
     weights_digest: str | None = None  # of its rows' weights, if those are given apart
+    time_range: TimeRange | None = None  # of a table's labels, if they are times
     is_gone: bool = False
     reading_rules: tuple[str, ...] = ()  # see `Source.reading_rules`
     is_alphabetical: bool = False  # its rows were numbered with `part-10` before `part-9`
@@ -127,13 +129,15 @@ def snapshots_of(
     dataset: Dataset, stamps: Sequence[Stamp | None], counts: ScanCounts
 ) -> dict[str, SourceSnapshot]:
     """Of a data set that was stamped, and then read whole."""
-    digests, snapshots = dict(counts.first_row_digests), {}
+    digests, times, snapshots = dict(counts.first_row_digests), counts.time_ranges, {}
     for number, source in enumerate(dataset.sources):
         if source.location:
             taken = SourceSnapshot.take(
                 dataset, number, dataset.lengths[number] or 0, stamps[number]
             )
-            snapshots[str(source.location)] = replace(taken, first_row_digest=digests.get(number))
+            snapshots[str(source.location)] = replace(
+                taken, first_row_digest=digests.get(number), time_range=times.get(number)
+            )
     return snapshots
 
 

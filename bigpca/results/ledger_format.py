@@ -7,6 +7,7 @@ import numpy as np
 
 from bigpca.linalg.moments import Moments
 from bigpca.pca.ledger import Ledger, RowRange, Segment, SourceSnapshot
+from bigpca.readers.shared_times import TimeRange
 from bigpca.results.arrays import StoredArray
 from bigpca.results.format import LedgerDocument, SegmentDocument, SnapshotDocument
 from bigpca.results.migrations import current_snapshot
@@ -75,6 +76,8 @@ def _encode_snapshot(snapshot: SourceSnapshot) -> SnapshotDocument:
         weights=snapshot.weights_digest,
         gone=snapshot.is_gone,
     )
+    if snapshot.time_range:
+        document["times"] = snapshot.time_range
     if snapshot.reading_rules:
         document["rules"] = list(snapshot.reading_rules)
     if not snapshot.is_alphabetical:
@@ -91,6 +94,7 @@ def _decode_snapshot(document: SnapshotDocument) -> SourceSnapshot:
         absent_rows=tuple((start, stop) for start, stop in document["absent"]),
         slab_rows=document["slab_rows"],
         weights_digest=document["weights"],
+        time_range=TimeRange(*document["times"]) if "times" in document else None,
         is_gone=document["gone"],
         reading_rules=tuple(document.get("rules", ())),
         is_alphabetical=not document.get("numeric"),
