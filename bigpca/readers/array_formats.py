@@ -103,8 +103,12 @@ ZARR = FileFormat((".zarr", ".zip"), _zarr)  # also known by its metadata, whate
 
 ARRAY_FORMATS: list[Format] = [
     ZARR,
-    FileFormat((".npy",), open_npy),
-    FileFormat((".nc", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5", ".hdf", ".he5"), _netcdf_or_hdf5),
+    FileFormat((".npy",), open_npy, magic=b"\x93NUMPY"),
+    FileFormat(
+        (".nc", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5", ".hdf", ".he5"),
+        _netcdf_or_hdf5,
+        magic=(b"\x89HDF", b"CDF\x01", b"CDF\x02"),
+    ),
     FileFormat((".h5ad",), _h5ad),
     FileFormat((".safetensors",), _safetensors),
     ObjectFormat("zarr", _zarr_object),

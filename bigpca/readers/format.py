@@ -14,7 +14,7 @@ class FileFormat:
 
     suffixes: tuple[str, ...]
     open: Callable[[Location, Selection], Sequence[Source]]
-    magic: bytes = b""  # what its files begin with, if that tells the format without a suffix
+    magic: bytes | tuple[bytes, ...] = ()  # what its files begin with; that stands for a suffix
 
 
 @dataclass(frozen=True)

@@ -122,8 +122,7 @@ class Lister:
         return None
 
     def _format_of_head(self, head: bytes) -> FileFormat | None:
-        known = (entry for entry in self._file_formats if entry.magic)
-        return next((entry for entry in known if head.startswith(entry.magic)), None)
+        return next((entry for entry in self._file_formats if head.startswith(entry.magic)), None)
 
     def _format_of_folder(
         self, folder: Location, names: Sequence[str]

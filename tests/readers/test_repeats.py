@@ -46,5 +46,7 @@ def test_tables_with_a_time_index(tmp_path, model, suffix, again):
     write(2, cube()[again])
     with pytest.raises(InputError, match=BOTH_FILES):
         bigpca.update(folder, model)
+    with pytest.raises(InputError, match=BOTH_FILES):
+        bigpca.PCA(2, index="time").fit(folder)
     write(2, cube(2)[again])
     assert bigpca.update(folder, model)["rows_added"] == 12

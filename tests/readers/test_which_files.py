@@ -6,6 +6,7 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
+from containers import CONTAINERS, Cube
 from reference import assert_result, signal
 
 import bigpca
@@ -35,6 +36,14 @@ def test_parquet_needs_no_suffix(names, folder, out):
         (folder / f"part-{number}.parquet").rename(folder / name)
     assert_read_as(pd.read_parquet(folder).to_numpy(), folder, out)
     assert_read_as(ROWS[50:], folder / names[1], out)
+
+
+@pytest.mark.parametrize("container", ["NetCDF 3", "NetCDF 4", "npy", "Arrow file"])
+def test_other_formats_need_no_suffix_either(container, tmp_path, out):
+    rows = signal(40, 12)
+    path, _ = CONTAINERS[container](Cube(rows.reshape(40, 3, 4)), tmp_path / "day")
+    os.rename(path, tmp_path / "20260101")
+    assert_read_as(rows, tmp_path / "20260101", out)
 
 
 @pytest.mark.parametrize("pattern", ["", "*", "**", "**/*.parquet", "**/*"])
