@@ -4,6 +4,7 @@ The evidence is the data set's first rows, however they are spread over files. S
 the same verdict, and only the first few are looked into.
 """
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
@@ -11,14 +12,15 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.readers.label_rules import ValueTest, label_test
+from bigpca.readers.label_rules import ValueTest, follow_a_calendar, label_test
 
 FirstValues: TypeAlias = Callable[[int], np.ndarray]
-"""Reads a column's first n values, or all if there are fewer, with NaN for missing ones."""
+"""Reads a column's first n values, or all if there are fewer, with NaN for missing numbers."""
 Opened = TypeVar("Opened")
 
 FIRST_ROWS = 32  # enough to judge most columns by
-MOST_ROWS = 1000  # for one that is blank or constant there, or seems to count the rows
+MOST_ROWS = 1000  # for one that seldom changes there, or seems to count the rows
+FEWEST_DISTINCT = 4  # among the first rows, to judge by them
 FEWEST_COUNTED_ROWS = 20  # in a shorter table, a count may be chance or a worked example
 # Each look costs a read. In a table of many counts, a row number stands near an edge.
 EDGE_COLUMNS = 64
@@ -47,13 +49,14 @@ class _Evidence:
 
     def _rows_needed(self) -> int:
         first = self.values[:FIRST_ROWS]
-        if not self.test and not self._counts(first):
-            return 0
-        if self.test and len(np.unique(first[np.isfinite(first)])) < 2:
+        if self.test and len(np.unique(first[np.isfinite(first)])) < FEWEST_DISTINCT:
             return MOST_ROWS
-        if self._counts(first) and not self._passes_test(first):
+        if len(first) == FIRST_ROWS and self._is_regular(first) and not self._passes_test(first):
             return MOST_ROWS
         return FIRST_ROWS
+
+    def _is_regular(self, values: np.ndarray) -> bool:
+        return self._counts(values) or follow_a_calendar(values)
 
     def _counts(self, values: np.ndarray) -> bool:
         return self.holds_integers and bool((np.diff(values) == 1).all())
@@ -63,10 +66,18 @@ class _Evidence:
         return self.test is not None and len(present) > 0 and self.test(present)
 
     def is_label(self) -> bool:
-        return self._passes_test(self.values)
+        """Nothing but zeros is a rare count, unless the table may only be beginning."""
+        is_rare_count = len(self.values) < MOST_ROWS and not self.values.any()
+        return not is_rare_count and self._passes_test(self.values)
 
-    def counts_rows(self) -> bool:
-        return len(self.values) >= FEWEST_COUNTED_ROWS and self._counts(self.values)
+    def doubt(self) -> str | None:
+        """How the values speak for a label, if the name does not."""
+        n_rows = len(self.values)
+        if n_rows < FEWEST_COUNTED_ROWS or not self._is_regular(self.values) or self.is_label():
+            return None
+        if self._counts(self.values):
+            return f"rises by exactly 1 over the first {n_rows:,} rows, as a row number does"
+        return f"rises evenly from {self.values[0]:.15g}, as dates do that are saved as numbers"
 
 
 class ColumnSurvey:
@@ -78,6 +89,7 @@ class ColumnSurvey:
         self._first_table = ""
         self._is_closed = False
         self._seen: set[str] = set()
+        self._seen_texts: set[str] = set()
         self._evidence: dict[str, _Evidence] = {}
 
     def meet(
@@ -91,10 +103,12 @@ class ColumnSurvey:
         if self._is_closed:
             return
         near_edge = {*integers[:EDGE_COLUMNS], *integers[-EDGE_COLUMNS:]} - self._seen
+        # Where dates stand that have no telling name. A lone column dates nothing.
+        outermost = {next(iter(columns)), [*columns][-1]} if len(columns) > 1 else set()
         for name in columns:
             if name not in self._seen:
                 test = label_test(name, beside_vectors)
-                if test or name in near_edge:
+                if test or name in near_edge or name in outermost:
                     self._evidence[name] = _Evidence(test, holds_integers=name in near_edge)
         self._seen.update(columns)
 
@@ -113,6 +127,18 @@ class ColumnSurvey:
         self._first_table = self._first_table or table_name
         self.labels = frozenset(labels)
 
+    def is_first_meeting(self, text_column: str) -> bool:
+        """Text is looked into only in the first table that has it."""
+        is_new = text_column not in self._seen_texts and not self._is_closed
+        self._seen_texts.add(text_column)
+        return is_new
+
+    def closed_copy(self) -> "ColumnSurvey":
+        """For tables that were met already, whose rows must not count twice."""
+        survey = copy.deepcopy(self)
+        survey.close()
+        return survey
+
     def close(self) -> None:
         """There are no more tables, so the evidence is all that there will be."""
         for name in list(self._evidence):
@@ -120,11 +146,9 @@ class ColumnSurvey:
         self._is_closed = True
 
     def _settle(self, name: str, table_name: str) -> None:
-        evidence = self._evidence.pop(name)
-        if evidence.counts_rows() and not evidence.is_label():
+        if doubt := self._evidence.pop(name).doubt():
             raise InputError(
-                f'column "{name}" of {self._first_table or table_name} rises by exactly 1 over '
-                f"the first {len(evidence.values):,} rows, as a row number does.\n"
+                f'column "{name}" of {self._first_table or table_name} {doubt}.\n'
                 f"Label the rows by it with --index {name}, or leave it out with --exclude {name}. "
                 "If it is a feature, list it with the others in --columns."
             )

@@ -15,11 +15,10 @@ THING = (
     "(row|record|line|obs|observation|sample|case|serial|subject|patient|participant|user|customer"
     "|item|product|order|doc|document|image|object|station|site|device|sensor|batch)"
 )
-ID_OF_A_THING = rf"(.+ id|id .*[a-z].*|{THING}id|(.+ )?(uid|uuid|guid))"
-ROW_NUMBER = (
-    rf"(id|pk|index|idx|#|no|nr|row|rownum|{THING} (no|nr|num|number|index|idx|#)"
-    r"|unnamed( \d+)+|(index )?level \d+)"
-)
+ID_OF_A_THING = rf"((?!(has|is|no) ).+ id|{THING}id|(.+ )?(uid|uuid|guid))"
+ID_FIRST = r"id \D+"  # "id customer", but also a one-hot "id type passport"
+KEY = rf"(id|pk|rownum|{THING} (no|nr|num|number|index|idx|#)|unnamed( \d+)+)"
+ROW_NUMBER = r"(index|idx|#|no|nr|row|(index )?level \d+)"  # or a price index, or nitric oxide
 TIME_UNIT = r"( (s|sec|secs|seconds|ms|us|ns|utc|local|unix|epoch|serial|num|key|yyyymmdd|yyyymm))*"
 # "Sales to date" is a running total.
 DATE = r"(.+ )?(?<!to )(date|datetime|datenum|timestamp|time stamp|datum|fecha|yyyymmdd)( .+)?"
@@ -33,11 +32,15 @@ EVENT = (
 )
 MOMENT = rf"(t|.+ (time|ts)){TIME_UNIT}"
 CLASS = r"(.+ )?(labels?|class|target|category|cluster|fold|split)"
-ANY_LABEL = re.compile("|".join([ID_OF_A_THING, ROW_NUMBER, CLOCK, DATE, EVENT, MOMENT, CLASS]))
+ANY_LABEL = re.compile(
+    "|".join([ID_OF_A_THING, ID_FIRST, KEY, ROW_NUMBER, CLOCK, DATE, EVENT, MOMENT, CLASS])
+)
 
 MOSTLY = 0.8  # a share of the values, or of the steps between them
 CLOCK_JITTER = 0.15  # of a step; months differ by 10%
-EXACT_INTEGERS = 2**53  # beyond this, different identifiers may be the same float
+CALENDAR_JITTER = 0.01  # of a step, as rounding leaves it
+FEWEST_TICKS = 3  # fewer steps are even by chance
+LEAST_CODE = 100  # a key that repeats is told from a count by its size
 # Dates from about 1950 to 2100, as numbers.
 DAY_RANGES = (
     (18_000, 90_000),  # a spreadsheet's serial days, and modified Julian days
@@ -46,6 +49,9 @@ DAY_RANGES = (
 )
 DIGIT_RANGES = tuple((1800 * 10**n, 2101 * 10**n) for n in (2, 3, 4, 6, 8, 10))  # yyyymm[dd[hh...
 EPOCH_RANGES = tuple((3e8 * 1000**n, 4.2e9 * 1000**n) for n in range(4))  # s to ns, from 1980
+USUAL_SECONDS = np.array([1, 10, 60, 300, 600, 900, 1800, 3600, 10_800, 21_600, 86_400, 604_800])
+# Serial days from 1970 to 2064, then seconds and ms since 1970, each with the length of a second.
+CALENDARS = (((25_569, 60_000), 1 / 86_400), (EPOCH_RANGES[0], 1), (EPOCH_RANGES[1], 1000))
 
 
 def label_test(name: str, beside_vectors: bool) -> ValueTest | None:
@@ -58,10 +64,15 @@ def label_test(name: str, beside_vectors: bool) -> ValueTest | None:
         return None
     if re.fullmatch(ID_OF_A_THING, words):
         return _are_whole
+    if re.fullmatch(ID_FIRST, words):
+        return lambda values: _are_whole(values) and values.max() > 1
+    if re.fullmatch(KEY, words):
+        return _are_whole if beside_vectors else _are_keys
     if re.fullmatch(ROW_NUMBER, words):
-        return _are_whole if beside_vectors else _tell_rows_apart
-    if re.fullmatch(CLOCK, words):
-        return lambda values: _are_dates(values) or _tick(values)
+        return _are_whole if beside_vectors else _are_row_numbers
+    if re.fullmatch(CLOCK, words):  # but "time" may be a duration
+        is_dated = re.fullmatch(DATE, words) is not None
+        return lambda values: _tick(values) or (_are_dates if is_dated else _are_times)(values)
     if re.fullmatch(DATE, words):
         return _are_dates
     if re.fullmatch(EVENT, words):
@@ -73,21 +84,37 @@ def label_test(name: str, beside_vectors: bool) -> ValueTest | None:
     return None
 
 
+def follow_a_calendar(values: np.ndarray) -> bool:
+    """Whether they are dates as numbers, each a usual interval after the last, such as an hour."""
+    for (low, high), second in CALENDARS:
+        if low <= values[0] < high:
+            intervals = np.diff(values)[:, None] / (USUAL_SECONDS * second)
+            return bool((np.abs(intervals - 1) < CALENDAR_JITTER).all(axis=0).any())
+    return False
+
+
 def _are_whole(values: np.ndarray) -> bool:
     return bool((values == np.round(values)).all())
 
 
-def _tell_rows_apart(values: np.ndarray) -> bool:
-    """Whole numbers that seldom repeat, or that are sorted into groups."""
-    are_distinct = len(np.unique(values)) >= MOSTLY * len(values)
-    are_huge = np.abs(values).max() > EXACT_INTEGERS
-    return _are_whole(values) and bool(are_distinct or are_huge or _are_in_order(values))
+def _are_keys(values: np.ndarray) -> bool:
+    """Whole numbers that seldom repeat, are sorted into groups, or are too large for counts."""
+    seldom_repeat = len(np.unique(values)) >= MOSTLY * len(values)
+    are_codes = np.abs(values).min() >= LEAST_CODE
+    return _are_whole(values) and bool(seldom_repeat or are_codes or _are_in_order(values))
+
+
+def _are_row_numbers(values: np.ndarray) -> bool:
+    are_distinct = len(np.unique(values)) == len(values)
+    return _are_whole(values) and (are_distinct or _are_in_order(values))
 
 
 def _are_in_order(values: np.ndarray) -> bool:
-    """Rising or falling, but for a new start now and then."""
+    """Rising or falling, but for a new start now and then. Rare counts do both equally often."""
     steps = np.diff(values)
-    return bool(max((steps >= 0).sum(), (steps <= 0).sum()) >= MOSTLY * len(steps))
+    rises, falls = (steps > 0).sum(), (steps < 0).sum()
+    enough = MOSTLY * (rises + falls)
+    return bool(rises >= enough or falls >= max(enough, FEWEST_TICKS))
 
 
 def _lie_in(values: np.ndarray, ranges: tuple[tuple[float, float], ...]) -> bool:
@@ -97,6 +124,11 @@ def _lie_in(values: np.ndarray, ranges: tuple[tuple[float, float], ...]) -> bool
 
 def _are_dates(values: np.ndarray) -> bool:
     return _lie_in(values, DAY_RANGES + DIGIT_RANGES + EPOCH_RANGES)
+
+
+def _are_times(values: np.ndarray) -> bool:
+    """Dates that are in order or close together, unlike durations of that size."""
+    return _are_dates(values) and (_are_close(values) or _are_in_order(values))
 
 
 def _are_moments(values: np.ndarray) -> bool:
@@ -112,8 +144,8 @@ def _tick(values: np.ndarray) -> bool:
     """Whether they move by even steps, as a clock does, if they move at all."""
     steps = np.diff(values)
     steps = steps[steps != 0]
-    if not len(steps):
-        return _are_whole(values)
+    if len(steps) < FEWEST_TICKS:
+        return _are_whole(values) and bool((steps == 1).all())
     usual = np.sort(steps)[len(steps) // 2]
     is_even = np.abs(steps - usual) <= CLOCK_JITTER * abs(usual)
     # Gaps, such as weekends, are whole steps in the same direction.

@@ -55,7 +55,7 @@ def _pandas_frame(frame: "pandas.DataFrame", selection: Selection) -> Sequence[S
 
 
 def _dask_frame(frame: "dask.dataframe.DataFrame", selection: Selection) -> Sequence[Source]:
-    from bigpca.readers.tables.frames import dask_frame_sources
+    from bigpca.readers.tables.dask_frames import dask_frame_sources
 
     return dask_frame_sources(frame, selection)
 

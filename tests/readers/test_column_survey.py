@@ -44,6 +44,9 @@ LABELS = [
     ("logged", 45_000 + COUNT / 24),
     ("year", 1990 + COUNT // 12),
     ("month", 1 + COUNT % 12),
+    ("id", 4711 + RNG.integers(0, 5, N)),
+    ("id_station", RNG.integers(0, 5, N)),
+    ("time", 45_000 + RNG.random(N) * 900),
 ]
 FEATURES = [
     ("total", TOTAL),
@@ -60,6 +63,14 @@ FEATURES = [
     ("ramp", COUNT * 1.0),
     ("ramp", np.minimum(COUNT, 100)),
     ("target", RNG.integers(0, 3, N)),
+    ("time", RNG.uniform(20_000, 80_000, N)),
+    ("year", RNG.integers(1950, 2020, N)),
+    ("has_id", RNG.integers(0, 2, N)),
+    ("id_type_passport", RNG.integers(0, 2, N)),
+    ("ID2-AS1", RNG.poisson(4, N)),
+    *((word, COUNT % 45 // 44) for word in ("id", "no", "index", "level_1", "week")),
+    *((word, COUNT * 0) for word in ("id", "row", "day")),
+    ("id", (COUNT == 0) * 1),
 ]
 
 
@@ -113,6 +124,19 @@ def test_a_count_is_judged_by_a_thousand_rows(form, tmp_path):
     assert names_of(stopping_at(998)) == ("n", "x")
     with pytest.raises(InputError, match="first 1,000 rows"):
         names_of(stopping_at(999))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_dates_under_any_name_are_refused(form, tmp_path):
+    for dates in (45_000 + COUNT / 24, 45_000 + COUNT * 7, 1_700_000_000 + COUNT * 60):
+        data = held(TABLE.assign(x=dates), form, tmp_path)
+        with pytest.raises(InputError, match=r'"x".*as dates do'):
+            names_of(data)
+        assert names_of(data, index="x") == tuple("abcd")
+
+
+def test_two_values_are_no_clock():
+    assert names_of(TABLE[:2].assign(time=[3.2, 7.1], day=[3, 7])) == (*"abcd", "time", "day")
 
 
 def test_counts_that_are_no_row_numbers():

@@ -24,6 +24,10 @@ from bigpca.readers.zarr.plain import plain_source
 from bigpca.readers.zarr.store import can_list_members, is_zip, open_node, zarr_store
 
 # Each version of zarr has its own error for these, on opening them or on being asked for `chunks`.
+UNLISTED = (
+    "\nA web server's folders cannot be listed, so a URL without a data file's suffix is taken for "
+    "zarr. Download a Delta table or a folder of files, or give its bucket's URL, such as s3://."
+)
 UNEVEN_CHUNKS = re.compile("rectilinear|regular ?chunk", re.IGNORECASE)
 
 
@@ -45,7 +49,7 @@ def _reading_metadata(location: Location) -> Iterator[None]:
         raise
     except (NodeNotFoundError, FileNotFoundError) as error:
         what = "is not a zarr array or group" if location.exists() else "does not exist"
-        raise NotFoundError(f"{location} {what}.") from error
+        raise NotFoundError(f"{location} {what}.{'' if location.can_list else UNLISTED}") from error
     except (ValueError, TypeError, KeyError, NotImplementedError, zipfile.BadZipFile) as error:
         if UNEVEN_CHUNKS.search(str(error)):
             raise InputError(

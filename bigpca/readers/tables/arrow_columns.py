@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,6 +34,7 @@ else:
 
 NUMBER_CODES = ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 PLAIN_DTYPES = {pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, NUMBER_CODES)}
+TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 PROBED_ROWS = 64  # read at a time, in search of a list that is not empty
 LONGEST_LIST = 1 << 24  # each element gets a name, before the memory is planned
 
@@ -108,6 +110,9 @@ def _column(
     while is_list(storage_type(element.type)):
         element, depth = storage_type(element.type).value_field, depth + 1
     dtype = field_dtype(element)
+    if field.type in TEXT_TYPES:
+        first_texts = partial(_first_texts, table, label)
+        return label._replace(column=as_label._replace(first_values=first_texts))
     if dtype is None:
         return label
     shape = _cell_shape(table, label, field.type, depth)
@@ -144,6 +149,11 @@ def _numbers(
         holds_integers=dtype.kind in "iu",
     )
     return ArrowColumn(column, path, shape, is_bfloat16=is_bfloat16, is_encoded=is_encoded)
+
+
+def _first_texts(table: ArrowTable, column: ArrowColumn, count: int) -> np.ndarray:
+    batch = next(table.batches(column.path[:1], 0, min(count, table.n_rows), count))
+    return np.array(column.stored_cells(batch).to_pylist(), object)
 
 
 def _probed_cells(table: ArrowTable, column: ArrowColumn) -> Iterator[pa.Array]:

@@ -1,6 +1,5 @@
 """The one source for all Arrow data: Parquet, IPC files, Delta tables and tables in memory."""
 
-import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -211,9 +210,7 @@ def reconcile(files: Sequence[Source], selection: Selection) -> None:
         have_labels=any(source.schema.label_dtype is not None for source in sources),
         are_sparse=any(source.schema.density is not None for source in sources),
     )
-    if survey := copy.deepcopy(selection.survey):
-        survey.close()  # or it would count the same rows again
-        selection = replace(selection, survey=survey)
+    selection = replace(selection, survey=selection.survey and selection.survey.closed_copy())
     for source in sources:
         with source.opener() as table:
             source.plan_for(table, selection, others)

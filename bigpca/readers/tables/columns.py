@@ -22,10 +22,15 @@ class TableColumn(NamedTuple):
     dtype: np.dtype  # holds every value, missing ones too
     is_label: bool = False
     list_length: int | None = None  # None unless each cell is a list
-    # For a column of single numbers: reads its first n values, or all if there are fewer, with NaN
-    # for missing ones. It serves while the table is being opened, and is not kept in a source.
+    # For a column of single numbers or of text: reads its first n values, or all if there are
+    # fewer. It serves while the table is being opened, and is not kept in a source.
     first_values: FirstValues | None = None
     holds_integers: bool = False  # although its dtype is a float, to have room for NaN
+
+    def detached(self) -> "TableColumn":
+        """Without its hold on the open table, so that it can be pickled."""
+        name, dtype, is_label, list_length, _, holds_integers = self
+        return TableColumn(name, dtype, is_label, list_length, None, holds_integers)
 
     def feature_names(self) -> list[str]:
         if self.list_length is None:

@@ -33,6 +33,12 @@ def is_text(cell: str) -> bool:
     return not (cell in MISSING or cell in BOOLS or is_number(cell))
 
 
+def are_row_numbers(cells: Sequence[str]) -> bool:
+    """As pandas and R count them."""
+    numbers = [str(i) for i in range(len(cells) + 1)]
+    return list(cells) in (numbers[:-1], numbers[1:])
+
+
 def is_numeric_column(cells: Sequence[str]) -> bool:
     """Whether cells are meant as numbers. Some may be bad, so that those are reported later."""
     # The first test repeats part of the second, and spares most cells a call.

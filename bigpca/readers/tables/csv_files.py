@@ -88,7 +88,11 @@ class CsvSource(Source):
         self.data_offset = start.data_offset
         self.plan = plan_table(
             [
-                column._replace(first_values=partial(start.first_values, position))
+                column._replace(
+                    first_values=partial(
+                        start.first_texts if column.dtype == TEXT else start.first_values, position
+                    )
+                )
                 for position, column in enumerate(layout.columns)
                 if column.name not in layout.blanks
             ],
@@ -103,6 +107,13 @@ class CsvSource(Source):
         self.step = 1
         self.watched = _watched_columns(layout, selection)
         self.number_format = self._find_number_format(start.head, known=NumberFormat())
+        if self.number_format.is_guessed and not start.is_all:
+            rows = list(islice(start.rows(), MOST_PYTHON_CELLS // len(layout.columns) + 1))
+            more_rows = max(start.head, rows, key=len)
+            guess = self.number_format.decimal_mark
+            self.number_format = self._find_number_format(more_rows, known=NumberFormat())
+            if self.number_format.decimal_mark != guess:
+                self.reading_rules += ("decimal mark of later rows",)
 
         # Later rows may lack the texts of the first, and a chunk would then hold far more cells.
         shortest_bytes = max(len(layout.columns), line_bytes - _text_bytes(start.head, layout))

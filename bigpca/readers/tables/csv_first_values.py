@@ -28,8 +28,13 @@ class CsvStart:
 
     def first_values(self, position: int, count: int) -> np.ndarray:
         """A column's first `count` values, or all; NaN for a cell that is no number."""
-        rows = self.head if self.is_all or count <= len(self.head) else self._rows()
+        rows = self.head if self.is_all or count <= len(self.head) else self.rows()
         return np.array([self._value(row, position) for row in islice(rows, count)], float)
+
+    def first_texts(self, position: int, count: int) -> np.ndarray:
+        """A column's first cells, as far as the head holds them."""
+        rows = [row for row in self.head[:count] if position < row.width]
+        return np.array([row.cells[position] for row in rows], object)
 
     def _value(self, row: CsvRow, position: int) -> float | None:
         try:
@@ -48,7 +53,7 @@ class CsvStart:
         except LineError:
             return NumberFormat()
 
-    def _rows(self) -> Iterator[CsvRow]:
+    def rows(self) -> Iterator[CsvRow]:
         with decompressed(self.location) as file:
             file.read(self.data_offset)
             try:

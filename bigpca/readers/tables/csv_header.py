@@ -10,6 +10,7 @@ from bigpca.readers.tables.csv_cells import (
     BOOLS,
     INTEGER,
     NUMBER,
+    are_row_numbers,
     is_number,
     is_numeric_column,
     is_text,
@@ -123,11 +124,11 @@ def _fit_to_width(
 
 
 def _start_with_row_names(rows: Sequence[CsvRow], lines: Sequence[bytes]) -> bool:
-    """Whether the first cells are text, are quoted, or count the rows from 1."""
+    """Whether the first cells are text, are quoted, or count the rows."""
     first_cells = [row.cells[0] for row in rows]
     is_quoted = lines[rows[0].line - 1].startswith(b'"')
-    are_row_numbers = rows[0].width > 2 and first_cells == [str(i + 1) for i in range(len(rows))]
-    return not is_numeric_column(first_cells) or is_quoted or are_row_numbers
+    count_rows = rows[0].width > 2 and are_row_numbers(first_cells)
+    return not is_numeric_column(first_cells) or is_quoted or count_rows
 
 
 def _without_titles(rows: list[CsvRow], width: int) -> list[CsvRow]:

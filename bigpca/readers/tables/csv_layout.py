@@ -18,6 +18,7 @@ from bigpca.readers.tables.csv_cells import (
     MISSING,
     MOST_PLACEHOLDERS,
     NUMBER,
+    are_row_numbers,
     is_number,
     is_numeric_column,
 )
@@ -102,7 +103,7 @@ def _layout_of(sample: CsvSample, delimiter: str, selection: Selection) -> CsvLa
         elif has_header and i == 0 and heading in ("", PANDAS_UNNAMED_INDEX):
             name, is_label = heading or UNNAMED_INDEX, True
             default_index = name
-        elif is_unnamed and _are_row_numbers(cells):
+        elif is_unnamed and len(cells) > 2 and are_row_numbers(cells):
             is_label = True
         elif is_unnamed and not is_label:
             raise LineError(
@@ -140,12 +141,6 @@ def _reading_rules(sample: CsvSample) -> tuple[str, ...]:
         "header of numbers": sample.header is not None and is_number(sample.header[-1]),
     }
     return tuple(name for name, applies in rules.items() if applies)
-
-
-def _are_row_numbers(cells: Sequence[str]) -> bool:
-    """As pandas and R count them."""
-    numbers = [str(i) for i in range(len(cells) + 1)]
-    return len(cells) > 2 and list(cells) in (numbers[:-1], numbers[1:])
 
 
 def _headings(sample: CsvSample) -> list[str]:

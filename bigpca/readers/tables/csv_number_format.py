@@ -30,6 +30,7 @@ class NumberFormat(NamedTuple):
     decimal_mark: str | None = None  # None until a cell shows it
     # A cell such as 1,234.5 or 1,234,567 has shown that the other mark groups thousands.
     has_groups: bool = False
+    is_guessed: bool = False  # from cells that are all like 1.234
 
     def to_number(self, cell: str) -> float | None:
         """A cell's value, None if it is missing. Raises ValueError for anything else."""
@@ -57,13 +58,15 @@ def find_number_format(
         return known._replace(
             decimal_mark=known.decimal_mark or ("." if delimiter == "," else None)
         )
-    mark = known.decimal_mark or _find_decimal_mark(rows, positions, delimiter)
+    if known.decimal_mark is None:
+        known = _find_decimal_mark(rows, positions, delimiter)
+    mark = known.decimal_mark
     if mark is None or known.has_groups or OTHER_MARK[mark] not in text:
-        return known._replace(decimal_mark=mark)
+        return known
     other_mark = OTHER_MARK[mark]
     cells = (cells[i] for _, cells in rows for i in positions if i < len(cells))
     has_groups = any(other_mark in cell and _mark_shown_by_groups(cell) == mark for cell in cells)
-    return NumberFormat(mark, has_groups)
+    return known._replace(has_groups=has_groups)
 
 
 def _mark_shown_by_groups(cell: str) -> str | None:
@@ -74,8 +77,8 @@ def _mark_shown_by_groups(cell: str) -> str | None:
 
 def _find_decimal_mark(
     rows: Sequence[CsvRow], positions: Sequence[int], delimiter: str
-) -> str | None:
-    """The decimal mark of the columns at `positions`; None if their cells do not show it."""
+) -> NumberFormat:
+    """The decimal mark of the columns at `positions`, if their cells show it."""
     marked: dict[str, list[str]] = {".": [], ",": []}  # the numbers that speak for each mark
     marked_columns: dict[str, set[int]] = {".": set(), ",": set()}
     first_lines: dict[str, int] = {}
@@ -96,7 +99,7 @@ def _find_decimal_mark(
                 continue
             mark = "." if "." in cell else ","
             if mark == "." and delimiter == "," and not MAYBE_THOUSANDS.fullmatch(cell):
-                return mark  # the usual file, settled by its first decimals
+                return NumberFormat(mark)  # the usual file, settled by its first decimals
             marked[mark].append(cell)
             marked_columns[mark].add(position)
             first_lines.setdefault(mark, line)
@@ -104,16 +107,16 @@ def _find_decimal_mark(
     n_certain = {mark: _count_certain(cells) for mark, cells in marked.items()}
     mark = max(marked, key=lambda mark: (n_certain[mark], len(marked[mark])))
     if not marked[mark]:
-        return "." if delimiter == "," else None
+        return NumberFormat("." if delimiter == "," else None)
     if n_certain[mark]:
-        return mark
+        return NumberFormat(mark)
     if delimiter == ";":
         # Either mark is common here. Three fixed decimals would be written in every cell of a
         # column, and a thousands separator only in the large ones.
         if marked_columns[mark].isdisjoint(columns_with_integers):
-            return mark
+            return NumberFormat(mark, is_guessed=True)
     elif mark == "." or (delimiter == "," and marked["."]):
-        return "."
+        return NumberFormat(".")
     raise LineError(
         first_lines[mark],
         f'"{marked[mark][0]}" may have decimals or a thousands separator.\n'

@@ -11,7 +11,6 @@ from bigpca.errors import InputError
 from bigpca.readers.schema import Coordinate, check_numeric
 from bigpca.readers.source import Selection
 from bigpca.readers.tables.columns import DATETIME, FLOAT64, TEXT, TableColumn, dtype_with_nan
-from bigpca.readers.tables.csv_cells import is_number
 from bigpca.readers.tables.frame_values import (
     FRAME_NAME,
     index_as_series,
@@ -20,11 +19,11 @@ from bigpca.readers.tables.frame_values import (
     to_utc_times,
 )
 from bigpca.readers.tables.table_plan import TablePlan, plan_table
+from bigpca.readers.tables.text_columns import would_be_read
 
 # What `infer_dtype` calls Python objects that are numbers.
 NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
 PROBED_ROWS = 100  # of a text column, to see whether it was meant as numbers
-FEWEST_TEXT_NUMBERS = 8
 
 
 def plan_frame(
@@ -46,13 +45,12 @@ def plan_frame(
         if isinstance(dtype, np.dtype) and dtype.kind in "biuf":  # no Series: frames can be wide
             columns.append(TableColumn(name, dtype.newbyteorder("="), first_values=first_values))
             continue
-        series = frame.iloc[:, position]
+        rows = first_rows(PROBED_ROWS) if is_told_by_cells(dtype) else frame
+        series = rows.iloc[:, position]
         column = _describe(name, series, assume_missing)
-        is_text = column.dtype == TEXT and not isinstance(dtype, pd.CategoricalDtype)
-        if is_text and _would_be_read(name, selection):
+        if column.dtype == TEXT and is_told_by_cells(dtype) and would_be_read(name, selection):
             _check_no_bad_number(name, series)
-            if selection.model is None:
-                _check_no_numbers_as_text(name, series)
+            column = column._replace(first_values=partial(_first_texts, series))
         if column.dtype.kind in "biuf" and column.list_length is None:
             column = column._replace(first_values=first_values)
         columns.append(column)
@@ -73,6 +71,11 @@ def plan_frame(
     return plan if has_names else _with_column_numbers(plan, frame.columns)
 
 
+def is_told_by_cells(dtype: np.dtype | pd.api.extensions.ExtensionDtype) -> bool:
+    """Whether only its cells tell if a column holds text, lists or numbers."""
+    return dtype.kind in "OU" and not isinstance(dtype, pd.CategoricalDtype)
+
+
 def _with_column_numbers(plan: TablePlan, columns: pd.Index) -> TablePlan:
     """Numbers other than pandas' default, such as wavelengths, are the features' coordinate."""
     is_default = np.array_equal(columns, np.arange(len(columns)))
@@ -87,9 +90,15 @@ def _with_column_numbers(plan: TablePlan, columns: pd.Index) -> TablePlan:
 def _first_values(
     first_rows: Callable[[int], pd.DataFrame], position: int, count: int
 ) -> np.ndarray:
-    cells = first_rows(count).iloc[:, position].iloc[:count]
+    cells = first_rows(count).iloc[:, position]
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
+        return cells.to_numpy()[:count]
     # A dask partition may break its declared dtypes, which is reported when it is read.
-    return to_numbers(pd.to_numeric(cells, errors="coerce"), FLOAT64)
+    return to_numbers(pd.to_numeric(cells.iloc[:count], errors="coerce"), FLOAT64)
+
+
+def _first_texts(series: pd.Series, count: int) -> np.ndarray:
+    return series.iloc[:count].to_numpy(TEXT)
 
 
 def _describe(name: str, series: pd.Series, assume_missing: bool) -> TableColumn:
@@ -137,30 +146,10 @@ def _reads_as_number(series: pd.Series) -> np.ndarray:
     return pd.to_numeric(series.astype(str), errors="coerce").notna().to_numpy()
 
 
-def _would_be_read(name: str, selection: Selection) -> bool:
-    """Whether a column would give a feature, if it held numbers."""
-    if name == selection.index or name in selection.exclude:
-        return False
-    if selection.model is not None and selection.model.names is not None:
-        return name in selection.model.names
-    return selection.whole_rows or not selection.columns or name in selection.columns
-
-
-def _check_no_numbers_as_text(name: str, series: pd.Series) -> None:
-    """As `read_csv` leaves 1,234.5 or 0,5. Codes differ in that they are whole, or repeat."""
-    cells = series.iloc[:PROBED_ROWS].dropna().astype(str).str.strip().tolist()
-    numbers = {cell for cell in cells if is_number(cell) and not set(cell).isdisjoint(".,%")}
-    if len(numbers) >= FEWEST_TEXT_NUMBERS and len(numbers) > len(cells) / 2:
-        raise InputError(
-            f'column "{name}" of {FRAME_NAME} holds numbers as text, such as "{min(numbers)}".\n'
-            "Convert it, or name it in exclude or as the index if it is a label."
-        )
-
-
 def _check_no_bad_number(name: str, series: pd.Series) -> None:
     """One bad cell makes pandas hold a whole column of numbers as text."""
     is_present = series.notna().to_numpy()
-    probe = series[is_present].iloc[:PROBED_ROWS]
+    probe = series.iloc[np.flatnonzero(is_present)[:PROBED_ROWS]]
     if not len(probe) or _reads_as_number(probe).mean() < 0.5:
         return
     is_bad = is_present & ~_reads_as_number(series)

@@ -1,30 +1,21 @@
-"""pandas and dask frames as sources. Whoever has a frame has pandas, and needs nothing more."""
+"""A pandas frame as a source. Whoever has a frame has pandas, and needs nothing more."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from bigpca.errors import InputError
-from bigpca.readers.arrays.deferred import DeferredSource
-from bigpca.readers.column_survey import MOST_ROWS
 from bigpca.readers.source import BLOCK_BYTES, Block, Selection, Source
 from bigpca.readers.tables.columns import FLOAT64, TEXT, TableColumn
 from bigpca.readers.tables.frame_columns import plan_frame
 from bigpca.readers.tables.frame_values import (
     index_as_series,
-    numpy_dtype_of,
     to_labels,
     to_list_matrix,
     to_numbers,
 )
 from bigpca.readers.tables.table_plan import TablePlan
-
-if TYPE_CHECKING:
-    import dask.dataframe as dd
-    from dask.delayed import Delayed
 
 TEXT_LABEL_BYTES = 128
 MOST_CHARACTER_BYTES = 4  # in a Python string
@@ -33,7 +24,7 @@ BLOCK_COPIES = 4  # two blocks, and the columns that each is converted from
 
 def pandas_sources(frame: pd.DataFrame, selection: Selection) -> Sequence[Source]:
     """The one source of a pandas frame."""
-    _check_is_frame(frame)
+    check_is_frame(frame)
     is_default_index = frame.index.name is None and frame.index.equals(pd.RangeIndex(len(frame)))
     plan = plan_frame(
         frame,
@@ -43,37 +34,6 @@ def pandas_sources(frame: pd.DataFrame, selection: Selection) -> Sequence[Source
         assume_missing=False,
     )
     return [FrameSource(plan, frame)]
-
-
-def dask_frame_sources(frame: "dd.DataFrame", selection: Selection) -> Sequence[Source]:
-    """A source for each partition of a dask frame, planned from its declared dtypes."""
-    from dask.dataframe.utils import make_meta  # it loads pyarrow, which a pandas frame can lack
-
-    _check_is_frame(frame)
-    empty = make_meta(frame)
-    # Unnamed integers are mostly row numbers that start again in each partition.
-    is_default_index = empty.index.name is None and empty.index.dtype.kind == "i"
-    parts = frame.to_delayed()
-    computed = cache(partial(_computed_first_rows, parts))
-    plan = plan_frame(
-        empty,
-        selection,
-        first_rows=lambda _: computed(),
-        use_index=not is_default_index,
-        assume_missing=True,
-    )
-    reader = partial(_partition_source, plan)
-    return [_DeferredFrame(part, reader, plan.schema, None) for part in parts]
-
-
-def _computed_first_rows(parts: Sequence["Delayed"]) -> pd.DataFrame:
-    """All the rows that a survey may ask for, from as few partitions as hold them."""
-    heads: list[pd.DataFrame] = []
-    for part in parts:
-        heads.append(part.head(MOST_ROWS).compute())
-        if sum(map(len, heads)) >= MOST_ROWS:
-            break
-    return pd.concat(heads)
 
 
 class FrameSource(Source):
@@ -142,27 +102,7 @@ class FrameSource(Source):
         return index_as_series(rows.index)
 
 
-class _DeferredFrame(DeferredSource):
-    """A partition of a dask frame, not yet computed."""
-
-    selects_columns = True
-
-
-def _partition_source(plan: TablePlan, partition: pd.DataFrame) -> Source:
-    """dask's dtypes are a promise that it does not check, and casting to them could round."""
-    dtypes = dict(zip(map(str, partition.columns), partition.dtypes, strict=True))
-    for column, _, _ in plan.features:
-        held = dtypes.get(column.name)
-        plain = numpy_dtype_of(held)
-        if plain is None or not np.can_cast(plain, plan.schema.dtype):
-            raise InputError(
-                f'column "{column.name}" of the dask frame is declared as {column.dtype}, but a '
-                f"partition holds {held}. Correct the frame's `meta`, or cast it with `astype`."
-            )
-    return FrameSource(plan, partition)
-
-
-def _check_is_frame(data: object) -> None:
+def check_is_frame(data: object) -> None:
     """The registry sends every object of pandas and dask.dataframe here."""
     if not hasattr(data, "dtypes"):
         raise InputError(f"the input is a {type(data).__name__}. PCA needs a data frame.")

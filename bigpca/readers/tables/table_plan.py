@@ -11,6 +11,7 @@ from bigpca.readers.label_rules import label_test
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Selection
 from bigpca.readers.tables.columns import TableColumn, check_unique, quoted_names
+from bigpca.readers.tables.text_columns import check_text_columns
 
 
 class FeatureColumn(NamedTuple):
@@ -63,6 +64,7 @@ def plan_table(
             f'column "{weights.name}" of {table_name} holds labels. '
             "Give --sample-weights a column of numbers or bools."
         )
+    check_text_columns([c for c in columns if c is not index], selection, table_name)
     numeric = [c for c in columns if not (c.is_label or c is index or c is weights)]
     numeric_labels = _numeric_labels(numeric, selection, table_name)
     numeric = [column for column in numeric if column.name not in numeric_labels]
@@ -95,9 +97,7 @@ def plan_table(
         table_columns=own_names,
         unapplied_columns=deferred,
     )
-    # A plan is pickled, and must not hold the open table.
-    features = [f._replace(column=f.column._replace(first_values=None)) for f in features]
-    index, weights = (c and c._replace(first_values=None) for c in (index, weights))
+    index, weights = (column and column.detached() for column in (index, weights))
     return TablePlan(table_name, schema, features=tuple(features), index=index, weights=weights)
 
 
@@ -156,6 +156,8 @@ def _check_selected_names(
     labels: Sequence[str],
 ) -> None:
     """--columns must name features, and --exclude anything that the table has."""
+    if not selection.columns and not selection.exclude:
+        return
     selectable = {column.name for column in numeric}
     for column in numeric:
         selectable.update(column.feature_names())
@@ -193,20 +195,19 @@ def _choose_features(
     for column in numeric:
         if column.name in unwanted:
             continue
-        is_all_wanted = not wanted or column.name in wanted
-        own_names = column.feature_names()
-        kept = [
-            i
-            for i, name in enumerate(own_names)
-            if (is_all_wanted or name in wanted) and name not in unwanted
-        ]
+        kept = own_names = column.feature_names()
+        if wanted and column.name not in wanted:
+            kept = [name for name in kept if name in wanted]
+        if unwanted:
+            kept = [name for name in kept if name not in unwanted]
         if kept:
             place = slice(len(names), len(names) + len(kept))
-            elements = (
-                slice(None) if len(kept) == len(own_names) else kept
-            )  # a slice copies nothing
-            features.append(FeatureColumn(column, place, elements))
-            names.extend(own_names[i] for i in kept)
+            elements: slice | list[int] = slice(None)  # a slice copies nothing
+            if len(kept) < len(own_names):
+                chosen = set(kept)
+                elements = [i for i, name in enumerate(own_names) if name in chosen]
+            features.append(FeatureColumn(column.detached(), place, elements))
+            names.extend(kept)
     return features, names
 
 

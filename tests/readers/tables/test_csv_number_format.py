@@ -85,3 +85,15 @@ def test_doubtful_groups_are_refused(csv, row, late):
 
 def test_one_column_with_spaces(csv):
     assert gather(csv("a\n1 234\n12 500.5\n3 400\n")).ravel().tolist() == [1234, 12500.5, 3400]
+
+
+def test_later_rows_tell_whether_points_group_thousands(tmp_path):
+    def file_ending_in(cell):
+        path = tmp_path / "sales.csv"
+        path.write_text("a;b\n" + "1.234;56.789\n" * 3000 + f"2.000;{cell}\n")
+        return path
+
+    assert gather(file_ending_in("1.234.567"))[[0, -1]].tolist() == [[1234, 56789], [2000, 1234567]]
+    assert gather(file_ending_in("0.5"))[[0, -1]].tolist() == [[1.234, 56.789], [2, 0.5]]
+    with pytest.raises(InputError, match="thousands separator"):
+        gather(file_ending_in("999"))
