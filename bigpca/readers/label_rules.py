@@ -17,7 +17,7 @@ THING = (
 )
 ID_OF_A_THING = rf"((?!(has|is|no) ).+ id|{THING}id|(.+ )?(uid|uuid|guid))"
 ID_FIRST = r"id \D+"  # "id customer", but also a one-hot "id type passport"
-KEY = rf"(id|pk|rownum|{THING} (no|nr|num|number|index|idx|#)|unnamed( \d+)+)"
+KEY = rf"(ids?|identifier|pmid|pk|rownum|{THING} (no|nr|num|number|index|idx|#)|unnamed( \d+)+)"
 ROW_NUMBER = r"(index|idx|#|no|nr|row|(index )?level \d+)"  # or a price index, or nitric oxide
 TIME_UNIT = r"( (s|sec|secs|seconds|ms|us|ns|utc|local|unix|epoch|serial|num|key|yyyymmdd|yyyymm))*"
 # "Sales to date" is a running total.
@@ -32,6 +32,7 @@ EVENT = (
 )
 MOMENT = rf"(t|.+ (time|ts)){TIME_UNIT}"
 CLASS = r"(.+ )?(labels?|class|target|category|cluster|fold|split)"
+LOOSE_KEY = r"(.+ )?([a-z]*id|key|hash|index|idx|no|nr|number|page|chunk)"
 ANY_LABEL = re.compile(
     "|".join([ID_OF_A_THING, ID_FIRST, KEY, ROW_NUMBER, CLOCK, DATE, EVENT, MOMENT, CLASS])
 )
@@ -61,7 +62,7 @@ def label_test(name: str, beside_vectors: bool) -> ValueTest | None:
     """
     words = " ".join(WORD.findall(name)).lower()
     if not ANY_LABEL.fullmatch(words):  # one quick test, since tables can be wide
-        return None
+        return _are_keys if beside_vectors and re.fullmatch(LOOSE_KEY, words) else None
     if re.fullmatch(ID_OF_A_THING, words):
         return _are_whole
     if re.fullmatch(ID_FIRST, words):

@@ -139,6 +139,11 @@ def _range(start):
     return Request("", start, 7)
 
 
+def test_a_folder_is_refused_with_the_cause(server, out):
+    with pytest.raises(InputError, match=r"cannot be listed.*Delta table"):
+        bigpca.fit(f"{server.url}/table", out)
+
+
 def test_a_download_that_breaks_off_is_an_error(server, out):
     server.habits = {"ranges": False, "cut": 2000}
     with pytest.raises(StorageError, match="cannot download"):

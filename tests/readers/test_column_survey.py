@@ -10,6 +10,7 @@ from round_trips import saved
 import bigpca
 from bigpca.errors import InputError
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.registry import open_sources
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Selection
 from bigpca.readers.tables import csv_files
@@ -152,6 +153,18 @@ def test_an_id_and_a_class_beside_an_embedding(form, tmp_path, out):
     summary = bigpca.run(held(frame, form, tmp_path), out, k=2)
     assert summary["label_columns"] == ["id", "label"]
     assert_result(out, vectors, 2)
+
+
+def test_more_names_are_keys_beside_an_embedding():
+    keys = {"qid": RNG.permutation(N), "hash": RNG.integers(0, 2**62, N), "chunk_index": COUNT % 9}
+    frame = pd.DataFrame({**keys, "lipid": RNG.poisson(2, N), "e": list(ROWS[:, :2])})
+    assert names_of(frame) == ("lipid", "e_0", "e_1")
+
+
+def test_a_list_that_the_model_does_not_read_is_a_label():
+    model = Schema.plain(float, 4, names=tuple("abcd"))
+    [source] = open_sources(TABLE.assign(e=list(ROWS)), Selection(model=model))
+    assert source.schema.names == model.names
 
 
 def test_a_frame_with_numbers_as_text():

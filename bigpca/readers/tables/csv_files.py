@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 MOST_PYTHON_CELLS = 1 << 15  # held at one time, when a chunk is read cell by cell
 RUNAWAY_BYTES = 1 << 20
+FINISHED_MARKER = "_SUCCESS"  # of Spark and Hadoop, which write an empty partition as an empty file
 MOSTLY_TEXT = 10  # a line's bytes over those of its numbers
 TOTAL_LABEL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
@@ -52,6 +53,8 @@ def open_csv(location: Location, selection: Selection) -> Sequence[Source]:
     try:
         head, is_whole_file = read_head(location, selection.memory)
         lines = head.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
+        if not head and (location.parent / FINISHED_MARKER).exists():
+            return []
         found = find_layout(lines, selection)
         if found is None:
             return []

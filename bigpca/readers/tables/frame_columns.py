@@ -13,6 +13,7 @@ from bigpca.readers.source import Selection
 from bigpca.readers.tables.columns import DATETIME, FLOAT64, TEXT, TableColumn, dtype_with_nan
 from bigpca.readers.tables.frame_values import (
     FRAME_NAME,
+    cell_array,
     index_as_series,
     numpy_dtype_of,
     to_numbers,
@@ -127,18 +128,24 @@ def _describe_objects(name: str, series: pd.Series) -> TableColumn:
         present = series.dropna()
         if len(present) and _is_number_list(first := next(iter(present))):
             dtypes = {getattr(cell, "dtype", FLOAT64) for cell in present}  # a list has none
+            if not all(isinstance(dtype, np.dtype) for dtype in dtypes):  # as in torch
+                dtypes = {cell_array(first).dtype}
             dtype = dtype_with_nan(np.result_type(*dtypes))
-            return TableColumn(name, dtype, list_length=len(first))
+            return TableColumn(name, dtype, list_length=cell_array(first).size)
         if inferred.startswith("mixed") and _reads_as_number(present).all():
             return TableColumn(name, FLOAT64)
     return TableColumn(name, TEXT, is_label=True)
 
 
 def _is_number_list(cell: object) -> bool:
-    if not isinstance(cell, list | tuple | np.ndarray):
+    """A flat list, or any library's array. One of several axes is read in C order."""
+    if isinstance(cell, list | tuple):
+        if any(isinstance(item, list | tuple | np.ndarray) for item in cell):
+            return False
+    elif not any(hasattr(cell, name) for name in ("__array__", "toarray", "toArray")):
         return False
-    values = np.asarray(cell)
-    return values.ndim == 1 and values.size > 0 and values.dtype.kind in "biuf"
+    values = cell_array(cell)
+    return values.ndim > 0 and values.size > 0 and values.dtype.kind in "biuf"
 
 
 def _reads_as_number(series: pd.Series) -> np.ndarray:

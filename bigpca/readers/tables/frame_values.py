@@ -39,6 +39,12 @@ def to_labels(series: pd.Series, dtype: np.dtype) -> np.ndarray:
     return to_numbers(series, dtype)
 
 
+def cell_array(cell: object) -> np.ndarray:
+    """A list, any library's array, a sparse row of scipy, or a vector of pyspark."""
+    to_dense = getattr(cell, "toarray", None) or getattr(cell, "toArray", None)
+    return np.asarray(to_dense() if to_dense else cell)
+
+
 def to_list_matrix(series: pd.Series, column: TableColumn, first_row: int) -> np.ndarray:
     """Equally long lists as a matrix (n, length). A missing list is a row of NaN."""
     assert column.list_length is not None
@@ -46,9 +52,10 @@ def to_list_matrix(series: pd.Series, column: TableColumn, first_row: int) -> np
     for row, (cell, is_missing) in enumerate(zip(series, series.isna(), strict=True)):
         if is_missing:
             continue
-        if np.shape(cell) != (column.list_length,):
-            raise list_length_error(FRAME_NAME, column, first_row + row, np.size(cell))
-        values[row] = cell
+        numbers = cell_array(cell).ravel()
+        if numbers.size != column.list_length:
+            raise list_length_error(FRAME_NAME, column, first_row + row, numbers.size)
+        values[row] = numbers
     return values
 
 

@@ -118,10 +118,13 @@ def _numeric_labels(
     beside_vectors = any(column.list_length for column in numeric)
 
     if selection.model is not None:
-        others = {column.name for column in open_columns}.difference(selection.model.names or ())
-        labels = others.intersection(selection.model.label_columns)
-        if selection.model.names and not is_deferred:  # so its names are all that it reads
-            labels.update(name for name in others if label_test(name, beside_vectors))
+        read = set(selection.model.names or ())
+        others = {column.name for column in open_columns} - read
+        lists = {c.name for c in numeric if c.list_length and read.isdisjoint(c.feature_names())}
+        lists -= chosen
+        labels = (others | lists).intersection(selection.model.label_columns)
+        if read and not is_deferred:  # so its names are all that it reads
+            labels.update(lists, (name for name in others if label_test(name, beside_vectors)))
         return labels
     if selection.survey is None:
         return set()

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from places import NO_SHARED_DATA, ROOT, SHARED_DATA
+from scipy.sparse import csr_matrix
 from source_contract import check_sources, read
 from table_samples import NAN, SMALL, X, gather
 
@@ -280,6 +281,22 @@ def test_frame_indexes():
         assert gather(data, "labels")[0] == np.datetime64("2019-12-31T15:00")
     frame.index = pd.MultiIndex.from_product([["x"], [1, 2, 3]])
     assert gather(frame, "labels").tolist() == ["x, 1", "x, 2", "x, 3"]
+
+
+@pytest.mark.parametrize("cell_of", [lambda row: row.reshape(2, 2), pd.Series, csr_matrix])
+def test_cells_that_are_other_arrays(cell_of):
+    rows = np.arange(15.0).reshape(3, 5)
+    frame = pd.DataFrame({"a": rows[:, 0], "image": [cell_of(row) for row in rows[:, 1:]]})
+    np.testing.assert_array_equal(gather(frame), rows)
+
+
+def test_an_empty_part_of_a_finished_spark_job(tmp_path):
+    (tmp_path / "part-00000.csv").touch()
+    (tmp_path / "part-00001.csv").write_text("a,b\n1.5,2\n")
+    with pytest.raises(InputError, match="empty"):
+        gather(tmp_path)
+    (tmp_path / "_SUCCESS").touch()
+    assert gather(tmp_path).tolist() == [[1.5, 2]]
 
 
 def test_dask_frame_with_wrong_meta():
