@@ -1,7 +1,8 @@
 """What the writer of an Arrow schema says about its columns, beyond their types."""
 
 import json
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -19,14 +20,31 @@ UNNAMED_INDEX = f"{UNNAMED_INDEX_PREFIX}0__"
 DASK_ROW_NUMBERS = "__null_dask_index__"  # they start again in every partition
 
 
+class _FrameNotes(NamedTuple):
+    """What pandas noted of the frame that it saved."""
+
+    indexes: list[str | dict[str, int]]  # a column's name, or the terms of a RangeIndex
+    categories: set[str]
+
+
+def _frame_notes(schema: pa.Schema) -> _FrameNotes:
+    return _parsed_notes((schema.metadata or {}).get(b"pandas", b"{}"))
+
+
+@lru_cache(maxsize=1)  # the text is long, and mostly the same in all files of a data set
+def _parsed_notes(text: bytes) -> _FrameNotes:
+    notes = json.loads(text)
+    columns = notes.get("columns", ())
+    categories = {c.get("field_name") for c in columns if c.get("pandas_type") == "categorical"}
+    return _FrameNotes(notes.get("index_columns", []), categories)
+
+
 def pandas_labels(schema: pa.Schema) -> set[str]:
     """The columns that were a frame's index or categories. Their types may be plain numbers."""
-    metadata = schema.pandas_metadata or {}
-    columns = metadata.get("columns", ())
     return {
         *_stored_indexes(schema),
         *(name for name in schema.names if name.startswith(UNNAMED_INDEX_PREFIX)),
-        *(c.get("field_name") for c in columns if c.get("pandas_type") == "categorical"),
+        *_frame_notes(schema).categories,
     }
 
 
@@ -51,10 +69,9 @@ def stored_index(schema: pa.Schema) -> str | None:
 
 def range_index(schema: pa.Schema, n_rows: int, even_if_default: bool) -> ArrowColumn | None:
     """A frame's RangeIndex, which is stored as no column."""
-    indexes = (schema.pandas_metadata or {}).get("index_columns", ())
-    if len(indexes) != 1 or not isinstance(indexes[0], dict):
+    indexes = _frame_notes(schema).indexes
+    if len(indexes) != 1 or not isinstance(index := indexes[0], dict):
         return None
-    [index] = indexes
     counter = range(index["start"], index["stop"], index["step"])
     name = UNNAMED_INDEX if index["name"] is None else str(index["name"])
     # The metadata of a whole frame is also written with its parts, which it does not describe.
@@ -66,5 +83,5 @@ def range_index(schema: pa.Schema, n_rows: int, even_if_default: bool) -> ArrowC
 
 
 def _stored_indexes(schema: pa.Schema) -> list[str]:
-    indexes = (schema.pandas_metadata or {}).get("index_columns", ())
-    return [name for name in indexes if name in schema.names]
+    indexes = _frame_notes(schema).indexes
+    return [name for name in indexes if isinstance(name, str) and name in schema.names]
