@@ -25,7 +25,8 @@ def with_keywords(message: str) -> str:
     """The message for Python: `--missing drop-rows or mean` is `missing="drop-rows" or "mean"`."""
     parts, done = [], 0
     for match in _FLAG_OR_QUOTED.finditer(message):
-        if name := _KEYWORDS.get(match["flag"]):
+        name = _KEYWORDS.get(match["flag"])
+        if name and match.start() >= done:  # a repeated flag is done with the first
             keyword, length = _as_keyword(name, message[match.end() :])
             parts += [message[done : match.start()], keyword]
             done = match.end() + length
@@ -37,6 +38,9 @@ def _as_keyword(name: str, following: str) -> tuple[str, int]:
     declaration = DECLARED[name]
     if declaration.metavar is None and not following.startswith((" must ", " is ", " conflicts ")):
         return f"{name}=True", 0
+    if repeated := re.match(rf" \w+(?: {flag(name)} \w+)+", following):
+        values = ", ".join(f'"{value}"' for value in repeated[0].split()[::2])
+        return f"{name}=[{values}]", repeated.end()
     if number := re.match(rf" ({_NUMBER})(?!\w|\.\d)", following):
         return f"{name}={number[1]}", number.end()
     if size := re.match(rf" ({_NUMBER}[MG]B)\b", following):

@@ -32,7 +32,10 @@ FLOAT32_FROM_FLOPS = 3e8  # a smaller scatter product gains less by float32 than
 FLOAT32_FROM_FEATURES = 16
 HUGE_CHUNK_BYTES = 100 << 20
 USES_FLOAT32 = Key[bool](Stage.FIT, "uses float32")
-NO_USABLE_ROWS = "the input has 0 rows, once those that are NaN or of zero weight are left out."
+NO_USABLE_ROWS = (
+    "the input has 0 rows, once those that are NaN or of zero weight are left out. "
+    "A fill value counts as NaN, as does a value outside its variable's valid_range."
+)
 
 
 def size_of(dataset: Dataset, preprocessing: Preprocessing) -> ProblemSize:

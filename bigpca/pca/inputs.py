@@ -59,6 +59,7 @@ def _selection(options: Options, fitted: FittedModel | None) -> Selection:
         whole_rows=uses_whole_rows(fitted.options if fitted else options),
         memory=options.memory,
         header=options.header,
+        nodata=options.nodata,
         alphabetical_files=fitted.alphabetical_files if fitted else (),
         model=fitted.features.schema if fitted else None,
     )
@@ -78,7 +79,8 @@ def _checked(dataset: Dataset, selection: Selection, options: Options) -> Datase
 def _open_for(fitted: FittedModel, data: Data, selection: Selection) -> Dataset:
     features = fitted.features
     if features.schema.names is None and features.picked is None:
-        return Dataset.open(data, selection, grid=True)
+        # A masked cell may be absent, unless it counts towards the norm of its row.
+        return Dataset.open(data, selection, cells=features.active | selection.whole_rows)
     if not selection.whole_rows:
         return Dataset.open(data, selection, features.schema.names or ())
     dataset = Dataset.open(data, selection)

@@ -97,12 +97,24 @@ def _with_labels(weights: Dataset | LabelledWeights) -> LabelledWeights:
     return LabelledWeights(values, Cells.of(sizes, coords))
 
 
-def _rows_as_cells(dataset: Dataset) -> Cells:
-    """The sample axes of a counted data set, with their coordinates or labels."""
-    schema, coords = dataset.schema, dataset.sample_coordinates()
-    if schema.label_dtype is not None:
-        coords = {schema.sample_dims[0]: Coordinate(schema.sample_dims, _row_labels(dataset))}
-    return Cells.of(_sample_sizes(schema, dataset.offsets[-1] or 0), coords)
+def _rows_as_cells(dataset: Dataset, n_weights: int) -> Iterator[Cells]:
+    """The sample axes of a counted data set, with their coordinates or labels.
+
+    Labels come in runs, so that few more are held at once than the weights have themselves.
+    """
+    schema = dataset.schema
+    if schema.label_dtype is None:
+        sizes = _sample_sizes(schema, dataset.offsets[-1] or 0)
+        yield Cells.of(sizes, dataset.sample_coordinates())
+        return
+    dim, n_left = schema.sample_dims[0], dataset.n_rows or 0
+    run, length = [], 0
+    for block in _blocks(dataset, labels=True):
+        run.append(np.array(block.labels, schema.label_dtype))
+        length += len(run[-1])
+        if length >= min(n_weights, n_left):
+            yield Cells({dim: length}, {dim: Coordinate((dim,), np.concatenate(run))})
+            run, length, n_left = [], 0, n_left - length
 
 
 def with_sample_weights(dataset: Dataset, options: Options, executor: Executor) -> Dataset:
@@ -138,8 +150,13 @@ def with_sample_weights(dataset: Dataset, options: Options, executor: Executor) 
 
 def _in_order_of_rows(weights: LabelledWeights, dataset: Dataset) -> Dataset | None:
     """A weight for each row; None if only their order can tell."""
-    values = weights.on(_rows_as_cells(dataset), "--sample-weights does not match the rows")
-    return None if values is None else Dataset.open(values, Selection())
+    parts = [np.empty(0)]
+    for cells in _rows_as_cells(dataset, len(weights.values)):
+        values = weights.on(cells, "--sample-weights does not match the rows")
+        if values is None:
+            return None
+        parts.append(values)
+    return Dataset.open(np.concatenate(parts), Selection())
 
 
 def feature_weights(dataset: Dataset, features: Features, options: Options) -> np.ndarray | None:

@@ -19,8 +19,9 @@ from bigpca.readers.decisions.joining import (
     on_model_grid,
     with_named_features,
 )
-from bigpca.readers.decisions.labels import same_labels
+from bigpca.readers.decisions.labels import LACKING, same_labels
 from bigpca.readers.decisions.shared_axes import sample_dims_of_all
+from bigpca.readers.decisions.values import float_holding
 from bigpca.readers.partitions import (
     Partition,
     Span,
@@ -55,11 +56,16 @@ class Dataset:
 
     @classmethod
     def open(
-        cls, data: object, selection: Selection, needed: Sequence[str] = (), grid: bool = False
+        cls,
+        data: object,
+        selection: Selection,
+        needed: Sequence[str] = (),
+        cells: np.ndarray | None = None,
     ) -> "Dataset":
         """Files may differ in features other than the `needed` ones, if those are given.
 
-        With `grid`, the features are the cells of the selection's model, taken from each file.
+        With `cells`, the features are the cells of the selection's model, taken from each file.
+        Those (d,) bools say which it must have. Any other that it lacks is read as NaN.
         """
         sources = surveyed(lambda survey: open_sources(data, replace(selection, survey=survey)))
         model = selection.model
@@ -69,8 +75,8 @@ class Dataset:
         if not selection.sample_dims and (dims := sample_dims_of_all(sources, model)):
             sources = open_sources(data, replace(selection, sample_dims=dims))
         check_variables(sources, selection)
-        if model is not None and grid:
-            return cls._aligned(sources, *on_model_grid(sources, model))
+        if model is not None and cells is not None:
+            return cls._aligned(sources, *on_model_grid(sources, model, cells))
         if needed and _have_different_names(sources):
             return cls._aligned(sources, *with_named_features(sources, tuple(needed)))
         dataset = cls.of(sources)
@@ -264,11 +270,16 @@ def _have_different_names(sources: Sequence[Source]) -> bool:
 
 def _reordered(blocks: Iterator[Block], order: np.ndarray, height: int) -> Iterator[Block]:
     """These columns of each block, copied `height` rows at a time."""
+    lacking = np.flatnonzero(order == LACKING)
     for values, weights, labels in blocks:
         for start in range(0, values.shape[0], height):
             rows = slice(start, start + height)
+            columns = _columns_of(values[rows], order)
+            if len(lacking):
+                columns = columns.astype(float_holding(columns.dtype), copy=False)
+                columns[:, lacking] = np.nan
             yield Block(
-                _columns_of(values[rows], order),
+                columns,
                 weights=None if weights is None else weights[rows],
                 labels=None if labels is None else labels[rows],
             )

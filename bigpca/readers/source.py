@@ -37,6 +37,7 @@ class Selection:
     whole_rows: bool = False  # rows are normalized before `columns` are chosen from them
     memory: int | None = None  # the budget, for a reader that would pass it just by opening a file
     header: Header | None = None  # whether a CSV file's first line holds names
+    nodata: tuple[float, ...] = ()  # a packed variable looks for these among its stored values
     alphabetical_files: tuple[str, ...] = ()  # those that a model has numbered in that order
     # The features of the model that the rows are for, if there is one already. Nothing is then
     # inferred that it has settled: its axes and columns are taken.

@@ -35,7 +35,7 @@ DEFINITIONS = {
     "g gram": "g",
     "s sec second": "s",
     "K k kelvin": "K",
-    "C c celsius centigrade": "C",
+    "C c celsius celcius centigrade oC ℃": "C",
     "F f fahrenheit": "F",
     "mol mole": "mol",
     "degree deg °": "degree",
@@ -43,7 +43,17 @@ DEFINITIONS = {
     "min minute": "60 s",
     "h hr hour": "3600 s",
     "d day": "86400 s",
+    "mon month": "mon",
     "yr year": "yr",
+    "Hz hz hertz": "s-1",
+    "V volt": "V",
+    "T tesla": "T",
+    "DU dobson": "DU",
+    "in inch inche": "0.0254 m",
+    "ft foot feet": "0.3048 m",
+    "mps": "m s-1",
+    "cms cumec": "m3 s-1",
+    "gC": "g C",
     "N newton": "kg m s-2",
     "Pa pa pascal": "N m-2",
     "bar": "1e5 Pa",
@@ -54,7 +64,7 @@ DEFINITIONS = {
     "micron": "1e-6 m",
     "kt kn knot": "kt",
     "% percent percentage pct": "0.01",
-    "fraction dimensionless unitless": "1",
+    "fraction dimensionless unitless nounit reflectance": "1",
     "psu pss ppt": "1e-3",
     "ppm ppmv": "1e-6",
     "ppb ppbv": "1e-9",
@@ -62,14 +72,16 @@ DEFINITIONS = {
 MEANINGS = {word: meaning for words, meaning in DEFINITIONS.items() for word in words.split()}
 # Habits of writing that are no part of the grammar.
 REWRITES = (
-    (r"(?i)(degrees?|deg|°)[ _.]*(?=(c|k|f|celsius|centigrade|kelvin|fahrenheit)\b)", ""),
-    (r"(?i) of water.*|\(0 ?- ?1\)|(?<=pss)-78", ""),
+    (r"(?i)(degrees?|deg|°|º)[ _.]*(?=(c|k|f|cel[sc]ius|centigrade|kelvin|fahrenheit)\b)", ""),
+    (r"(?i) of water.*|\(0 ?- ?1\)|(?<=pss)-78|[ _](true|units?)$", ""),
+    (r"(?i)square[ _]([a-z]+)", r"\g<1>2"),
+    (r"(?i)cubic[ _]([a-z]+)", r"\g<1>3"),
     (r"\*\*|\^|[{}]", ""),
     (r"(?i)[ _]per[ _]", "/"),
     (r"\b(m(?=s-)|(?:W|J|N|kg)(?=m-))", r"\1 "),
 )
 SUPERSCRIPTS = str.maketrans("⁻¹²³", "-123")
-TOKEN = re.compile(r"(\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|[^\W\d_]+|[%°)])([-+]?\d+)?|([/(])")
+TOKEN = re.compile(r"(\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|[^\W\d_]+|[%°℃)])([-+]?\d+)?|([/(])")
 
 
 class Unit(NamedTuple):

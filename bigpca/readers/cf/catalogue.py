@@ -38,7 +38,7 @@ class Catalogue:
     ) -> None:
         self.name = name
         self.variables = variables
-        self._declared_coordinates = declared_coordinates
+        self.declared = declared_coordinates
         self.coordinates = {*declared_coordinates, *self._named_by("coordinates")}
         for path, variable in variables.items():
             labels_its_own_axis = variable.dims == (posixpath.basename(path),)
@@ -72,7 +72,7 @@ class Catalogue:
     def coordinates_in(self, group: str) -> dict[str, CfVariable]:
         """The coordinates that a variable in this group sees, by their own names."""
         # The declared names are tried whole, since those of an xarray object may hold a slash.
-        names = (*map(posixpath.basename, self.variables), *self._declared_coordinates)
+        names = (*map(posixpath.basename, self.variables), *self.declared)
         found = {}
         for name in names:
             path = self.find(name, group)

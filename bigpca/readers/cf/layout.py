@@ -12,6 +12,7 @@ from bigpca.readers.arrays.array_source import ArraySource, SampledGrid
 from bigpca.readers.arrays.base import Grid
 from bigpca.readers.cf.catalogue import Catalogue
 from bigpca.readers.cf.coordinates import read_coordinate
+from bigpca.readers.cf.fixed_places import with_fixed_places
 from bigpca.readers.cf.labelled_axes import labelled_axes
 from bigpca.readers.cf.single_maps import with_scalar_as_axis
 from bigpca.readers.cf.stored_weights import feature_columns
@@ -69,6 +70,8 @@ def lay_out(catalogue: Catalogue, selection: Selection) -> CfLayout:
     if sample_dims and sample_dims[0]:
         catalogue = with_scalar_as_axis(catalogue, str(sample_dims[0]), names)
     data, samples = _data_variables(catalogue, names, sample_dims)
+    data = {name: replace(variable, nodata=selection.nodata) for name, variable in data.items()}
+    catalogue = with_fixed_places(catalogue, samples)
     fields = tuple(_field(name, variable, samples) for name, variable in data.items())
     group = posixpath.dirname(names[0])  # where other variables are looked for
 

@@ -1,7 +1,6 @@
 """An array with named axes and attributes, whatever stores it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -29,7 +28,8 @@ class CfVariable:
     origin: Origin = "plain"
     # Where its attributes may no longer say how to read it, as after xarray has decoded it.
     # Finding out may read some values, so it waits until the variable is used.
-    find_encoding: Callable[[], ValueEncoding] | None = None
+    find_encoding: Callable[[tuple[float, ...]], ValueEncoding] | None = None
+    nodata: tuple[float, ...] = ()  # what --nodata gives, which `find_encoding` is passed
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "grid", widened(self.grid))
@@ -41,12 +41,13 @@ class CfVariable:
     @property
     def encoding(self) -> ValueEncoding:
         if self.find_encoding is not None:
-            return self.find_encoding()
-        return ValueEncoding.of(self.grid.dtype, self.attrs, self.origin)
+            return self.find_encoding(self.nodata)
+        dtype = self.grid.dtype
+        return ValueEncoding.of(dtype, self.attrs, self.origin).with_nodata(dtype, self.nodata)
 
     def with_settled_encoding(self) -> "CfVariable":
         """The same variable, which can be pickled without what told its encoding."""
-        return replace(self, find_encoding=partial(copy, self.encoding))
+        return replace(self, find_encoding=partial(_settled, self.encoding))
 
     def decoded(self) -> Grid:
         """Its real values: unpacked, with NaN for the missing ones."""
@@ -65,6 +66,10 @@ class CfVariable:
         if self.dims is None and self.grid.shape == tuple(sizes.values()):
             return replace(self, dims=tuple(sizes))
         return self
+
+
+def _settled(encoding: ValueEncoding, nodata: tuple[float, ...]) -> ValueEncoding:
+    return encoding
 
 
 def describe_sizes(sizes: Sizes) -> str:

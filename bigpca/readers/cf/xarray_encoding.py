@@ -23,6 +23,7 @@ from bigpca.readers.decisions.values import (
 
 SAMPLE_VALUES = 1 << 16  # read from each of a few places, to tell what the values are
 SAMPLE_PLACES = (0.5, 0.0, 1.0, 0.25, 0.75)  # as shares of each axis. Borders are often blank.
+MOST_FLAGS = 16  # distinct values outside a valid range that may all be marks, as of cloud or land
 
 
 def is_as_opened(variable: xarray.Variable) -> bool:
@@ -30,8 +31,22 @@ def is_as_opened(variable: xarray.Variable) -> bool:
     return "dtype" in variable.encoding
 
 
-def remaining_encoding(name: str, variable: xarray.Variable, from_file: bool) -> ValueEncoding:
+def remaining_encoding(
+    name: str, variable: xarray.Variable, from_file: bool, nodata: tuple[float, ...]
+) -> ValueEncoding:
     """`from_file` says whether any variable of the same object is as it was opened."""
+    encoding = _by_metadata(name, variable, from_file, nodata)
+    if encoding.has_range and variable.dtype.kind == "f" and not encoding.packing:
+        # Arithmetic in place, as in `kelvin -= 273.15`, keeps even `encoding`.
+        values = _sample(variable, encoding)
+        if len(values) > MOST_FLAGS and encoding.is_missing(values).all():
+            return encoding.without_range()
+    return encoding
+
+
+def _by_metadata(
+    name: str, variable: xarray.Variable, from_file: bool, nodata: tuple[float, ...]
+) -> ValueEncoding:
     if not isinstance(variable.dtype, np.dtype) or variable.dtype.kind not in "iuf":
         return ValueEncoding()
     attrs: Attributes = {str(key): value for key, value in variable.attrs.items()}
@@ -44,6 +59,7 @@ def remaining_encoding(name: str, variable: xarray.Variable, from_file: bool) ->
             stored, {**attrs, **applied}, "netcdf" if in_netcdf else "labelled"
         )
         in_file = replace(in_file, fill_values=_fills_left(in_file, applied))
+        in_file = in_file.with_nodata(stored, nodata)
         if not applied.keys().isdisjoint((*NEUTRAL_PACKING, "_Unsigned")):
             return _after_unpacking(in_file, stored, variable.dtype)
         if variable.dtype == stored.newbyteorder("="):
@@ -53,8 +69,10 @@ def remaining_encoding(name: str, variable: xarray.Variable, from_file: bool) ->
         return replace(in_file, packing=ValueEncoding.of(variable.dtype, attrs).packing)
 
     if variable.dtype.kind != "f":
-        return ValueEncoding.of(variable.dtype, attrs, "labelled" if from_file else "plain")
+        declared = ValueEncoding.of(variable.dtype, attrs, "labelled" if from_file else "plain")
+        return declared.with_nodata(variable.dtype, nodata)
     declared = ValueEncoding.of(variable.dtype, attrs, "labelled")
+    declared = declared.with_nodata(variable.dtype, nodata)
     if declared.packing and _is_unpacked(name, variable, declared):
         return _after_unpacking(declared, variable.dtype, variable.dtype).without_range()
     if declared.has_range and not declared.packing:

@@ -5,13 +5,14 @@ position only where one side has no labels.
 """
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.readers.decisions.cells import Cells
 from bigpca.readers.decisions.grids import REGRID, find_cells
-from bigpca.readers.decisions.labels import positions
+from bigpca.readers.decisions.labels import LACKING, positions
 from bigpca.readers.decisions.levels import check_same_level
 from bigpca.readers.decisions.roles import is_unnamed
 from bigpca.readers.schema import Coordinate, Field, Schema
@@ -19,6 +20,7 @@ from bigpca.readers.text import some_of
 from bigpca.readers.units import UNSTATED, are_same_units
 
 UNITS_COORDINATE = "units"  # of features that were variables, where only some are picked
+NO_NAMES = {"", "__xarray_dataarray_variable__"}
 
 
 def feature_coordinates(schema: Schema) -> dict[str, Coordinate]:
@@ -86,19 +88,20 @@ def check_same_variable(
     If `names_tell`, as among the files of one data set, metadata must say that it is the same.
     """
     ours, theirs = expected.fields[0], found.fields[0]
-    if len(expected.fields) > 1 or len(found.fields) > 1 or not ours.name or not theirs.name:
+    if len(expected.fields) > 1 or len(found.fields) > 1 or NO_NAMES & {ours.name, theirs.name}:
         return
     if ours.name.lower() == theirs.name.lower():
         return
-    is_grid = not all(map(is_unnamed, ours.stored_dims))  # a bare array's name says little
+    is_grid = not any(map(is_unnamed, ours.stored_dims))  # a bare array's name says little
     differs = _differ_in("standard_name", ours, theirs)
     if differs is None:
         differs = (names_tell and is_grid) or _differ_in("long_name", ours, theirs)
     if differs or _extreme(ours) != _extreme(theirs):
         raise InputError(
             f"{name} holds {theirs.name!r}, but {reference} holds {ours.name!r}.\n"
-            "If they are one quantity, give them one name. To analyse both together, put them in "
-            "one data set, as with xarray.open_mfdataset, and repeat --variable."
+            "If they are one quantity, give them one name, or for a model name this one with "
+            "--variable. To analyse both together, put them in one data set, as with "
+            "xarray.open_mfdataset, and repeat --variable."
         )
 
 
@@ -115,19 +118,28 @@ def _extreme(field: Field) -> str | None:
     return match[1] if match else None
 
 
-def find_features(expected: Schema, found: Schema, mismatch: str) -> np.ndarray:
-    """Where `found` has each of the cells of `expected`: (d,). It may have others too."""
+def find_features(
+    expected: Schema, found: Schema, mismatch: str, needed: np.ndarray | None = None
+) -> np.ndarray:
+    """Where `found` has each of the cells of `expected`: (d,). It may have others too.
+
+    If only some are `needed` (d,), the place of any other may be LACKING.
+    """
     if len(expected.fields) == 1 or len(found.fields) == 1:
-        return find_cells(feature_cells(expected), feature_cells(found), mismatch)
+        wanted = replace(feature_cells(expected), needed=needed)
+        return find_cells(wanted, feature_cells(found), mismatch)
     ours, theirs = ([field.name for field in each.fields] for each in (expected, found))
     if not set(ours) <= set(theirs):
         raise InputError(f"{mismatch}: its variables are {theirs}, not {ours}.")
     by_name = {field.name: (field, columns) for field, columns in found.field_slices()}
     parts = []
-    for our_field in expected.fields:
+    for our_field, our_columns in expected.field_slices():
         their_field, columns = by_name[our_field.name]
         wanted, held = feature_cells(expected, our_field), feature_cells(found, their_field)
-        parts.append(columns.start + find_cells(wanted, held, mismatch))
+        if needed is not None:
+            wanted = replace(wanted, needed=needed[our_columns])
+        places = find_cells(wanted, held, mismatch)
+        parts.append(np.where(places == LACKING, LACKING, columns.start + places))
     return np.concatenate(parts)
 
 

@@ -10,6 +10,7 @@ from bigpca.readers.decisions.roles import (
     EASTWARD,
     HORIZONTAL,
     NORTHWARD,
+    PERIODS,
     Role,
     role_of,
 )
@@ -19,7 +20,6 @@ SampleDims = Sequence[str | int]
 """What --sample-dims gives: names or positions of axes. Empty if it was left out."""
 
 FEATURE_ROLES = (*HORIZONTAL, Role.LEVEL, Role.PLACE, Role.BAND)  # in a series of times
-PERIODS = ("year", "month", "day")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +104,11 @@ def _inferred(axes: LabelledAxes) -> SampleDims:
         return _rows_of_maps(axes)
     if axes.scalar_time and len(axes.sizes) == axes.n_variables == 1 and axes.with_role(Role.PLACE):
         return [axes.scalar_time]
-    return axes.with_role(Role.SAMPLE)[:1] or [first]
+    samples = axes.with_role(Role.SAMPLE)[:1]
+    if samples and len(axes.sizes) > 2 and axes.roles[first] not in FEATURE_ROLES:
+        # A signal has samples too, as in (recording, channel, sample).
+        raise _open_question(axes, [[first, *samples], samples, [first]])
+    return samples or [first]
 
 
 def _rows_of_series(axes: LabelledAxes) -> SampleDims:

@@ -22,6 +22,7 @@ class Cells:
 
     sizes: Mapping[str, int]
     coords: Mapping[str, Coordinate]
+    needed: np.ndarray | None = None  # (size,) bools, if another grid may lack some of these cells
 
     @classmethod
     def of(cls, sizes: Mapping[str, int], coords: Mapping[str, Coordinate]) -> "Cells":
@@ -47,6 +48,15 @@ class Cells:
 
     def along(self, dim: str) -> dict[str, Coordinate]:
         return {name: coord for name, coord in self.coords.items() if coord.dims == (dim,)}
+
+    def needed_along(self, dims: tuple[str, ...]) -> np.ndarray:
+        """For each place along these axes, flat: whether some cell there is needed."""
+        n_places = math.prod(self.sizes[dim] for dim in dims)
+        if self.needed is None:
+            return np.ones(n_places, bool)
+        axes = [list(self.sizes).index(dim) for dim in dims]
+        needed = np.moveaxis(self.needed.reshape(*self.sizes.values()), axes, range(len(dims)))
+        return np.asarray(needed.reshape(n_places, -1).any(axis=1))
 
     def offsets(self, dims: tuple[str, ...]) -> np.ndarray:
         """The flat places of the cells along these axes, at the start of the others."""

@@ -21,7 +21,7 @@ def find_cells(wanted: Cells, held: Cells, mismatch: str, broadcast: bool = Fals
     """The flat place in `held` of each wanted cell: (wanted.size,).
 
     With `broadcast`, `held` may lack axes, along which its cells then repeat.
-    `mismatch` begins the error if some cell is not there.
+    `mismatch` begins the error if a needed cell is not there. Another's place is LACKING.
     """
     if is_stacked(wanted, held) or is_stacked(held, wanted):
         return _find_stacked(wanted, held, mismatch)
@@ -42,7 +42,7 @@ def find_cells(wanted: Cells, held: Cells, mismatch: str, broadcast: bool = Fals
         if found is None:
             unlabelled[dim] = their_dim
         else:
-            places += spread(held.offsets((their_dim,))[found], (dim,), wanted.sizes)
+            places += spread(_offsets_at(held, (their_dim,), found), (dim,), wanted.sizes)
 
     ours, theirs = _points(wanted), _points(held)
     by_points: tuple[str, ...] = ()
@@ -55,9 +55,15 @@ def find_cells(wanted: Cells, held: Cells, mismatch: str, broadcast: bool = Fals
         if wanted.sizes[dim] != held.sizes[their_dim]:
             raise _other_grid(wanted, held, mismatch)
         places += spread(held.offsets((their_dim,)), (dim,), wanted.sizes)
+    places = np.maximum(places, LACKING)
     if not by_points:
         _check_curved_coordinates(wanted, held, places, mismatch)
     return places
+
+
+def _offsets_at(held: Cells, dims: tuple[str, ...], found: np.ndarray) -> np.ndarray:
+    """A lacking one is so far below 0 that the offsets along other axes leave it negative."""
+    return np.where(found == LACKING, -held.size, held.offsets(dims)[found])
 
 
 def is_stacked(flat: Cells, grid: Cells) -> bool:
@@ -71,17 +77,20 @@ def is_stacked(flat: Cells, grid: Cells) -> bool:
 def _find_stacked(wanted: Cells, held: Cells, mismatch: str) -> np.ndarray:
     flat, grid = (wanted, held) if is_stacked(wanted, held) else (held, wanted)
     in_grid, is_on_grid = np.zeros(flat.size, np.intp), np.ones(flat.size, bool)
+    is_needed = wanted.needed_along(tuple(wanted.sizes))
     for dim in grid.long_axes:
         found = find_labels(flat.coords[dim], grid.coords[dim], grid.role(dim) is Role.LONGITUDE)
-        if flat is wanted and LACKING in found:
-            raise _lacking(dim, flat.coords[dim].values, found, mismatch)
+        if flat is wanted and LACKING in found[is_needed]:
+            raise _lacking(dim, flat.coords[dim].values[is_needed], found[is_needed], mismatch)
         in_grid += grid.offsets((dim,))[found]
         is_on_grid &= found != LACKING
     if flat is wanted:
-        return in_grid
-    if (np.bincount(in_grid[is_on_grid], minlength=grid.size) != 1).any():
+        return np.where(is_on_grid, in_grid, LACKING)
+    if (np.bincount(in_grid[is_on_grid], minlength=grid.size)[is_needed] != 1).any():
         raise InputError(f"{mismatch}: it lacks some cells of {dict(grid.sizes)}.\n{REGRID}")
-    return np.flatnonzero(is_on_grid)[np.argsort(in_grid[is_on_grid])]
+    places = np.full(grid.size, LACKING)
+    places[in_grid[is_on_grid]] = np.flatnonzero(is_on_grid)
+    return places
 
 
 def _other_grid(wanted: Cells, held: Cells, mismatch: str) -> InputError:
@@ -138,12 +147,13 @@ def _find_along(
     """The places of an axis's cells along the other's; None if its own labels do not tell."""
     if wanted.sizes[dim] == held.sizes[their_dim] == 1 and wanted.role(dim) is Role.MEMBER:
         return np.zeros(1, np.intp)  # the members of an ensemble share their features
+    is_needed = wanted.needed_along((dim,))
     for name, ours, theirs, is_binding in _shared_labels(wanted, held, dim, their_dim):
         found = find_labels(ours, theirs, is_longitude=_is_longitude(wanted, dim, ours))
-        if LACKING not in found:
+        if LACKING not in found[is_needed]:
             return found
         if is_binding:
-            raise _lacking(name, ours.values, found, mismatch)
+            raise _lacking(name, ours.values[is_needed], found[is_needed], mismatch)
     return None
 
 
@@ -231,10 +241,11 @@ def _find_by_points(
     our_points = np.stack([each.values.ravel() for each in ours[1:]], axis=1)
     their_points = np.stack([each.values.transpose(order).ravel() for each in theirs[1:]], axis=1)
     found = find_points(our_points, their_points)
-    if LACKING in found:
+    is_needed = wanted.needed_along(dims)
+    if LACKING in found[is_needed]:
         name = next(name for name, each in held.coords.items() if each is theirs[1])
-        raise _lacking(name, our_points, found, mismatch)
-    return spread(held.offsets(their_dims)[found], dims, wanted.sizes)
+        raise _lacking(name, our_points[is_needed], found[is_needed], mismatch)
+    return spread(_offsets_at(held, their_dims, found), dims, wanted.sizes)
 
 
 def _check_curved_coordinates(
@@ -247,7 +258,7 @@ def _check_curved_coordinates(
     at = places[wanted.offsets(ours[0])]
     our_points = np.stack([each.values.ravel() for each in ours[1:]], axis=1)
     their_points = np.stack([spread(c.values, c.dims, held.sizes)[at] for c in theirs[1:]], axis=1)
-    found = find_points(our_points, their_points)
+    found = find_points(our_points[at != LACKING], their_points[at != LACKING])
     if not np.array_equal(found, np.arange(len(found))):
         name = next(name for name, each in held.coords.items() if each is theirs[1])
         raise InputError(f"{mismatch}: its coordinate {name!r} has other values.\n{REGRID}")

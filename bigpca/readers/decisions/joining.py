@@ -16,7 +16,8 @@ from bigpca.readers.decisions.alignment import (
     has_same_features,
     unless_in_place,
 )
-from bigpca.readers.decisions.labels import positions
+from bigpca.readers.decisions.labels import LACKING, positions
+from bigpca.readers.decisions.values import float_holding
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Selection, Source
 
@@ -48,16 +49,20 @@ def with_named_features(sources: Sequence[Source], names: tuple[str, ...]) -> tu
     return _joined(schema, sources, order_of)
 
 
-def on_model_grid(sources: Sequence[Source], model: Schema) -> tuple[Schema, Orders]:
-    """For a model's cells only, which each source must have."""
+def on_model_grid(
+    sources: Sequence[Source], model: Schema, needed: np.ndarray
+) -> tuple[Schema, Orders]:
+    """For a model's cells only. Each source must have the `needed` ones: (d,) bools."""
 
     def order_of(source: Source) -> np.ndarray | None:
-        order = find_features(model, source.schema, _lacks_features(source))
+        order = find_features(model, source.schema, _lacks_features(source), needed)
         return unless_in_place(order, source.schema.n_features)
 
     if any(source.selects_columns for source in sources):  # tables have names, and no grid
         return like_the_first(sources)
     schema, orders = _joined(sources[0].schema, sources, order_of)
+    if any(LACKING in order for order in orders.values()):  # those are read as NaN
+        schema = replace(schema, dtype=float_holding(schema.dtype))
     if 0 not in orders:
         return schema, orders
     of_features = feature_coordinates(schema)
@@ -106,10 +111,11 @@ def check_variables(sources: Sequence[Source], selection: Selection) -> None:
             check_same_meaning(model, schema, name, "the model")
         if selection.variable:  # then the user has said which is meant
             continue
-        if model is not None:
-            check_same_variable(model, schema, name, "the model", names_tell=False)
         # An array that is given by its own path is named for its part of the data, as by a year.
         is_path = source.location is not None and source.location.name == schema.fields[0].name
+        if model is not None:
+            is_in_file = source.location is not None and not is_path
+            check_same_variable(model, schema, name, "the model", names_tell=is_in_file)
         check_same_variable(first.schema, schema, name, first.location, names_tell=not is_path)
 
 

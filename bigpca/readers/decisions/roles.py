@@ -29,23 +29,28 @@ NORTHWARD = (Role.LATITUDE, Role.Y)
 EASTWARD = (Role.LONGITUDE, Role.X)
 HORIZONTAL = (*NORTHWARD, *EASTWARD)
 
+# These stand for times, but are as often the features, as in (country, year).
+PERIODS = ("year", "season", "month", "week", "day", "dayofyear", "hour", "step")
 # CF's standard names, and the names that common products give their axes.
 NAMES = {
     Role.TIME: "time times valid_time forecast_reference_time time_counter date datetime timestamp "
-    "year month day",
+    + " ".join(PERIODS),
     Role.LATITUDE: "lat lats latitude nav_lat xlat",
     Role.LONGITUDE: "lon lons long longitude nav_lon xlong",
-    Role.Y: "y rlat grid_latitude projection_y_coordinate northing south_north nlat",
-    Role.X: "x rlon grid_longitude projection_x_coordinate easting west_east nlon",
+    Role.Y: "y rlat grid_latitude projection_y_coordinate northing south_north nlat row "
+    "rows downtrack",
+    Role.X: "x rlon grid_longitude projection_x_coordinate easting west_east nlon col "
+    "cols column columns crosstrack",
     Role.LEVEL: "lev level levels plev pressure_level isobaricinhpa air_pressure depth height "
     "altitude zlev heightaboveground model_level_number bottom_top",
     Role.PLACE: "station stations site sites location locations cell cells ncells ncol node "
     "gridcell point points",
     Role.BAND: "band bands wavelength wavelengths radiation_wavelength channel channels sensor "
-    "sensors variable variables feature features",
+    "sensors wavenumber wavenumbers variable variables feature features",
     Role.MEMBER: "member members member_id realization realisation number ens ensemble "
     "ensemble_member",
-    Role.SAMPLE: "sample samples obs observation observations",
+    Role.SAMPLE: "sample samples obs observation observations epoch epochs trial trials "
+    "subject subjects patient patients profile profiles n_prof spectrum spectra",
 }
 ROLE_OF_NAME = {name: role for role, names in NAMES.items() for name in names.split()}
 ROLE_OF_AXIS = {"T": Role.TIME, "Y": Role.Y, "X": Role.X, "Z": Role.LEVEL}

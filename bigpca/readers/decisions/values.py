@@ -4,7 +4,7 @@ The masks are those of the netCDF4 library, for every format that has such attri
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -112,6 +112,15 @@ class ValueEncoding:
             rules.append(f"valid up to {self.valid_max}")
         return tuple(rules)
 
+    def with_nodata(self, dtype: np.dtype, nodata: Sequence[float]) -> "ValueEncoding":
+        """Users name the stored number, as GDAL does, which unpacking would hide from them."""
+        if not self.packing or not nodata:
+            return self
+        dtype = dtype.newbyteorder("=")
+        declared = _with_declared_sign(np.empty(0, dtype), self.packing).dtype
+        marks = np.array(_fill_values(declared, {"missing_value": nodata}), declared).view(dtype)
+        return replace(self, fill_values=(*self.fill_values, *marks))
+
     def without_masks(self) -> "ValueEncoding":
         return ValueEncoding(packing=self.packing)
 
@@ -178,6 +187,8 @@ def _valid_range(
     dtype: np.dtype, attrs: Attributes, packing: Attributes
 ) -> tuple[np.number | None, np.number | None]:
     """An end that the stored dtype cannot hold is not in stored units, and is passed over."""
+    if _has_unpacked_range(dtype, attrs, packing):
+        return None, None
     both, lowest, highest = (
         _with_declared_sign(_exactly_as(dtype, attrs.get(name)), packing)
         for name in RANGE_ATTRIBUTES
@@ -185,6 +196,20 @@ def _valid_range(
     if len(both) == 2:
         return both[0], both[1]
     return next(iter(lowest), None), next(iter(highest), None)
+
+
+def _has_unpacked_range(dtype: np.dtype, attrs: Attributes, packing: Attributes) -> bool:
+    """Whether packed integers have a range of floats that fits only unpacked values, as NCEP's do.
+
+    The integers can unpack to it, and those within it would unpack to something else.
+    """
+    ends = np.ravel(np.asarray(attrs.get("valid_range", ())))
+    if dtype.kind == "f" or ends.dtype.kind != "f" or len(ends) != 2:
+        return False
+    scale, offset = (np.asarray(packing.get(*pair)) for pair in NEUTRAL_PACKING.items())
+    is_in_reach = (abs(ends - offset) <= abs(scale) * 256.0**dtype.itemsize).all()
+    unpacked = ends * scale + offset
+    return bool(is_in_reach and (unpacked.min() > ends[1] or unpacked.max() < ends[0]))
 
 
 def _with_declared_sign(stored: np.ndarray, packing: Attributes) -> np.ndarray:

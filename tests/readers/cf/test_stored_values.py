@@ -40,6 +40,7 @@ CASES = {
     "packed range": ("i2", {**PACKED, "valid_range": I2([-20, 30])}, [-21, -20, 30, 31]),
     "falling scale": ("i2", {"scale_factor": F4(-0.5), "valid_min": I2(-20)}, [-21, -20]),
     "range in other units": ("i2", {**PACKED, "valid_range": F4([95.5, 104.5])}, []),
+    "stored range as floats": ("i2", {"scale_factor": 0.1, "valid_range": F4([1, 30])}, [30, 31]),
     "unsigned range": ("i1", {"_Unsigned": "true", "valid_range": I1([5, -20])}, [-20, -19]),
     "unsigned fill": ("i2", {"_Unsigned": "true", "_FillValue": I2(-1), **PACKED}, [-1]),
     "unsigned default": ("i2", {"_Unsigned": "true"}, [-32767]),
@@ -242,3 +243,48 @@ def test_a_variable_of_several_files(tmp_path):
             file.createVariable("v", "f8", ("time", "x"))[:] = part
     with netCDF4.MFDataset(sorted(tmp_path.iterdir())) as files:
         check_sources(files["v"], rows.filled(np.nan))
+
+
+def variances(rows):
+    complete = rows[~np.isnan(rows).any(axis=1)]
+    return np.linalg.eigvalsh(np.cov(complete.T))[:-3:-1]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "attrs", "stored_mark", "nodata"),
+    [
+        ("i2", PACKED, -9999, -9999),
+        ("i2", PACKED, -9999, -9999 * 0.25 + 100),
+        ("i2", {"scale_factor": F4(1e-4), "_FillValue": I2(-32768)}, -9999, -9999),
+        ("i2", {"_Unsigned": "true", **PACKED}, -60, 2**16 - 60),
+        ("f4", PACKED, -9999, -9999),
+    ],
+)
+def test_nodata_in_a_packed_variable(dtype, attrs, stored_mark, nodata, tmp_path):
+    path = tmp_path / "a.nc"
+    rows = write(path, dtype, attrs, [stored_mark])
+    expected = variances(np.delete(rows, 5, axis=0))
+    with xr.open_dataset(path) as opened, xr.open_dataset(path, decode_cf=False) as raw:
+        for data in (path, opened, opened.chunk(time=5), raw):
+            fitted = bigpca.PCA(2, nodata=nodata, missing="drop-rows").fit(data)
+            np.testing.assert_allclose(fitted.explained_variance_, expected, rtol=1e-5)
+            assert np.isnan(fitted.transform(data)[5]).all()
+
+
+def test_a_range_in_unpacked_units_masks_nothing(tmp_path):
+    packing = {"scale_factor": 0.01, "add_offset": 477.65}
+    rows = write(tmp_path / "plain.nc", "i2", packing, [])
+    write(tmp_path / "a.nc", "i2", packing, [])
+    with netCDF4.Dataset(tmp_path / "a.nc", "a") as file:
+        file["v"][:] -= 200
+        file["v"].setncattr("valid_range", F4([150, 400]))
+    with xr.open_dataset(tmp_path / "a.nc") as opened:
+        for data in (tmp_path / "a.nc", opened):
+            np.testing.assert_allclose(bigpca.PCA(2).fit(data).explained_variance_, variances(rows))
+
+
+def test_values_that_were_changed_in_place_are_not_held_to_the_old_range(tmp_path):
+    rows = write(tmp_path / "a.nc", "f8", {"valid_range": [-60.0, 60.0]}, [])
+    data = xr.load_dataarray(tmp_path / "a.nc")
+    data += 273.15
+    np.testing.assert_allclose(bigpca.PCA(2).fit(data).explained_variance_, variances(rows))

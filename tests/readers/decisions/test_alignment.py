@@ -202,3 +202,86 @@ def test_an_unknown_standard_name_tells_nothing(tmp_path):
         bigpca.plan(saved(tmp_path / "in", east, north))
     with pytest.raises(InputError, match="holds 'v'"):
         bigpca.PCA(2).fit(east).transform(north)
+
+
+def stacked(data):
+    return data.stack(cell=("lat", "lon"))
+
+
+def curved(data):
+    lat, lon = (each.values for each in xr.broadcast(data.lat, data.lon))
+    coords = {"time": data.time, "lat": (("y", "x"), lat), "lon": (("y", "x"), lon)}
+    return xr.DataArray(data.values, coords, ("time", "y", "x"), "sst")
+
+
+def paired(data):
+    return xr.Dataset({"sst": data, "twice": 2 * data})
+
+
+@pytest.mark.parametrize(
+    ("fitted_as", "given_as"),
+    [
+        (xr.DataArray, xr.DataArray),
+        (xr.DataArray, stacked),
+        (stacked, xr.DataArray),
+        (curved, curved),
+        (paired, paired),
+    ],
+)
+def test_new_data_may_lack_the_masked_cells(fitted_as, given_as):
+    old, new = cube(), cube(1, "2021").round().astype(int)
+    variable = ["sst", "twice"] if fitted_as is paired else None
+    fitted = bigpca.PCA(2, variable=variable).fit(fitted_as(old.where(old.lat < 70)))
+    expected = bigpca.PCA(2, variable=variable).fit(fitted_as(old[:, 1:]))
+    scores = expected.transform(fitted_as(new[:, 1:]))
+    np.testing.assert_allclose(fitted.transform(given_as(new[:, 1:])), scores, atol=1e-9)
+    with pytest.raises(InputError, match="lacks"):
+        fitted.transform(given_as(new[:, 2:]))
+
+
+def test_a_model_grows_by_files_without_its_masked_cells(tmp_path, model):
+    old, new = cube(), cube(1, "2021")
+    folder = saved(tmp_path / "in", old.where(old.lat < 70))
+    bigpca.update(folder, model, k=2)
+    saved(folder, new[:, 1:], first=1)
+    for refit in (False, True):
+        assert_spectrum(bigpca.update(folder, model, refit=refit), rows_of(old[:, 1:], new[:, 1:]))
+
+
+def test_cells_of_weight_0_are_needed_where_rows_are_normalized():
+    data = cube()
+    fitted = bigpca.PCA(2, normalize_l2=True, feature_weights=data.lat < 70).fit(data)
+    with pytest.raises(InputError, match="lacks"):
+        fitted.transform(data[:, 1:])
+
+
+def test_a_file_of_another_variable_is_refused_unless_it_is_named(tmp_path, model, out):
+    bigpca.fit(saved(tmp_path / "ua", cube().rename("ua")), model, k=2)
+    other = saved(tmp_path / "va", cube(1).rename("va"))
+    with pytest.raises(InputError, match="holds 'va', but the model holds 'ua'"):
+        bigpca.transform(other, out, model=model)
+    assert bigpca.transform(other, out, model=model, variable="va")["n_samples"] == 24
+    assert bigpca.load(model).transform(saved(tmp_path / "x", cube().rename(None))).shape == (24, 2)
+
+
+def as_wrf(data, north=0.0):
+    dims = ("Time", "south_north", "west_east")
+    lat, lon = (each.broadcast_like(data).values for each in (data.lat + north, data.lon))
+    coords = {
+        "XLAT": (dims, lat, {"units": "degree_north"}),
+        "XLONG": (dims, lon, {"units": "degree_east"}),
+    }
+    return xr.DataArray(data.values, coords, dims, "T2")
+
+
+def test_a_grid_that_is_repeated_for_each_time(tmp_path):
+    old, new = cube(), cube(1, "2021")
+    folder = saved(tmp_path / "in", as_wrf(old), as_wrf(new))
+    roots = np.sqrt(np.cos(np.deg2rad(old.lat)))
+    weighted = bigpca.PCA(2, feature_weights="coslat")
+    assert_spectrum(weighted.fit(folder), rows_of(old * roots, new * roots))
+    assert_spectrum(weighted.fit(as_wrf(old).chunk(Time=5)), rows_of(old * roots))
+    with pytest.raises(InputError, match="'XLAT' has other values"):
+        bigpca.PCA(2).fit(saved(folder, as_wrf(new, north=5), first=1))
+    following_a_storm = as_wrf(old, north=old.time.dt.day / 10)
+    assert_spectrum(bigpca.PCA(2).fit(following_a_storm), rows_of(old))

@@ -98,3 +98,13 @@ def test_coslat_on_a_rotated_grid():
     data.coords["lat"] = (("rlat", "rlon"), AREAS.values * 40, {"units": "degrees_north"})
     fitted = bigpca.PCA(2, feature_weights="coslat").fit(data)
     assert_spectrum(fitted, rows_of(cube() * COSINES**0.5))
+
+
+def test_a_weight_for_each_label_of_many_rows(tmp_path, model):
+    values, names = rows_of(cube()), list("abc") * 8
+    frame = pd.DataFrame(values).add_prefix("x").assign(site=names)
+    for number in range(4):
+        frame[6 * number : 6 * number + 6].to_parquet(tmp_path / f"{number}.parquet", index=False)
+    weights = pd.Series({"c": 3, "a": 1, "b": 2})
+    found = bigpca.fit(tmp_path / "*.parquet", model, k=2, index="site", sample_weights=weights)
+    assert_spectrum(found, np.repeat(values, weights[names], axis=0))

@@ -123,3 +123,29 @@ def test_files_of_one_map_without_a_time(tmp_path, model):
 def test_a_band_is_known_by_its_units():
     data = image().rename(band="wl").assign_coords(wl=("wl", [4, 5, 6, 7], {"units": "nm"}))
     assert_spectrum(bigpca.PCA(2).fit(data), signal(42, 4, rank=2))
+
+
+@pytest.mark.parametrize(
+    ("dims", "samples"),
+    [
+        ("epoch channel time", "epoch"),
+        ("trial channel sample", "trial"),
+        ("depth x profile", "profile"),
+        ("season lat lon", "season"),
+        ("lat lon dayofyear", "dayofyear"),
+        ("step lat lon", "step"),
+        ("row col wavelength", "row col"),
+        ("downtrack crosstrack bands", "downtrack crosstrack"),
+        ("y x wavenumber", "y x"),
+    ],
+)
+def test_usual_names_tell_the_rows(dims, samples):
+    data = xr.DataArray(cube().values, dims=dims.split(), attrs={"grid_mapping": "crs"})
+    rows = data.stack(place=samples.split()).transpose("place", ...)
+    assert_spectrum(bigpca.PCA(2).fit(data), rows_of(rows))
+
+
+def test_samples_behind_an_unknown_axis_leave_the_rows_open():
+    data = xr.DataArray(cube().values, dims=("line", "sample", "band"))
+    with pytest.raises(InputError, match=r'sample_dims=\["line", "sample"\], or sample_dims="sa'):
+        bigpca.PCA(2).fit(data)
