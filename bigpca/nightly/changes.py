@@ -120,7 +120,7 @@ class Changes:
         return frozenset(
             name
             for name, source in sources_by_name(self.dataset).items()
-            if name in before and before[name].reading_rules != source.reading_rules
+            if name in before and _has_other_rules(before[name], source)
         )
 
     @property
@@ -200,7 +200,12 @@ class Changes:
             name, length = str(source.location), self.dataset.lengths[number]
             before, files = self.ledger.sources.get(name), self.files_digests[number]
             if before and number in self.untouched:
-                taken[name] = replace(before, is_gone=False, reading_rules=source.reading_rules)
+                taken[name] = replace(
+                    before,
+                    is_gone=False,
+                    knows_absent_rows=True,
+                    reading_rules=source.reading_rules,
+                )
                 continue
             if only is not None:
                 ends = [rows.stop for rows in only if rows.source == name]
@@ -220,6 +225,12 @@ class Changes:
                 is_alphabetical=before.is_alphabetical if before else False,
             )
         return taken
+
+
+def _has_other_rules(before: SourceSnapshot, source: Source) -> bool:
+    if before.reading_rules != source.reading_rules:
+        return True
+    return not before.knows_absent_rows and tuple(source.absence().rows) != before.absent_rows
 
 
 def _has_other_weights(before: SourceSnapshot, dataset: Dataset, number: int) -> bool:

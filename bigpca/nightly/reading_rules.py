@@ -39,7 +39,7 @@ def refuse_other_values(
             rules = sources_by_name(changes.dataset)[min(names)].reading_rules
             raise InputError(
                 "this version of bigpca reads the model's old rows differently than the one that "
-                f"added them ({', '.join(rules) or 'by other rules'}, as in {min(names)}).\n"
+                f"added them ({', '.join(rules) or 'unwritten rows'}, as in {min(names)}).\n"
                 "Fit them again with --refit."
             )
 

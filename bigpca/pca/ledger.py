@@ -103,6 +103,7 @@ class SourceSnapshot:
     first_row_digest: str | None = None
     files_digest: str | None = None  # of the sizes and versions of all its files, if one was taken
     absent_rows: tuple[tuple[int, int], ...] = ()  # those that had no stored chunk even then
+    knows_absent_rows: bool = True  # or else its format was not searched for them
     slab_rows: int | None = None
     weights_digest: str | None = None  # of its rows' weights, if those are given apart
     time_range: TimeRange | None = None  # of a table's labels, if they are times

@@ -158,6 +158,7 @@ class SnapshotDocument(TypedDict):
     slab_rows: int | None
     weights: str | None
     gone: bool
+    searched: NotRequired[bool]  # for absent rows, whatever its format
     times: NotRequired[tuple[int, int]]
     rules: NotRequired[list[str]]
     numeric: NotRequired[bool]  # its place among the files is by the numbers in its name

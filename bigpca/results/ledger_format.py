@@ -76,6 +76,8 @@ def _encode_snapshot(snapshot: SourceSnapshot) -> SnapshotDocument:
         weights=snapshot.weights_digest,
         gone=snapshot.is_gone,
     )
+    if snapshot.knows_absent_rows:
+        document["searched"] = True
     if snapshot.time_range:
         document["times"] = snapshot.time_range
     if snapshot.reading_rules:
@@ -92,6 +94,7 @@ def _decode_snapshot(document: SnapshotDocument) -> SourceSnapshot:
         first_row_digest=document["head"],
         files_digest=document["state"],
         absent_rows=tuple((start, stop) for start, stop in document["absent"]),
+        knows_absent_rows=document.get("searched", False),
         slab_rows=document["slab_rows"],
         weights_digest=document["weights"],
         time_range=TimeRange(*document["times"]) if "times" in document else None,

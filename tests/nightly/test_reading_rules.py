@@ -1,7 +1,9 @@
 """Updating a model whose rows were read by other rules, or in another order."""
 
 from dataclasses import replace
+from unittest import mock
 
+import h5py
 import numpy as np
 import pytest
 from reference import arrays, assert_model, attributes, signal
@@ -36,6 +38,17 @@ class Days:
 
     def add(self, day, rows):
         (self.folder / f"{day}.toy").write_bytes(rows.tobytes())
+
+
+def stored_as_by_0_2_0():
+    encode = ledger_format._encode_snapshot
+
+    def without_later_keys(snapshot):
+        return encode(
+            replace(snapshot, is_alphabetical=True, knows_absent_rows=False, absent_rows=())
+        )
+
+    return mock.patch.object(ledger_format, "_encode_snapshot", without_later_keys)
 
 
 @pytest.fixture
@@ -103,16 +116,12 @@ def test_a_result_of_other_rules_is_not_up_to_date(days, out):
         bigpca.run(days.folder, out, k=2)
 
 
-def test_files_that_were_numbered_by_the_alphabet_keep_their_numbers(tmp_path, model, monkeypatch):
+def test_files_that_were_numbered_by_the_alphabet_keep_their_numbers(tmp_path, model):
     shards, folder = dict(zip((9, 10, 11), np.split(ROWS, 3), strict=True)), tmp_path / "shards"
     folder.mkdir()
     for number in (9, 10):
         np.save(folder / f"{number}.npy", shards[number])
-    with monkeypatch.context() as patch:  # store the ledger as 0.2.0 did
-        encode = ledger_format._encode_snapshot
-        patch.setattr(
-            ledger_format, "_encode_snapshot", lambda s: encode(replace(s, is_alphabetical=True))
-        )
+    with stored_as_by_0_2_0():
         bigpca.run([folder / "10.npy", folder / "9.npy"], model, k=2)
     np.save(folder / "11.npy", shards[11])
     bigpca.update(folder, model)
@@ -129,3 +138,13 @@ def test_a_result_with_other_features_is_not_up_to_date(days, out, monkeypatch):
     monkeypatch.setattr(Days, "columns", 5)
     with pytest.raises(FileExistsError, match="other data or settings"):
         bigpca.run(days.folder, out, k=2)
+
+
+def test_unwritten_rows_that_a_model_took_for_data_need_a_refit(tmp_path, model):
+    with h5py.File(tmp_path / "rows.h5", "w") as file:
+        file.create_dataset("x", (180, 6), "f8", chunks=(60, 6))[:120] = ROWS
+    with stored_as_by_0_2_0():
+        bigpca.update(tmp_path / "rows.h5", model, k=2, absent_chunks="fill")
+    with pytest.raises(bigpca.InputError, match=r"unwritten rows.*\n.*refit"):
+        bigpca.update(tmp_path / "rows.h5", model, absent_chunks="error")
+    assert not bigpca.update(tmp_path / "rows.h5", model)["updated"]
