@@ -15,7 +15,10 @@ THING = (
     "(row|record|line|obs|observation|sample|case|serial|subject|patient|participant|user|customer"
     "|item|product|order|doc|document|image|object|station|site|device|sensor|batch)"
 )
-ID_OF_A_THING = rf"((?!(has|is|no) ).+ id|{THING}id|(.+ )?(uid|uuid|guid))"
+ID_OF_A_THING = (
+    rf"((?!(has|is|no) ).+ id|{THING}id|(.+ )?(uid|uuid|guid|zip|(zip|post(al)?) ?code))"
+)
+PHONE = r"(.+ )?((tele)?phone|tel|mobile|fax)( no| number)?"  # or minutes spent on one
 ID_FIRST = r"id \D+"  # "id customer", but also a one-hot "id type passport"
 KEY = rf"(ids?|identifier|pmid|pk|rownum|{THING} (no|nr|num|number|index|idx|#)|unnamed( \d+)+)"
 ROW_NUMBER = r"(index|idx|#|no|nr|row|(index )?level \d+)"  # or a price index, or nitric oxide
@@ -34,7 +37,7 @@ MOMENT = rf"(t|.+ (time|ts)){TIME_UNIT}"
 CLASS = r"(.+ )?(labels?|class|target|category|cluster|fold|split)"
 LOOSE_KEY = r"(.+ )?([a-z]*id|key|hash|index|idx|no|nr|number|page|chunk)"
 ANY_LABEL = re.compile(
-    "|".join([ID_OF_A_THING, ID_FIRST, KEY, ROW_NUMBER, CLOCK, DATE, EVENT, MOMENT, CLASS])
+    "|".join([ID_OF_A_THING, ID_FIRST, KEY, ROW_NUMBER, CLOCK, DATE, EVENT, MOMENT, CLASS, PHONE])
 )
 
 MOSTLY = 0.8  # a share of the values, or of the steps between them
@@ -42,6 +45,7 @@ CLOCK_JITTER = 0.15  # of a step; months differ by 10%
 CALENDAR_JITTER = 0.01  # of a step, as rounding leaves it
 FEWEST_TICKS = 3  # fewer steps are even by chance
 LEAST_CODE = 100  # a key that repeats is told from a count by its size
+LEAST_PHONE_NUMBER = 10**6
 # Dates from about 1950 to 2100, as numbers.
 DAY_RANGES = (
     (18_000, 90_000),  # a spreadsheet's serial days, and modified Julian days
@@ -65,6 +69,8 @@ def label_test(name: str, beside_vectors: bool) -> ValueTest | None:
         return _are_keys if beside_vectors and re.fullmatch(LOOSE_KEY, words) else None
     if re.fullmatch(ID_OF_A_THING, words):
         return _are_whole
+    if re.fullmatch(PHONE, words):
+        return lambda values: _are_whole(values) and values.min() >= LEAST_PHONE_NUMBER
     if re.fullmatch(ID_FIRST, words):
         return lambda values: _are_whole(values) and values.max() > 1
     if re.fullmatch(KEY, words):

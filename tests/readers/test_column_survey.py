@@ -30,6 +30,8 @@ LABELS = [
     ("id", COUNT // 6),
     ("id", 2**62 + COUNT),
     ("userId", RNG.integers(0, 5, N)),
+    ("Phone", RNG.integers(10**8, 10**9, N)),
+    ("zip_code", RNG.integers(10**4, 10**5, N)),
     ("station_id", np.full(N, 4711)),
     ("index", RNG.permutation(N)),
     ("Unnamed: 0", COUNT),
