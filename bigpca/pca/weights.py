@@ -76,8 +76,7 @@ def _row_labels(dataset: Dataset) -> np.ndarray:
 
 def _blocks(dataset: Dataset, labels: bool) -> Iterator[Block]:
     for span in dataset.spans:
-        deferred = dataset.sources[span.source].deferred
-        yield from dataset.blocks(span, labels, None if deferred is None else deferred.compute())
+        yield from dataset.blocks(span, labels, dataset.sources[span.source].computed())
 
 
 def _sample_sizes(schema: Schema, n_rows: int) -> dict[str, int]:

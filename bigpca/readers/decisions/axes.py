@@ -108,6 +108,9 @@ def _inferred(axes: LabelledAxes) -> SampleDims:
     if samples and len(axes.sizes) > 2 and axes.roles[first] not in FEATURE_ROLES:
         # A signal has samples too, as in (recording, channel, sample).
         raise _open_question(axes, [[first, *samples], samples, [first]])
+    longer = [dim for dim, size in axes.sizes.items() if size > 1]
+    if not samples and len(longer) == 2 and axes.roles[longer[0]] is Role.BAND:
+        raise _open_question(axes, [longer[1:], longer[:1]])  # as with (band, pixel)
     return samples or [first]
 
 

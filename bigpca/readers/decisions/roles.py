@@ -30,7 +30,7 @@ EASTWARD = (Role.LONGITUDE, Role.X)
 HORIZONTAL = (*NORTHWARD, *EASTWARD)
 
 # These stand for times, but are as often the features, as in (country, year).
-PERIODS = ("year", "season", "month", "week", "day", "dayofyear", "hour", "step")
+PERIODS = ("year", "season", "month", "week", "day", "dayofyear", "step")
 # CF's standard names, and the names that common products give their axes.
 NAMES = {
     Role.TIME: "time times valid_time forecast_reference_time time_counter date datetime timestamp "
@@ -50,7 +50,7 @@ NAMES = {
     Role.MEMBER: "member members member_id realization realisation number ens ensemble "
     "ensemble_member",
     Role.SAMPLE: "sample samples obs observation observations epoch epochs trial trials "
-    "subject subjects patient patients profile profiles n_prof spectrum spectra",
+    "subject subjects patient patients profile profiles n_prof",
 }
 ROLE_OF_NAME = {name: role for role, names in NAMES.items() for name in names.split()}
 ROLE_OF_AXIS = {"T": Role.TIME, "Y": Role.Y, "X": Role.X, "Z": Role.LEVEL}

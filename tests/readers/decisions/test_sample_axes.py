@@ -145,6 +145,13 @@ def test_usual_names_tell_the_rows(dims, samples):
     assert_spectrum(bigpca.PCA(2).fit(data), rows_of(rows))
 
 
+def test_bands_ahead_of_an_unknown_axis_leave_the_rows_open():
+    data = xr.DataArray(rows_of(cube()).T, dims=("band", "pixel"))
+    with pytest.raises(InputError, match='sample_dims="pixel", or sample_dims="band"'):
+        bigpca.PCA(2).fit(data)
+    assert_spectrum(bigpca.PCA(2).fit(data.T), rows_of(cube()))
+
+
 def test_samples_behind_an_unknown_axis_leave_the_rows_open():
     data = xr.DataArray(cube().values, dims=("line", "sample", "band"))
     with pytest.raises(InputError, match=r'sample_dims=\["line", "sample"\], or sample_dims="sa'):
