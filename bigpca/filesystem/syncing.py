@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from bigpca.filesystem.location import Entry, Location
 
@@ -21,6 +22,15 @@ def sync(*places: Location) -> None:
     shares = [paths[first::CONCURRENT_SYNCS] for first in range(min(len(paths), CONCURRENT_SYNCS))]
     with ThreadPoolExecutor(len(shares)) as pool:
         list(pool.map(_sync_paths, shares))
+
+
+def start_syncing(file: Location) -> None:
+    """Let the disk work on a file while the job goes on, so that `sync` has little to wait for."""
+    if file.is_remote or not hasattr(os, "posix_fadvise"):
+        return
+    with suppress(OSError), file.open() as opened:
+        # This starts the writing. Pages that are not on the disk yet stay in the cache.
+        os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _sync_paths(paths: Iterable[str]) -> None:

@@ -16,6 +16,7 @@ from bigpca.engine.reducers.row_outputs import LABELS, Fragment, RowSink, RowWri
 from bigpca.engine.workspace import MARKER
 from bigpca.errors import InputError
 from bigpca.filesystem import Location
+from bigpca.filesystem.syncing import start_syncing
 from bigpca.readers.partitions import Partition
 from bigpca.results.arrays import ArraySpec
 
@@ -45,6 +46,7 @@ class RowArray:
         ordered = shaped.transpose(np.argsort(self.axes))
         key, buffers = self.spec.encode(ordered, start // self.chunk_rows, self.axes[0])
         (folder / key).write(*buffers)
+        start_syncing(folder / key)
 
 
 def chunk_length(unit: int, index_bytes: int, limit: int) -> int:
