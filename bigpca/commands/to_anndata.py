@@ -7,7 +7,7 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.options import Options
-from bigpca.readers.dataset import FILE_COORDINATE
+from bigpca.readers.sample_coordinates import FILE_COORDINATE
 from bigpca.readers.schema import Schema
 from bigpca.results.format import stored_name
 from bigpca.results.result import Result, open_result

@@ -21,6 +21,7 @@ from bigpca.readers.decisions.cells import Cells
 from bigpca.readers.decisions.roles import is_unnamed
 from bigpca.readers.features import Features
 from bigpca.readers.registry import has_known_suffix
+from bigpca.readers.sample_coordinates import sample_coordinates
 from bigpca.readers.schema import Coordinate, Schema
 from bigpca.readers.source import Block, Selection
 from bigpca.readers.units import are_same_units
@@ -92,7 +93,7 @@ def _with_labels(weights: Dataset | LabelledWeights) -> LabelledWeights:
     if schema.names is not None and len(schema.names) == len(values):  # one row under a header
         return LabelledWeights.along("dim_0", values, np.array(schema.names, object))
     sizes = _sample_sizes(schema, len(values) // schema.n_features) | schema.fields[0].sizes
-    coords = {**schema.coords, **weights.sample_coordinates()}
+    coords = {**schema.coords, **sample_coordinates(weights)}
     return LabelledWeights(values, Cells.of(sizes, coords))
 
 
@@ -104,7 +105,7 @@ def _rows_as_cells(dataset: Dataset, n_weights: int) -> Iterator[Cells]:
     schema = dataset.schema
     if schema.label_dtype is None:
         sizes = _sample_sizes(schema, dataset.offsets[-1] or 0)
-        yield Cells.of(sizes, dataset.sample_coordinates())
+        yield Cells.of(sizes, sample_coordinates(dataset))
         return
     dim, n_left = schema.sample_dims[0], dataset.n_rows or 0
     run, length = [], 0

@@ -7,13 +7,13 @@ itself into the `Partition`s that tasks read. `Features` are the columns that a 
 A reader supplies stored values and what its format says about them. These decisions are then the
 same for every format, and each has a module in `decisions/`:
 
-| Decision                       | Module       | Applied by                                  |
-| ------------------------------ | ------------ | ------------------------------------------- |
-| which files, in what order     | `which_files`| `listing`                                   |
-| which rows were written        | `which_data` | chunked stores                              |
-| what a stored value means      | `values`     | every reader of masked or packed arrays     |
-| what is a row, what a feature  | `axes`       | every reader of N-d arrays, and `Dataset`   |
-| what lines up with what        | `alignment`  | `Dataset`, `Features` and feature weights   |
+| Decision                       | Module        | Applied by                                  |
+| ------------------------------ | ------------- | ------------------------------------------- |
+| which files, in what order     | `which_files` | `listing`                                   |
+| which rows were written        | `which_rows`  | chunked stores                              |
+| what a stored value means      | `values`      | every reader of masked or packed arrays     |
+| what is a row, what a feature  | `axes`        | every reader of N-d arrays, and `Dataset`   |
+| what lines up with what        | `alignment`   | `Dataset`, `Features` and feature weights   |
 
 `axes` and `alignment` know an axis by its `roles`, and find cells with `grids` and `labels`.
 `joining` applies both to many files, and `repeats` refuses rows that two files both hold.

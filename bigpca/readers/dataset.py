@@ -19,7 +19,7 @@ from bigpca.readers.decisions.joining import (
     on_model_grid,
     with_named_features,
 )
-from bigpca.readers.decisions.labels import LACKING, same_labels
+from bigpca.readers.decisions.labels import LACKING
 from bigpca.readers.decisions.shared_axes import sample_dims_of_all
 from bigpca.readers.decisions.values import float_holding
 from bigpca.readers.partitions import (
@@ -31,14 +31,12 @@ from bigpca.readers.partitions import (
     total_length,
 )
 from bigpca.readers.registry import open_sources
-from bigpca.readers.schema import Coordinate, Schema
+from bigpca.readers.schema import Schema
 from bigpca.readers.source import Block, Selection, Source
-from bigpca.readers.times import join_coordinates
 from bigpca.types import Matrix
 
 DASK_PARTITION_BYTES = 32 << 20  # dask holds all the blocks of a partition at once
 REORDERED_BYTES = 8 << 20  # of a block, at a time
-FILE_COORDINATE = "file"
 
 
 @dataclass(frozen=True)
@@ -201,61 +199,6 @@ class Dataset:
         if self.is_deferred:
             rows = min(rows, DASK_PARTITION_BYTES // self.schema.row_bytes)
         return group_spans(pieces, rows)
-
-    def sample_coordinates(self) -> dict[str, Coordinate]:
-        """The coordinates along the sample axes, for the chosen rows."""
-        sample_dims = self.schema.sample_dims
-        is_one_whole_source = len(self.sources) == 1 and self.chosen is None
-        found = {}
-        for name, coordinate in self.schema.coords.items():
-            if set(sample_dims).isdisjoint(coordinate.dims):
-                continue
-            if is_one_whole_source:
-                found[name] = coordinate
-            elif sample_dims[0] in coordinate.dims:
-                if joined := self._along_spans(name, coordinate.dims.index(sample_dims[0])):
-                    found[name] = joined
-            elif shared := self._in_every_span(name):
-                found[name] = shared
-        if self.schema.has_cell_names and self.is_stored and len(self.sources) > 1:
-            found[FILE_COORDINATE] = self._files_of_rows()
-        return found
-
-    def _coordinate(self, number: int, name: str) -> Coordinate | None:
-        """A source's own coordinate along sample axes, which it may call by other names."""
-        own = self.sources[number].schema
-        renamed = dict(zip(self.schema.sample_dims, own.sample_dims, strict=True))
-        dims = self.schema.coords[name].dims
-        coordinate = own.coords.get(renamed.get(name, name))
-        if coordinate is None or coordinate.dims != tuple(renamed.get(dim) for dim in dims):
-            return None
-        return replace(coordinate, dims=dims)
-
-    def _in_every_span(self, name: str) -> Coordinate | None:
-        """A coordinate of the later sample axes; None if it would mislabel some file's rows."""
-        first, *others = [self._coordinate(span.source, name) for span in self.spans] or [None]
-        if first and all(other and same_labels(first, other) for other in others):
-            return first
-        return None
-
-    def _files_of_rows(self) -> Coordinate:
-        """The number of each row's file. Cell names are barcodes, which other files reuse."""
-        numbers = np.array([span.source for span in self.spans], np.int32)
-        values = np.repeat(numbers, [span.length or 0 for span in self.spans])
-        paths = [str(source.location) for source in self.sources]
-        return Coordinate(self.schema.sample_dims, values, {"paths": paths})
-
-    def _along_spans(self, name: str, axis: int) -> Coordinate | None:
-        """A coordinate whose `axis` is the first sample axis; None if some source lacks it."""
-        slab_rows = self.schema.slab_rows
-        parts = []
-        for span in self.spans:
-            whole = self._coordinate(span.source, name)
-            if whole is None:
-                return None
-            indices = np.arange(span.start // slab_rows, (span.stop or 0) // slab_rows)
-            parts.append(replace(whole, values=whole.values.take(indices, axis)))
-        return join_coordinates(parts, axis) if parts else None
 
 
 def _have_different_names(sources: Sequence[Source]) -> bool:

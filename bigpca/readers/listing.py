@@ -8,7 +8,7 @@ from bigpca.errors import InputError, NotFoundError
 from bigpca.filesystem import Location, locate
 from bigpca.readers.array_formats import ZARR
 from bigpca.readers.decisions import which_files
-from bigpca.readers.decisions.which_data import ZARR_METADATA_FILES
+from bigpca.readers.decisions.which_rows import ZARR_METADATA_FILES
 from bigpca.readers.format import FileFormat, FolderFormat, Format
 from bigpca.readers.source import Selection
 from bigpca.types import PathLike

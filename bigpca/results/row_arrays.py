@@ -12,6 +12,7 @@ from bigpca.errors import InputError
 from bigpca.filesystem import Location
 from bigpca.pca.score import Reconstructor, Scorer
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.sample_coordinates import sample_coordinates
 from bigpca.readers.schema import Schema
 from bigpca.results.arrays import ArraySpec
 from bigpca.results.feature_format import feature_coordinates, separate_fields
@@ -42,7 +43,7 @@ class RowArrays:
 
     def __init__(self, dataset: Dataset, features: Schema, task_rows: int) -> None:
         """Tasks will begin at multiples of `task_rows`, as far as the input allows."""
-        self.samples = replace(dataset.schema, coords=dataset.sample_coordinates())
+        self.samples = replace(dataset.schema, coords=sample_coordinates(dataset))
         self.arrays: dict[str, RowArray] = {}
         self.coordinate_names: list[str] = []  # those of the arrays that label the rows
         self._features = features

@@ -9,7 +9,7 @@ from bigpca.readers.arrays.array_source import unlabelled_source
 from bigpca.readers.arrays.narrow_floats import BFLOAT16_BITS
 from bigpca.readers.arrays.raw_grid import RawGrid, refuse_truncated
 from bigpca.readers.damage import reading
-from bigpca.readers.decisions.which_data import refuse_member_names
+from bigpca.readers.decisions.which_rows import refuse_member_names
 from bigpca.readers.schema import check_numeric
 from bigpca.readers.source import Selection, Source
 

@@ -20,7 +20,7 @@ from bigpca.readers.cf.layout import labelled_source
 from bigpca.readers.cf.netcdf3 import attributes_of, netcdf3_catalogue, netcdf_lock
 from bigpca.readers.cf.variables import CfVariable, netcdf_variable
 from bigpca.readers.damage import reading
-from bigpca.readers.decisions.which_data import refuse_member_names
+from bigpca.readers.decisions.which_rows import refuse_member_names
 from bigpca.readers.hdf5.grid import hdf5_file
 from bigpca.readers.source import Selection, Source
 

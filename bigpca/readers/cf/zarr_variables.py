@@ -13,7 +13,7 @@ from bigpca.readers.cf.catalogue import Catalogue, search_paths
 from bigpca.readers.cf.layout import labelled_source
 from bigpca.readers.cf.variables import CfVariable
 from bigpca.readers.decisions.values import ENCODING_ATTRIBUTES
-from bigpca.readers.decisions.which_data import refuse_member_names
+from bigpca.readers.decisions.which_rows import refuse_member_names
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.zarr.grid import ZarrGrid
 from bigpca.readers.zarr.store import (

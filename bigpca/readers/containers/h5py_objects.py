@@ -15,7 +15,7 @@ from bigpca.readers.cf.hdf5_variables import hdf5_catalogue, hdf5_variable
 from bigpca.readers.cf.layout import labelled_source
 from bigpca.readers.containers.netcdf_and_hdf5 import is_anndata, open_h5ad
 from bigpca.readers.damage import reading
-from bigpca.readers.decisions.which_data import refuse_member_names
+from bigpca.readers.decisions.which_rows import refuse_member_names
 from bigpca.readers.hdf5.grid import Hdf5Grid
 from bigpca.readers.source import Selection, Source
 

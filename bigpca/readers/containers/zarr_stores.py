@@ -16,7 +16,7 @@ from bigpca.errors import BigpcaError, InputError, NotFoundError
 from bigpca.filesystem import Location, locate
 from bigpca.readers.cf.zarr_variables import has_cf_metadata, labelled_zarr_source
 from bigpca.readers.damage import reading
-from bigpca.readers.decisions.which_data import refuse_member_names
+from bigpca.readers.decisions.which_rows import refuse_member_names
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.zarr.bfloat16 import register_bfloat16
 from bigpca.readers.zarr.open_stores import location_of, open_group, reopened

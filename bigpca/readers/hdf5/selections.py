@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bigpca.errors import require
-from bigpca.readers.decisions.which_data import uncovered
+from bigpca.readers.decisions.which_rows import uncovered
 from bigpca.readers.limits import check_limit
 
 if TYPE_CHECKING:

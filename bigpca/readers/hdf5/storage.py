@@ -17,7 +17,7 @@ import numpy as np
 from bigpca.errors import require
 from bigpca.readers.arrays.regions import chunk_counts
 from bigpca.readers.damage import damaged
-from bigpca.readers.decisions.which_data import uncovered, unwritten
+from bigpca.readers.decisions.which_rows import uncovered, unwritten
 from bigpca.readers.hdf5.chunks import is_stored
 from bigpca.readers.hdf5.selections import (
     as_ranges,

@@ -13,7 +13,7 @@ from bigpca.filesystem import Location
 from bigpca.readers.arrays.base import Grid
 from bigpca.readers.arrays.narrow_floats import is_narrow_float
 from bigpca.readers.arrays.regions import Region, chunk_indices, chunk_overlap
-from bigpca.readers.decisions.which_data import unwritten
+from bigpca.readers.decisions.which_rows import unwritten
 from bigpca.readers.schema import NUMERIC_KINDS
 from bigpca.readers.source import BLOCK_BYTES, Absence, Stamp
 from bigpca.readers.zarr.chunk_files import ChunkFiles

@@ -19,7 +19,7 @@ from zarr.core.sync import sync
 from bigpca.errors import StorageError
 from bigpca.filesystem import ByteBuffer, Entry, Location
 from bigpca.filesystem.location import R, Request, T
-from bigpca.readers.decisions.which_data import ZARR_METADATA_FILES
+from bigpca.readers.decisions.which_rows import ZARR_METADATA_FILES
 
 REQUESTS_AT_ONCE = 16
 

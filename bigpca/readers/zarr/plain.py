@@ -10,7 +10,7 @@ from bigpca.readers.arrays.annotated import AnnotatedSource, AnnotationGrid, Ann
 from bigpca.readers.arrays.array_source import ArraySource, SampledGrid
 from bigpca.readers.arrays.narrow_floats import widened
 from bigpca.readers.decisions.axes import unlabelled_schema
-from bigpca.readers.decisions.which_data import refuse_member_names
+from bigpca.readers.decisions.which_rows import refuse_member_names
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.zarr.grid import ZarrGrid
 from bigpca.readers.zarr.store import arrays_in

@@ -13,7 +13,7 @@ from zarr.storage import ZipStore
 
 from bigpca.errors import InputError
 from bigpca.filesystem import Location
-from bigpca.readers.decisions.which_data import ZARR_METADATA_FILES
+from bigpca.readers.decisions.which_rows import ZARR_METADATA_FILES
 
 
 def is_zip(location: Location) -> bool:
