@@ -78,7 +78,7 @@ def test_notes_and_unfinished_files_are_passed_over(folder, out):
     [
         ("part-00002", b"1,2,3,4,5\n6,7,8,9,10\n"),
         ("log.csv.1", b"a;b\n1;2\n3;4\n"),
-        ("000002_0.gz", gzip.compress(b"1\x012\n3\x014\n")),
+        ("000002_0.gz", gzip.compress(b"1\x012\n3\x014\n", mtime=0)),
         ("part-2.orc", b"ORC"),
         ("march.xlsx", b"PK"),
     ],
