@@ -12,9 +12,9 @@ from typing import SupportsFloat, cast
 
 
 def _number(value: object, accepts: Callable[[float], bool], wanted: str) -> float:
-    if isinstance(value, str | SupportsFloat) and not isinstance(value, bool):
+    if not isinstance(value, bool | bytes):
         with suppress(TypeError, ValueError, OverflowError):
-            if accepts(number := float(value)):
+            if accepts(number := float(cast(SupportsFloat, value))):
                 return number
     raise ValueError(wanted)
 

@@ -6,6 +6,7 @@ import sys
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 from reference import command, signal, summary_of
@@ -116,3 +117,14 @@ def test_few_results_wait_to_be_merged_from_a_dask_array(monkeypatch):
     bigpca.PCA(2, threads=2).fit(rows)
     assert len(waiting) == 300 - 1
     assert max(waiting) < 50
+
+
+@measured
+def test_labels_of_8_kB_stay_within_the_budget(tmp_path, out):
+    names = [f"{row:08}{'x' * 8000}" for row in range(30_000)]
+    frame = pd.DataFrame(signal(30_000, 8)).add_prefix("c").assign(name=names)
+    frame.to_parquet(tmp_path / "text.parquet", compression="zstd")
+    budget = ("--memory", "300MB")
+    assert peak("run", tmp_path / "text.parquet", out, "-k", 3, "--index", "name", *budget) < 300e6
+    assert peak("export", out, tmp_path / "scores.csv", *budget) < 300e6
+    assert peak("report", out, tmp_path / "report.html", *budget) < 300e6

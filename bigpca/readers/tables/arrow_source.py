@@ -27,6 +27,7 @@ else:
 OBJECT_NAME = "the table"  # in messages, for one that is no file
 MOST_BLOCK_ROWS = 1 << 16
 MOST_LABELLED_ROWS = 1 << 12  # text may be much longer in some rows than metadata shows
+MOST_TEXT_BYTES = 2 << 20  # in one block; more would gain no speed
 
 # Spark's vectors stay sparse if they are at least this long, and at most this full.
 SPARSE_FROM_SIZE = 1024
@@ -91,9 +92,13 @@ class ArrowSource(Source):
         self.schema = replace(self.plan.schema, density=self._density(table, others.are_sparse))
 
         # A row counts twice, as arrow holds it and in the block.
-        row_bytes = self.schema.row_bytes + self._arrow_row_bytes(table)
-        has_text = self.schema.label_dtype == TEXT
-        most_rows = min(MOST_LABELLED_ROWS if has_text else MOST_BLOCK_ROWS, self.n_rows)
+        labels = [column for column in columns if column.column.dtype == TEXT]
+        # Text is also held as a `str`.
+        text_bytes = sum(TEXT_LABEL_BYTES + 2 * _text_bytes(table, column) for column in labels)
+        row_bytes = self.schema.row_bytes + self._arrow_row_bytes(table) + text_bytes
+        most_rows = min(MOST_BLOCK_ROWS, self.n_rows)
+        if labels:
+            most_rows = min(most_rows, MOST_LABELLED_ROWS, MOST_TEXT_BYTES // text_bytes)
         self.block_rows = max(1, min(2 * BLOCK_BYTES // row_bytes, most_rows))
         reader_bytes = table.reader_bytes(self._stored_names(columns))
         self.read_bytes = BLOCK_COPIES * self.block_rows * row_bytes + reader_bytes
@@ -113,13 +118,13 @@ class ArrowSource(Source):
         return min(1.0, count / size) if is_sparse or must_be_sparse else None
 
     def _arrow_row_bytes(self, table: ArrowTable) -> int:
-        """One row in arrow's batch, where lists and structs are decoded whole."""
+        """One row's numbers in arrow's batch, where lists and structs are decoded whole."""
         total = 0
         for described in self.columns.values():
             column = described.column
             if column.dtype == TEXT:
-                total += TEXT_LABEL_BYTES + 2 * _text_bytes(table, described)  # also as a `str`
-            elif not column.list_length:
+                continue
+            if not column.list_length:
                 total += column.dtype.itemsize + VALIDITY_BYTES
             elif self.schema.density is None:
                 total += column.list_length * (column.dtype.itemsize + LIST_LEVEL_BYTES)
@@ -184,6 +189,9 @@ def _text_bytes(table: ArrowTable, labels: ArrowColumn) -> int:
         return 0
     first = next(table.batches(labels.path[:1], 0, table.n_rows, PROBED_ROWS))
     probed = max(len(str(label)) for label in first.column(labels.path[0]).to_pylist())
+    if probed > TEXT_LABEL_BYTES:  # the pages of long text would else count against the budget
+        del first
+        pa.default_memory_pool().release_unused()
     return max(probed, table.cell_bytes(labels.path[0]))
 
 
