@@ -31,7 +31,7 @@ def anndata_sources(adata: object, selection: Selection) -> Sequence[Source]:
         raise InputError(f"the input is a {type(adata).__name__}. Pass the AnnData that holds it.")
     name = chosen_matrix(selection, _matrix_names(adata), "the input")
     group, _, key = name.partition("/")
-    owner = adata.raw if group == "raw" else adata
+    owner = adata.raw if group == "raw" and adata.raw is not None else adata
     matrix = owner.X if group in ("X", "raw") else getattr(adata, group)[key]
 
     def annotations_of(parts: Sequence[Source]) -> Annotations:

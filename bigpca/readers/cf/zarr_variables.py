@@ -15,7 +15,7 @@ from bigpca.readers.cf.variables import CfVariable
 from bigpca.readers.decisions.values import ENCODING_ATTRIBUTES
 from bigpca.readers.decisions.which_rows import refuse_member_names
 from bigpca.readers.source import Selection, Source
-from bigpca.readers.zarr.grid import ZarrGrid
+from bigpca.readers.zarr.rectilinear import grid_of
 from bigpca.readers.zarr.store import (
     arrays_in,
     can_list_members,
@@ -100,7 +100,7 @@ def _variable(location: Location, array: zarr.Array) -> CfVariable:
     if array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attrs:
         attrs.setdefault("_FillValue", array.fill_value)  # where xarray keeps it in this format
     dims = dimension_names(array) if array.ndim else ()
-    return CfVariable(ZarrGrid(location, array), dims, attrs, "labelled" if dims else "plain")
+    return CfVariable(grid_of(location, array), dims, attrs, "labelled" if dims else "plain")
 
 
 def _float_from_text(text: str) -> float:

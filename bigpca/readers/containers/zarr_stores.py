@@ -21,13 +21,14 @@ from bigpca.readers.source import Selection, Source
 from bigpca.readers.zarr.bfloat16 import register_bfloat16
 from bigpca.readers.zarr.open_stores import location_of, open_group, reopened
 from bigpca.readers.zarr.plain import plain_source
+from bigpca.readers.zarr.rectilinear import stand_in
 from bigpca.readers.zarr.store import can_list_members, is_zip, open_node, zarr_store
 
-# Each version of zarr has its own error for these, on opening them or on being asked for `chunks`.
 UNLISTED = (
     "\nA web server's folders cannot be listed, so a URL without a data file's suffix is taken for "
     "zarr. Download a Delta table or a folder of files, or give its bucket's URL, such as s3://."
 )
+# Each version of zarr has its own error for these, on opening them or on being asked for `chunks`.
 UNEVEN_CHUNKS = re.compile("rectilinear|regular ?chunk", re.IGNORECASE)
 
 
@@ -35,7 +36,13 @@ def open_zarr(location: Location, selection: Selection) -> Sequence[Source]:
     if is_zip(location) and not location.is_remote and not zipfile.is_zipfile(str(location)):
         raise InputError(f"{location} is not a zip file, or is truncated. Copy it again.")
     with _reading_metadata(location), zarr_store(location) as store:
-        return [_source_of(location, open_node(location, store), selection)]
+        try:
+            return [_source_of(location, open_node(location, store), selection)]
+        except (ValueError, TypeError, NotImplementedError) as error:
+            array = stand_in(location, store) if UNEVEN_CHUNKS.search(str(error)) else None
+            if array is None:
+                raise
+        return [_source_of(location, array, selection)]
 
 
 @contextmanager
@@ -53,8 +60,8 @@ def _reading_metadata(location: Location) -> Iterator[None]:
     except (ValueError, TypeError, KeyError, NotImplementedError, zipfile.BadZipFile) as error:
         if UNEVEN_CHUNKS.search(str(error)):
             raise InputError(
-                f"{location} has rectilinear chunks, of several lengths, which bigpca does not "
-                "read.\nCopy it to an array whose chunks all have one shape."
+                f"{location} has rectilinear chunks, of several lengths, which bigpca reads only "
+                "from an array's own path.\nGive that path, or copy it to chunks of one shape."
             ) from error
         raise InputError(f"cannot read the zarr metadata of {location}: {error}") from error
 

@@ -4,9 +4,15 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from zarr.dtype import DataTypeValidationError, Float16, Float32, data_type_registry
+import zarr.dtype
+import zarr.errors
+from zarr.dtype import Float16, Float32, data_type_registry
 
 from bigpca.readers.arrays.narrow_floats import BFLOAT16_BITS
+
+# Later versions of zarr have moved it, and warn of the former place.
+_ERRORS = zarr.errors if hasattr(zarr.errors, "DataTypeValidationError") else zarr.dtype
+DataTypeValidationError: type[Exception] = vars(_ERRORS)["DataTypeValidationError"]
 
 NAME = "bfloat16"
 HEX_LENGTH = len("0x7fc0")

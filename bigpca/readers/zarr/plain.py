@@ -13,6 +13,7 @@ from bigpca.readers.decisions.axes import unlabelled_schema
 from bigpca.readers.decisions.which_rows import refuse_member_names
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.zarr.grid import ZarrGrid
+from bigpca.readers.zarr.rectilinear import grid_of
 from bigpca.readers.zarr.store import arrays_in
 
 
@@ -45,7 +46,7 @@ def plain_source(location: Location, node: zarr.Array | zarr.Group, selection: S
 
 def _matrix(location: Location, array: zarr.Array, selection: Selection) -> ArraySource:
     name = str(location / array.path)
-    grid = widened(ZarrGrid(location, array))
+    grid = widened(grid_of(location, array))
     schema, axes = unlabelled_schema(grid.shape, grid.dtype, selection.sample_dims, name)
     return ArraySource([SampledGrid(grid, axes)], schema, location)
 

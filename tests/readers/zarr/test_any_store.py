@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 
 import anndata
 import dask.array
@@ -77,14 +78,34 @@ def test_a_gzip_chunk_of_two_members(tmp_path):
         check_sources(path, ROWS)
 
 
-def test_rectilinear_chunks_are_refused_by_name(tmp_path):
-    zarr.create_array(path := tmp_path / "a.zarr", shape=ROWS.shape, dtype="f8")
+def write_rectilinear(path, **details):
+    """By the specification: chunks of 5, 5, 22 and 10 rows, the last of which overhangs."""
+    zarr.create_array(path, shape=ROWS.shape, dtype="f8", compressors=None, **details)
     metadata = json.loads((path / "zarr.json").read_text())
-    configuration = {"kind": "inline", "chunk_shapes": [[25, 15], [6]]}
+    configuration = {"kind": "inline", "chunk_shapes": [[[5, 2], 22, 10], 4]}
     metadata["chunk_grid"] = {"name": "rectilinear", "configuration": configuration}
     (path / "zarr.json").write_text(json.dumps(metadata))
+    for i, band in enumerate(np.split(np.pad(ROWS, (0, 2)), [5, 10, 32])):
+        (path / "c" / str(i)).mkdir(parents=True)
+        for j, chunk in enumerate(np.hsplit(band, 2)):
+            (path / "c" / str(i) / str(j)).write_bytes(chunk.tobytes())
+    return path
+
+
+def test_rectilinear_chunks(tmp_path, out):
+    check_sources(write_rectilinear(tmp_path / "a.zarr"), ROWS)
+    named = write_rectilinear(tmp_path / "b.zarr", dimension_names=["station", "time"])
+    assert bigpca.run(named, out, k=2)["n_samples"] == 6
+    shutil.rmtree(tmp_path / "a.zarr" / "c" / "2")
+    with pytest.raises(InputError, match="no stored chunk for rows 10 to 31"):
+        bigpca.PCA(2).fit(tmp_path / "a.zarr")
+
+
+def test_rectilinear_chunks_in_a_group_are_refused_by_name(tmp_path):
+    zarr.create_group(tmp_path)
+    write_rectilinear(tmp_path / "a")
     with pytest.raises(InputError, match="has rectilinear chunks"):
-        check_sources(path, ROWS)
+        bigpca.PCA(2, variable="a").fit(tmp_path)
 
 
 @pytest.mark.parametrize(
