@@ -44,6 +44,11 @@ class Location(ABC):
         return True
 
     @property
+    def parts(self) -> list[str]:
+        """The names along the whole path or URL."""
+        return re.split(r"[/\\]", str(self))
+
+    @property
     @abstractmethod
     def name(self) -> str:
         """The last part of the path."""
@@ -152,7 +157,7 @@ class Location(ABC):
         """Whether this is a pattern that covers `other`, or a folder above it, once it exists."""
         if not self.is_pattern():
             return False
-        pattern, parts = _path_parts(self), _path_parts(other)
+        pattern, parts = self.parts, other.parts
         if "**" in pattern:  # fnmatch's "*" crosses folders, so it can stand for "**/"
             return fnmatchcase(str(other), re.sub(r"\*\*.", "*", str(self)))
         return len(parts) >= len(pattern) and all(map(fnmatchcase, parts, pattern))
@@ -177,10 +182,6 @@ class Location(ABC):
         for name in self.children():
             if not name.startswith(".") and (self / name).stat() is None:
                 yield from (self / name)._folder_tree()
-
-
-def _path_parts(location: Location) -> list[str]:
-    return re.split(r"[/\\]", str(location))
 
 
 def _matches(name: str, pattern: str) -> bool:

@@ -77,7 +77,7 @@ def _row_labels(dataset: Dataset) -> np.ndarray:
 
 def _blocks(dataset: Dataset, labels: bool) -> Iterator[Block]:
     for span in dataset.spans:
-        yield from dataset.blocks(span, labels, dataset.sources[span.source].computed())
+        yield from dataset.blocks_on_driver(span, labels)
 
 
 def _sample_sizes(schema: Schema, n_rows: int) -> dict[str, int]:

@@ -165,6 +165,11 @@ class Dataset:
             row += values.shape[0]
             yield Block(values, weights, block.labels)
 
+    def blocks_on_driver(self, span: Span, labels: bool = False) -> Iterator[Block]:
+        """As `blocks`, outside a task: what dask makes the rows from is computed here and now."""
+        deferred = self.sources[span.source].deferred
+        return self.blocks(span, labels, None if deferred is None else deferred.compute())
+
     @property
     def _reordered_rows(self) -> int:
         return max(1, REORDERED_BYTES // self.schema.row_bytes)

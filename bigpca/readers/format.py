@@ -7,6 +7,9 @@ from typing import TypeAlias
 from bigpca.filesystem import Location
 from bigpca.readers.source import Selection, Source
 
+# These may follow a format's own suffix.
+CODEC_BY_SUFFIX = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".xz": "xz"}
+
 
 @dataclass(frozen=True)
 class FileFormat:

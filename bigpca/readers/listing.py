@@ -9,11 +9,9 @@ from bigpca.filesystem import Location, locate
 from bigpca.readers.array_formats import ZARR
 from bigpca.readers.decisions import which_files
 from bigpca.readers.decisions.which_rows import ZARR_METADATA_FILES
-from bigpca.readers.format import FileFormat, FolderFormat, Format
+from bigpca.readers.format import CODEC_BY_SUFFIX, FileFormat, FolderFormat, Format
 from bigpca.readers.source import Selection
 from bigpca.types import PathLike
-
-COMPRESSION_SUFFIXES = (".gz", ".bz2", ".zst", ".xz")
 
 
 class Member(NamedTuple):
@@ -138,7 +136,7 @@ class Lister:
 def _uncompressed(name: str) -> str:
     """In lower case, and without a suffix such as .gz."""
     stem, suffix = os.path.splitext(name.lower())
-    return stem if suffix in COMPRESSION_SUFFIXES else name.lower()
+    return stem if suffix in CODEC_BY_SUFFIX else name.lower()
 
 
 def _head(location: Location) -> bytes:

@@ -10,7 +10,7 @@ from bigpca.readers.array_formats import ARRAY_FORMATS
 from bigpca.readers.arrays.matrices import matrix_source
 from bigpca.readers.decisions.which_files import refuse_repeated_files
 from bigpca.readers.format import ObjectFormat
-from bigpca.readers.limits import MOST_FEATURES, MOST_ROWS, check_limit
+from bigpca.readers.limits import check_size
 from bigpca.readers.listing import Lister
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.table_folders import open_members
@@ -25,9 +25,7 @@ def open_sources(data: object, selection: Selection) -> Sequence[Source]:
     """The sources, in row order, of a path, URL or glob, an object, or a list of either."""
     sources = reconciled(_open(data, selection), selection)
     for source in sources:
-        name = source.location or "the input"
-        check_limit(source.n_rows or 0, MOST_ROWS, "rows", name)
-        check_limit(source.schema.n_features, MOST_FEATURES, "features", name)
+        check_size(source.n_rows or 0, source.schema.n_features, source.location or "the input")
     return sources
 
 

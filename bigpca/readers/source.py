@@ -135,10 +135,6 @@ class Source(ABC):
         """A copy whose `read_bytes` is at most `relayout_bytes`. Writes metadata at most."""
         raise NotImplementedError
 
-    def computed(self) -> object:
-        """The value of `deferred`, computed here and now; None if nothing is deferred."""
-        return None if self.deferred is None else self.deferred.compute()
-
     def bind(self, value: object) -> "Source":
         """The readable source, given the computed value of `deferred`."""
         raise NotImplementedError

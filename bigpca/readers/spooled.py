@@ -40,7 +40,7 @@ def spooled(batches: Iterable[object], selection: Selection, folder: str | None)
                 raise InputError(f"batch {number} does not fit: {error.message}") from None
             spool.schema, spans = dataset.schema, dataset.spans[1:]
         for span in spans:
-            for block in dataset.blocks(span, bound=dataset.sources[span.source].computed()):
+            for block in dataset.blocks_on_driver(span):
                 spool.append(block)
     if spool is None:
         raise InputError("the iterator gave no batches. Has it been read before?")

@@ -25,7 +25,7 @@ def separate_fields(schema: Schema) -> list[tuple[Field, slice]]:
     return [] if on_one_grid else schema.field_slices()
 
 
-def feature_coordinates(schema: Schema) -> dict[str, Coordinate]:
+def coordinates_with_names(schema: Schema) -> dict[str, Coordinate]:
     """With the features' names as the coordinate of their axis, if they have only one."""
     coords, dim = dict(schema.coords), next(iter(schema.feature_axes))
     if schema.names is not None and len(schema.feature_axes) == 1:
@@ -61,7 +61,7 @@ def encode_features(
 ) -> tuple[FeaturesDocument, dict[str, StoredArray]]:
     """Which features are active is not among these: the others are NaN in the mean."""
     schema = features.schema
-    coords, arrays = encode_coordinates(feature_coordinates(schema), taken)
+    coords, arrays = encode_coordinates(coordinates_with_names(schema), taken)
     if features.picked is not None:
         arrays["model/picked"] = StoredArray(("picked",), features.picked.astype(np.int64))
     if schema.names is not None and len(schema.feature_axes) > 1:

@@ -62,7 +62,8 @@ def decode_ledger(arrays: Mapping[str, StoredArray]) -> Ledger:
 def alphabetical_files(ledger: StoredArray) -> tuple[str, ...]:
     """The sources whose rows were numbered in the order of the alphabet."""
     document: LedgerDocument = json.loads(ledger.values.tobytes())
-    return tuple(name for name, entry in document["sources"].items() if not entry.get("numeric"))
+    sources = document["sources"].items()
+    return tuple(name for name, entry in sources if not current_snapshot(entry)["numeric"])
 
 
 def _encode_snapshot(snapshot: SourceSnapshot) -> SnapshotDocument:
@@ -94,11 +95,11 @@ def _decode_snapshot(document: SnapshotDocument) -> SourceSnapshot:
         first_row_digest=document["head"],
         files_digest=document["state"],
         absent_rows=tuple((start, stop) for start, stop in document["absent"]),
-        knows_absent_rows=document.get("searched", False),
+        knows_absent_rows=document["searched"],
         slab_rows=document["slab_rows"],
         weights_digest=document["weights"],
         time_range=TimeRange(*document["times"]) if "times" in document else None,
         is_gone=document["gone"],
-        reading_rules=tuple(document.get("rules", ())),
-        is_alphabetical=not document.get("numeric"),
+        reading_rules=tuple(document["rules"]),
+        is_alphabetical=not document["numeric"],
     )

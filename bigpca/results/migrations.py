@@ -5,7 +5,16 @@ Options that a stored model does not mention take their defaults, in `Options.fr
 
 from typing import cast
 
-from bigpca.results.format import HoldDocument, RootAttributes, SamplesDocument, SnapshotDocument
+import numpy as np
+
+from bigpca.readers.features import Features
+from bigpca.results.format import (
+    FeaturesDocument,
+    HoldDocument,
+    RootAttributes,
+    SamplesDocument,
+    SnapshotDocument,
+)
 
 
 def current_attributes(attributes: RootAttributes) -> RootAttributes:
@@ -22,8 +31,23 @@ def current_snapshot(document: SnapshotDocument) -> SnapshotDocument:
         "slab_rows": None,
         "weights": None,
         "gone": False,
+        "searched": False,
+        "rules": [],
+        "numeric": False,
     }
     return cast(SnapshotDocument, {**added, **document})
+
+
+def unrecorded_table_columns(document: FeaturesDocument, features: Features) -> tuple[str, ...]:
+    """The columns, by position, of what may have been a CSV file without a header.
+
+    Version 0.2.0 did not record whether features without names came from a table.
+    """
+    schema = features.schema
+    may_be_csv = schema.dtype == np.float64 and len(schema.feature_axes) == 1
+    if may_be_csv and "label_columns" not in document:
+        return tuple(map(str, range(features.input_width)))
+    return ()
 
 
 def current_hold(document: HoldDocument) -> HoldDocument:

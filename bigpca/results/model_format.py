@@ -23,6 +23,7 @@ from bigpca.results.format import (
     stored_names,
 )
 from bigpca.results.ledger_format import LEDGER, alphabetical_files, decode_ledger, encode_ledger
+from bigpca.results.migrations import unrecorded_table_columns
 from bigpca.steps.preprocessing import Preprocessing
 
 PER_FEATURE = ("active",)  # the dimensions of an array with a value for each active feature
@@ -156,10 +157,7 @@ def decode_model(stored: StoredModel, with_ledger: bool = True) -> FittedModel:
     if "model/input_columns" in arrays:
         input_columns = tuple(arrays["model/input_columns"].values)
     if features.schema.names is None:  # only a table has columns but no names
-        columns = input_columns
-        may_be_csv = features.schema.dtype == np.float64 and len(features.schema.feature_axes) == 1
-        if may_be_csv and "label_columns" not in attributes["features"]:  # as in all of 0.2.0's
-            columns = columns or tuple(map(str, range(features.input_width)))
+        columns = input_columns or unrecorded_table_columns(attributes["features"], features)
         features = replace(features, schema=replace(features.schema, table_columns=columns))
     history = arrays["model/history"].values.tolist() if "model/history" in arrays else []
     return FittedModel(

@@ -15,7 +15,7 @@ from bigpca.readers.dataset import Dataset
 from bigpca.readers.sample_coordinates import sample_coordinates
 from bigpca.readers.schema import Schema
 from bigpca.results.arrays import ArraySpec
-from bigpca.results.feature_format import feature_coordinates, separate_fields
+from bigpca.results.feature_format import coordinates_with_names, separate_fields
 from bigpca.results.format import SamplesDocument, stored_name, stored_names
 from bigpca.results.row_chunks import TIME_ATTRS, RowArray, ZarrSink, chunk_length
 from bigpca.types import Json
@@ -110,7 +110,7 @@ class RowArrays:
         if dtype.kind == "M":
             dtype, attrs = np.dtype(np.int64), attrs | TIME_ATTRS
         names = [samples.sample_dims[0]]
-        if samples.label_name not in {*feature_coordinates(self._features), "row", "feature"}:
+        if samples.label_name not in {*coordinates_with_names(self._features), "row", "feature"}:
             names.append(samples.label_name)
         names = list(dict.fromkeys(stored_names(names)))
         for name in names:

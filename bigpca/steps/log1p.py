@@ -40,7 +40,7 @@ def refuse_logarithms(dataset: Dataset) -> None:
         if not source.schema.is_logged:
             continue
         first_rows = Span(number, 0, min(ROWS_SEEN, source.n_rows or 0))
-        for block in dataset.blocks(first_rows, bound=source.computed()):
+        for block in dataset.blocks_on_driver(first_rows):
             values = stored_values(block.values)
             values = values[np.isfinite(values)]
             if (values % 1).any() and values.max() <= LARGEST_LOGARITHM:

@@ -36,8 +36,8 @@ def is_set_aside(name: str) -> bool:
 
 def is_in_hidden_folder(match: Location, pattern: Location) -> bool:
     """Whether a wildcard led into a hidden folder. One that the pattern spells out is meant."""
-    spelled_out = [part for part in _parts(pattern) if is_hidden(part)]
-    hidden = [name for name in _parts(match.parent) if is_hidden(name)]
+    spelled_out = [part for part in pattern.parts if is_hidden(part)]
+    hidden = [name for name in match.parent.parts if is_hidden(name)]
     return not all(any(fnmatchcase(name, part) for part in spelled_out) for name in hidden)
 
 
@@ -97,7 +97,7 @@ def in_row_order(locations: Sequence[Location], alphabetical: Sequence[str]) -> 
     by_number = sorted(locations, key=_numeric_key)
     names = set(alphabetical)
     known = [location for location in by_number if str(location) in names]
-    by_alphabet = sorted(known, key=_parts)
+    by_alphabet = sorted(known, key=lambda location: location.parts)
     if by_alphabet == known:
         return by_number
     return by_alphabet + [location for location in by_number if str(location) not in names]
@@ -106,10 +106,5 @@ def in_row_order(locations: Sequence[Location], alphabetical: Sequence[str]) -> 
 def _numeric_key(location: Location) -> list[tuple[str, str]]:
     """Numbers are padded to one width. Names that then tie go by the alphabet."""
     return [
-        (re.sub(r"\d+", lambda digits: digits[0].zfill(30), part), part)
-        for part in _parts(location)
+        (re.sub(r"\d+", lambda digits: digits[0].zfill(30), part), part) for part in location.parts
     ]
-
-
-def _parts(location: Location) -> list[str]:
-    return re.split(r"[/\\]", str(location))

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Protocol
 
 from bigpca.errors import BigpcaError, InputError, NotFoundError, require
 from bigpca.filesystem import Location
+from bigpca.readers.format import CODEC_BY_SUFFIX
 
 if TYPE_CHECKING:
     import pyarrow as pa
 else:
     pa = require("pyarrow", "tables")
-
-CODEC_BY_SUFFIX = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".xz": "xz"}
 
 
 class ByteStream(Protocol):

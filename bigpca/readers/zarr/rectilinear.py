@@ -25,6 +25,7 @@ from bigpca.readers.arrays.regions import (
     relative_to,
     shape_of,
 )
+from bigpca.readers.decisions.which_rows import uncovered
 from bigpca.readers.limits import MOST_CHUNKS, check_limit
 from bigpca.readers.source import Absence, Stamp
 from bigpca.readers.zarr.chunks import blaming
@@ -126,11 +127,8 @@ class RectilinearGrid(Grid):
         indices = {tuple(map(int, re.findall(r"\d+", key))) for key in keys}
         counts = [len(edges) - 1 for edges in self._edges]
         stored = [i for i in indices if len(i) == len(counts) and np.less(i, counts).all()]
-        is_blank = np.ones(counts[axis], bool)
-        is_blank[[index[axis] for index in stored]] = False
-        changes = np.flatnonzero(np.diff(is_blank, prepend=False, append=False))
-        ends = self._edges[axis][changes].clip(max=self.shape[axis]).tolist()
-        rows = list(zip(ends[::2], ends[1::2], strict=True))
+        edges, places = self._edges[axis], np.array([index[axis] for index in stored], np.intp)
+        rows = uncovered(np.column_stack([edges[places], edges[places + 1]]), self.shape[axis])
         return Absence(rows=rows, chunks=int(np.prod(counts)) - len(stored))
 
     def stamp(self, axis: int, length: int) -> Stamp | None:
