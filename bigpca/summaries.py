@@ -33,6 +33,7 @@ class ModelSummary(TypedDict):
     alpha: float
     limits_method: str
     total_weight: NotRequired[float]  # with sample weights
+    no_limit_reason: NotRequired[str]  # where a limit could not be set
     limits_age_days: NotRequired[float]  # of calibrated limits
 
 
@@ -130,6 +131,9 @@ class PlanSummary(CallSummary):
     threads: int
     workers: int
     scratch_bytes: int
+    scratch_folder: NotRequired[str]  # where those would be
+    local_copy_bytes: NotRequired[int]  # of remote input, kept so that it is fetched once
+    local_copy_folder: NotRequired[str]
 
 
 class Contribution(TypedDict):

@@ -11,14 +11,12 @@ from bigpca.engine.planning.routes import Route
 from bigpca.errors import BudgetError
 from bigpca.linalg.covariance import Covariance
 from bigpca.linalg.model import Model
-from bigpca.monitoring.limits import Limits, PendingLimits, measure_tails
-from bigpca.monitoring.sample import RowSample
+from bigpca.pca.control_limits import pending_limits
 from bigpca.pca.eigenproblem import check_enough_rows
 from bigpca.pca.fitted import FittedModel, build_model
 from bigpca.pca.ledger import Ledger, Segment, ranges_of, snapshots_of
 from bigpca.pca.missing_values import first_pass_around_missing_values
 from bigpca.pca.plan import Plan, choose_plan, plan_route
-from bigpca.pca.precision import projection_arithmetic
 from bigpca.pca.request import FitRequest
 from bigpca.pca.solvers.solver import FirstPass
 from bigpca.readers.repeats import refuse_repeated_table_rows
@@ -82,7 +80,7 @@ def _outcome(
     fitted = FittedModel(
         preprocessing=preprocessing.learning_from(moments),
         model=model,
-        control_limits=_pending_limits(model, first.sample, request),
+        control_limits=pending_limits(model, covariance, first.sample, request),
         solver=plan.solver.name,
         input_columns=dataset.schema.table_columns or dataset.schema.names or (),
         ledger=Ledger((segment,), snapshots_of(dataset, request.stamps, first.counts)),
@@ -93,14 +91,3 @@ def _outcome(
         solver_reason=plan.route.reason,
         retained_bytes=plan.retained_bytes,
     )
-
-
-def _pending_limits(model: Model, sample: RowSample, request: FitRequest) -> PendingLimits:
-    alpha = request.options.alpha
-    arithmetic = projection_arithmetic(request.dataset, model, request.options)
-
-    def limits() -> Limits:
-        tails = measure_tails(model, sample, alpha, model.weight, arithmetic)
-        return Limits.of(model, alpha, tails, "sample")
-
-    return PendingLimits(limits)

@@ -1,13 +1,14 @@
 """The stored format's names and JSON documents. docs/result-format.md describes the format.
 
 Every key here is in users' stores. Classes elsewhere may be renamed freely, because they reach
-storage only through `model_format.py` and `ledger_format.py`.
+storage only through the `*_format.py` files.
 """
 
 import re
 from collections.abc import Iterable, Mapping
 from typing import NotRequired, TypedDict
 
+from bigpca.results.limits_format import LimitsAttributes
 from bigpca.summaries import Provenance
 from bigpca.types import Json
 
@@ -51,14 +52,7 @@ class FeaturesDocument(TypedDict):
     label_columns: NotRequired[list[str]]
 
 
-class TailsDocument(TypedDict):
-    cuts: list[int]
-    q: list[float]
-    t2: list[float]
-    weight: float
-
-
-class ModelAttributes(TypedDict):
+class ModelAttributes(LimitsAttributes):
     bigpca_format: int
     model_id: str
     lineage: str | None
@@ -67,12 +61,6 @@ class ModelAttributes(TypedDict):
     total_variance: float
     input_epsilon: float
     solver: str
-    q_limit: float
-    t2_limit: float
-    alpha: float
-    limits_method: str
-    limits_calibrated_at: str | None
-    limits_tails: TailsDocument | None
     settings: Mapping[str, Json]
     features: FeaturesDocument
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from bigpca.linalg.centring import Standardization
 from bigpca.linalg.model import Model
-from bigpca.monitoring.limits import Limits, TailFactors
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.history import HISTORY_LENGTH, UpdateRecord
@@ -18,11 +17,11 @@ from bigpca.results.feature_format import decode_features, encode_features, sepa
 from bigpca.results.format import (
     FORMAT_VERSION,
     ModelAttributes,
-    TailsDocument,
     stored_name,
     stored_names,
 )
 from bigpca.results.ledger_format import LEDGER, alphabetical_files, decode_ledger, encode_ledger
+from bigpca.results.limits_format import decode_limits, encode_limits
 from bigpca.results.migrations import unrecorded_table_columns
 from bigpca.steps.preprocessing import Preprocessing
 
@@ -48,30 +47,25 @@ class StoredModel(NamedTuple):
 
 def encode_model(fitted: FittedModel, taken: Container[str] = ()) -> StoredModel:
     """`taken` are the names of other arrays in the same result."""
-    model, limits, tails = fitted.model, fitted.limits, fitted.limits.tails
+    model = fitted.model
     arrays = _public_arrays(fitted) | _private_arrays(fitted)
     features, feature_arrays = encode_features(fitted.features, taken)
     arrays = feature_arrays | arrays
     if fitted.ledger:
         arrays |= encode_ledger(fitted.ledger)
-    attributes = ModelAttributes(
-        bigpca_format=FORMAT_VERSION,
-        model_id=fitted.model_id,
-        lineage=fitted.lineage,
-        n_samples=model.count,
-        total_weight=model.weight,
-        total_variance=model.total_variance,
-        input_epsilon=model.input_epsilon,
-        solver=fitted.solver,
-        q_limit=limits.q,
-        t2_limit=limits.t2,
-        alpha=limits.alpha,
-        limits_method=limits.method,
-        limits_calibrated_at=limits.calibrated_at,
-        limits_tails=_encode_tails(tails) if tails else None,
-        settings=fitted.options.settings(),
-        features=features,
-    )
+    attributes: ModelAttributes = {
+        "bigpca_format": FORMAT_VERSION,
+        "model_id": fitted.model_id,
+        "lineage": fitted.lineage,
+        "n_samples": model.count,
+        "total_weight": model.weight,
+        "total_variance": model.total_variance,
+        "input_epsilon": model.input_epsilon,
+        "solver": fitted.solver,
+        "settings": fitted.options.settings(),
+        "features": features,
+        **encode_limits(fitted.limits),
+    }
     return StoredModel(attributes, arrays)
 
 
@@ -121,12 +115,6 @@ def _private_arrays(fitted: FittedModel) -> dict[str, StoredArray]:
     return arrays
 
 
-def _encode_tails(tails: TailFactors) -> TailsDocument:
-    return TailsDocument(
-        cuts=list(tails.cuts), q=list(tails.q), t2=list(tails.t2), weight=tails.weight
-    )
-
-
 def decode_model(stored: StoredModel, with_ledger: bool = True) -> FittedModel:
     attributes, arrays = stored
     options = Options.from_settings(attributes["settings"])
@@ -163,32 +151,13 @@ def decode_model(stored: StoredModel, with_ledger: bool = True) -> FittedModel:
     return FittedModel(
         preprocessing=Preprocessing(options, features, step_arrays),
         model=model,
-        control_limits=_decode_limits(attributes),
+        control_limits=decode_limits(attributes),
         solver=attributes["solver"],
         input_columns=input_columns,
         ledger=decode_ledger(arrays) if with_ledger and LEDGER in arrays else None,
         alphabetical_files=alphabetical_files(arrays[LEDGER]) if LEDGER in arrays else (),
         history=tuple(map(_decode_update, history)),
         lineage=attributes["lineage"],
-    )
-
-
-def _decode_limits(attributes: ModelAttributes) -> Limits:
-    tails = None
-    if document := attributes["limits_tails"]:
-        tails = TailFactors(
-            cuts=tuple(document["cuts"]),
-            q=tuple(document["q"]),
-            t2=tuple(document["t2"]),
-            weight=document["weight"],
-        )
-    return Limits(
-        alpha=attributes["alpha"],
-        q=attributes["q_limit"],
-        t2=attributes["t2_limit"],
-        method=attributes["limits_method"],
-        tails=tails,
-        calibrated_at=attributes["limits_calibrated_at"],
     )
 
 
