@@ -139,7 +139,8 @@ class Options:
         "How long to wait while the cluster has no worker.", Group.RESOURCES))
     scratch: str | None = option(None, value(
         parsers.path_or_object, "DIR", "str or path",
-        "Where data may be rechunked; by default beside the output.", Group.RESOURCES))
+        "Where data may be rechunked or kept; by default beside a local output, else the "
+        "temporary folder.", Group.RESOURCES))
     storage_option: Mapping[str, str] | None = option(None, value(
         parsers.key_value_pairs, "KEY=VALUE", "dict",
         "A setting for object storage, such as endpoint=URL.",
