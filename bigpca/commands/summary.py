@@ -35,6 +35,8 @@ def of_model(fitted: FittedModel) -> ModelSummary:
     )
     if model.weight != model.count:
         summary["total_weight"] = model.weight
+    if limits.no_limit_reason:
+        summary["no_limit_reason"] = limits.no_limit_reason
     if limits.calibrated_at:
         age = datetime.now(UTC) - datetime.fromisoformat(limits.calibrated_at)
         summary["limits_age_days"] = round(age / timedelta(days=1), 2)

@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bigpca.errors import InputError
 from bigpca.linalg.arithmetic import Arithmetic
 from bigpca.linalg.model import Model
 from bigpca.linalg.projection import Projector
@@ -59,6 +60,7 @@ class Limits:
     method: str  # sample, gaussian, carried or calibrated
     tails: TailFactors | None = None
     calibrated_at: str | None = None
+    no_limit_reason: str | None = None  # why none could be set; then no row is flagged
 
     @classmethod
     def of(cls, model: Model, alpha: float, tails: TailFactors | None, method: str) -> "Limits":
@@ -77,6 +79,14 @@ class Limits:
         method = "carried" if self.method == "sample" else self.method
         limits = Limits.of(model, self.alpha, self.tails, method)
         return replace(limits, calibrated_at=self.calibrated_at)
+
+    def require(self, gate: str) -> None:
+        """Refuse a gate, named by its flag, that could never trip because there are no limits."""
+        if self.no_limit_reason:
+            raise InputError(
+                f"{gate} needs control limits, and the model has none: {self.no_limit_reason}.\n"
+                "Add rows to the model without the gate, or set its limits with calibrate."
+            )
 
     def exceeded(self, errors: np.ndarray, t2: np.ndarray) -> np.ndarray:
         """Which rows (n,) are past either limit. A plain float would be compared in float32."""
