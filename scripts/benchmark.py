@@ -6,7 +6,11 @@ the clock; "whole process" includes them. Peak memory on a cluster is the sum ov
 Rows go to stderr as they finish, and the Markdown tables to stdout at the end. The exit code is 1
 if a contender failed, whatever the timings.
 
-    python scripts/benchmark.py --suite dense --data bench-data --repeat 3
+By default only what the speed targets need is run, and the last table judges them. For its turn,
+the workload beyond-ram holds nearly all of the machine's memory, so run nothing else meanwhile.
+
+    python scripts/benchmark.py --data bench-data
+    python scripts/benchmark.py --data bench-data --workload 'broad*' --only bigpca --repeat 3
 """
 
 import argparse
@@ -20,9 +24,13 @@ from pathlib import Path
 from typing import Any
 
 from bench import report
+from bench.cases import Case
 from bench.inputs import prepare
 from bench.measure import inputs_for, measure, obstacle
-from bench.suites import SUITES, Case, promises
+from bench.suites import TARGET_SUITES
+from bench.surveys import SURVEYS
+
+SUITES = TARGET_SUITES | SURVEYS
 
 
 def parse() -> argparse.Namespace:
@@ -30,11 +38,12 @@ def parse() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add, several = parser.add_argument, {"nargs": "+", "action": "extend"}
-    add("--suite", choices=[*SUITES, "all"], help="default: dense", **several)
+    add("--suite", choices=[*SUITES, "all"], help=f"default: {' '.join(TARGET_SUITES)}", **several)
     add("--workload", metavar="NAME", help="only these; * is a wildcard", **several)
     add("--only", metavar="CONTENDER", help="only these; * is a wildcard", **several)
+    add("--skip", metavar="NAME", help="not these workloads; * is a wildcard", **several)
     add("--scale", type=float, default=1.0, help="share of each input's full size")
-    add("--repeat", type=int, default=1, help="report the best of this many runs")
+    add("--repeat", type=int, default=1, help="report the best of at least this many runs")
     add("--timeout", type=float, default=300.0, help="seconds for each contender (default: 300)")
     add("--data", type=Path, help="keep inputs and reference eigenvalues here for the next run")
     add("--generate-only", action="store_true", help="fill --data and stop")
@@ -51,25 +60,27 @@ def parse() -> argparse.Namespace:
 
 
 def select(arguments: argparse.Namespace) -> Iterator[tuple[str, Case]]:
-    def wanted(name: str, patterns: list[str] | None) -> bool:
-        return any(fnmatchcase(name, pattern) for pattern in patterns or ["*"])
+    def matches(name: str, patterns: list[str]) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in patterns)
 
-    suites = arguments.suite or ["dense"]
+    suites, only = arguments.suite or TARGET_SUITES, arguments.only or ["*"]
     for suite in SUITES if "all" in suites else suites:
         for case in SUITES[suite]():
-            contenders = [each for each in case.contenders if wanted(each.name, arguments.only)]
-            if contenders and wanted(case.workload.name, arguments.workload):
+            contenders = [each for each in case.contenders if matches(each.name, only)]
+            is_wanted = matches(case.workload.name, arguments.workload or ["*"])
+            if contenders and is_wanted and not matches(case.workload.name, arguments.skip or []):
                 workload = case.workload.scaled(arguments.scale)
                 yield suite, replace(case, workload=workload, contenders=contenders)
 
 
 def generate(arguments: argparse.Namespace, data: Path) -> None:
     for suite, case in select(arguments):
-        reason = obstacle(case.workload)
-        for contender in [] if reason else case.contenders:
-            for workload in inputs_for(contender, case.workload):
-                prepare(workload, data)
-        print(suite, case.workload.name, reason or case.workload.path(data), flush=True)
+        for contender in case.contenders:
+            if not obstacle(contender, case.workload):
+                for workload in inputs_for(contender, case.workload):
+                    prepare(workload, data)
+        path = case.workload.path(data)
+        print(suite, case.workload.name, path if path.exists() else "skipped", flush=True)
 
 
 def compare(arguments: argparse.Namespace, data: Path) -> int:
@@ -85,20 +96,31 @@ def compare(arguments: argparse.Namespace, data: Path) -> int:
         if arguments.json:
             arguments.json.write_text(json.dumps(record, indent=1) + "\n")
 
+    promises_kept = 0
     for suite, case in select(arguments):
         labels, results = {"suite": suite, "workload": case.workload.name}, {}
+        repeat = max(arguments.repeat, case.repeat)
         for contender in case.contenders:
-            result = measure(contender, case.workload, data, arguments.repeat, arguments.timeout)
+            result = measure(contender, case.workload, data, repeat, arguments.timeout)
             results[contender.name] = result
             cells = report.result_cells(result)
             note("results", labels | {"contender": contender.name}, result, cells)
-        for target in [*case.targets, *promises(case)]:
-            for verdict in target.judge(results):
-                note("targets", labels, verdict, report.verdict_cells(verdict))
+        verdicts = [verdict for target in case.targets if (verdict := target.judge(results))]
+        for promise in case.promises():  # only the broken ones get a row
+            verdict = promise.judge(results)
+            if verdict.met:
+                promises_kept += 1
+            elif verdict.met is not None and verdict not in verdicts:
+                verdicts.append(verdict)
+        for verdict in verdicts:
+            note("targets", labels, verdict, report.verdict_cells(verdict))
 
     print(report.table(report.RESULT_COLUMNS, lines["results"]), end="\n\n")
     print(report.table(report.VERDICT_COLUMNS, lines["targets"]), end="\n\n")
-    print(f"Scale {arguments.scale:g}, best of {arguments.repeat}.", end=" ")
+    met = [verdict["met"] for verdict in record["targets"]]
+    print(f"{met.count(True)} met and {met.count(False)} missed.", end=" ")
+    print(f"Promises of accuracy and memory were kept {promises_kept} times.", end=" ")
+    print(f"Scale {arguments.scale:g}, best of {arguments.repeat} or more.", end=" ")
     print("; ".join(f"{name} {value}" for name, value in environment.items()) + ".")
     return int(any(result["status"] == "failed" for result in record["results"]))
 

@@ -1,4 +1,4 @@
-"""An S3 server on loopback, behind a proxy that can delay, refuse and drop requests.
+"""An S3 server on loopback, behind a proxy that can delay, throttle, refuse and drop requests.
 
     python scripts/loopback_s3.py --latency-ratio
 
@@ -8,6 +8,7 @@ measures what 30 ms added to each request costs a `bigpca run` whose input and o
 import argparse
 import http.client
 import json
+import math
 import os
 import subprocess
 import sys
@@ -25,6 +26,7 @@ import obstore.store
 import zarr
 
 KEY, SECRET = "dummy-key-id", "dummy-secret-0123456789"
+PIECE_BYTES = 2**18  # what a connection sends in one turn on a throttled link
 MOTO = """
 import logging, sys
 from moto.moto_server.werkzeug_app import create_backend_app
@@ -57,6 +59,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         time.sleep(proxy.latency)
+        proxy.carry(size)
         fault = proxy.fault(self.command, self.path)
         status, headers, data = (
             (fault, {"Content-Length": "0"}, b"")
@@ -73,7 +76,11 @@ class _Handler(BaseHTTPRequestHandler):
             if name.lower() != "connection":
                 self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(data[: len(data) // 2] if fault == "drop" else data)
+        sent = data[: len(data) // 2] if fault == "drop" else data
+        for start in range(0, len(sent), PIECE_BYTES):
+            piece = sent[start : start + PIECE_BYTES]
+            proxy.carry(len(piece))
+            self.wfile.write(piece)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = _serve
 
@@ -87,10 +94,14 @@ class Proxy(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.upstream, self.endpoint = upstream, f"http://127.0.0.1:{self.server_port}"
         self._turn = threading.Lock()  # moto's conditional writes are not atomic
+        self._link = threading.Lock()
         self.reset()
 
     def reset(self) -> None:
         self.latency = 0.0
+        self.rate = math.inf  # bytes a second, for all connections together
+        self.carried = 0  # bytes of bodies, in both directions
+        self._busy_until = 0.0
         self.fault: Callable[[str, str], int | str | None] = lambda method, path: None
         self.log: list[Exchange] = []
 
@@ -109,6 +120,16 @@ class Proxy(ThreadingHTTPServer):
                 return answer.status, dict(answer.getheaders()), answer.read()
         finally:
             connection.close()
+
+    def carry(self, size: int) -> None:
+        """Wait until the link has carried these bytes, after those that came before them."""
+        with self._link:
+            self.carried += size
+            now = time.monotonic()
+            # A thread that wakes late must not leave the link idle, so one piece may catch up.
+            begins = max(self._busy_until, now - PIECE_BYTES / self.rate)
+            self._busy_until = ends = begins + size / self.rate
+        time.sleep(max(0.0, ends - now))
 
     def settle(self) -> None:
         """Wait until the requests that a dead client had sent have taken effect."""

@@ -1,6 +1,5 @@
 """Each of bigpca's commands and estimator methods by itself, on a stored input."""
 
-import importlib
 import os
 import shutil
 import subprocess
@@ -13,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import bigpca
-from bigpca.options.spelling import flag
 
 from .inputs import prepare
+from .product import stored_eigenvalues
 from .workloads import Job, Outcome
 
 COMMANDS = (
@@ -74,9 +73,7 @@ def _arguments(name: str, job: Job) -> tuple[list[Path], dict[str, Any]]:
     }[name]
 
 
-def _timed(call: Callable[[], object], job: Job) -> Outcome:
-    if job.workload.is_sparse:  # the warm-up is too small to import numba
-        importlib.import_module("bigpca.linalg.sparse_kernels")
+def _timed(call: Callable[[], object]) -> Outcome:
     start = time.perf_counter()
     call()
     return Outcome(None, time.perf_counter() - start)
@@ -84,17 +81,25 @@ def _timed(call: Callable[[], object], job: Job) -> Outcome:
 
 def function(name: str, job: Job) -> Outcome:
     paths, options = _arguments(name, job)
-    return _timed(partial(getattr(bigpca, name), *paths, **options), job)
+    outcome = _timed(partial(getattr(bigpca, name), *paths, **options))
+    if name in ("run", "fit"):
+        return replace(outcome, eigenvalues=stored_eigenvalues(job))
+    return outcome
 
 
-def command_line(name: str, job: Job) -> Outcome:
-    """The whole process, imports included."""
+def whole_run(job: Job) -> Outcome:
+    """`bigpca run` as a process, imports included, after a first one that compiles."""
     if job.workload == job.workload.tiny():
         return Outcome()
-    paths, options = _arguments(name, job)
-    words = [sys.executable, "-m", "bigpca", name, *paths]
-    words += [word for key, value in options.items() for word in (flag(key), str(value))]
-    return _timed(partial(subprocess.run, words, check=True, capture_output=True), job)
+    environment = dict(os.environ)
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+
+    def run(output: Path) -> None:
+        words = [sys.executable, "-m", "bigpca", "run", job.input, output, f"-k{job.workload.k}"]
+        subprocess.run(words, env=environment, check=True, capture_output=True)
+
+    run(job.output.with_name("first.zarr"))
+    return replace(_timed(partial(run, job.output)), eigenvalues=stored_eigenvalues(job))
 
 
 def method(name: str, job: Job) -> Outcome:
@@ -112,4 +117,4 @@ def method(name: str, job: Job) -> Outcome:
         if hasattr(value := getattr(pca, name)(*arguments), "compute"):
             value.sum().compute()
 
-    return _timed(call, job)
+    return _timed(call)

@@ -19,6 +19,7 @@ import zarr
 from threadpoolctl import threadpool_limits
 
 from .inputs import files
+from .storage import read_files
 from .workloads import DIRECTIONS, Job, Outcome
 
 # Below this share of the largest eigenvalue, float32 products no longer give 1e-6.
@@ -41,8 +42,7 @@ def floor(job: Job, **needed: Any) -> Outcome:
     workload, work = job.workload, Work(**needed)
     n, d, k = workload.n, workload.d, workload.k
     read = partial(READERS[workload.kind], job)
-    decodes = _seconds(read) if work.decodes else 0.0
-    decodes += (work.decodes > 1) * (_seconds(read) if workload.cold else decodes)
+    decodes = work.decodes * _seconds(read) if work.decodes else 0.0
     reachable = job.reference[-1] >= FLOAT32_REACH * job.reference[0]
     precision = workload.float_type if reachable and not work.double else "float64"
     rate = _syrk_rate(precision, job.threads, 0.02 if n * d < 1e6 else 0.3)
@@ -55,6 +55,12 @@ def floor(job: Job, **needed: Any) -> Outcome:
     }
     note = ", ".join(f"{name} {seconds:.2f}" for name, seconds in parts.items())
     return Outcome(None, sum(parts.values()), f"{note}; {rate / 1e9:.0f} GFLOP/s in {precision}")
+
+
+def bare_read(job: Job) -> Outcome:
+    """Every byte of the input's files, and no decoding."""
+    _shared_out(job, read_files, files(job.input))
+    return Outcome()
 
 
 def _seconds(call: Callable[[], object]) -> float:

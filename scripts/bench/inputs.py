@@ -1,6 +1,6 @@
 """The cache of generated inputs, each written by its format's own library."""
 
-import os
+import math
 import shutil
 import warnings
 from pathlib import Path
@@ -11,6 +11,7 @@ import zarr
 from . import values
 from .workloads import Workload
 
+RASTER_WIDTH = 3072  # pixels
 WRITER_NEEDS = {
     "sparse": ("anndata",),
     "h5ad": ("anndata",),
@@ -18,6 +19,11 @@ WRITER_NEEDS = {
     "netcdf": ("xarray", "h5netcdf"),
     "parquet": ("pyarrow",),
     "csv": ("pyarrow",),
+    "raster": ("rioxarray",),
+    "hdf5": ("h5py",),
+    "arrow": ("pyarrow",),
+    "delta": ("pyarrow", "deltalake"),
+    "safetensors": ("safetensors",),
 }
 
 
@@ -28,7 +34,7 @@ def prepare(workload: Workload, data: Path) -> tuple[Path, np.ndarray]:
     if not reference.exists():
         shutil.rmtree(path.parent, ignore_errors=True)
         path.parent.mkdir(parents=True)
-        x, guess = (values.sparse if workload.is_sparse else values.dense)(workload)
+        x, guess = values.generate(workload)
         with warnings.catch_warnings(action="ignore"):
             WRITERS[workload.kind](x, workload, path)
         np.save(reference, values.eigenvalues(x, workload, guess))
@@ -39,16 +45,8 @@ def files(path: Path) -> list[Path]:
     return [path] if path.is_file() else sorted(p for p in path.rglob("*") if p.is_file())
 
 
-def set_page_cache(path: Path, cold: bool) -> None:
-    """Read the input into the page cache, or drop it from there."""
-    buffer = bytearray(2**20)
-    for name in files(path):
-        with name.open("rb", buffering=0) as file:
-            if cold:
-                os.fsync(file.fileno())  # dirty pages would stay
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            while not cold and file.readinto(buffer):
-                pass
+def size_on_disk(path: Path) -> int:
+    return sum(file.stat().st_size for file in files(path))
 
 
 def _write_zarr(x: np.ndarray, workload: Workload, path: Path) -> None:
@@ -105,13 +103,44 @@ def _write_cube(x: np.ndarray, workload: Workload, path: Path) -> None:
 
 def _write_table(x: np.ndarray, workload: Workload, path: Path) -> None:
     import pyarrow.csv
+    import pyarrow.feather
     import pyarrow.parquet
 
     table = pyarrow.table({f"x{i}": column for i, column in enumerate(x.T)})
     if workload.kind == "csv":
         pyarrow.csv.write_csv(table, path)
+    elif workload.kind == "arrow":
+        pyarrow.feather.write_feather(table, path)
+    elif workload.kind == "delta":
+        import deltalake
+
+        deltalake.write_deltalake(path, table)
     else:
         pyarrow.parquet.write_table(table, path, row_group_size=workload.chunk_shape[0])
+
+
+def _write_hdf5(x: np.ndarray, workload: Workload, path: Path) -> None:
+    import h5py
+
+    with h5py.File(path, "w") as file:
+        file["x"] = x
+
+
+def _write_safetensors(x: np.ndarray, workload: Workload, path: Path) -> None:
+    import safetensors.numpy
+
+    safetensors.numpy.save_file({"x": x}, path)
+
+
+def _write_raster(x: np.ndarray, workload: Workload, path: Path) -> None:
+    """A tiled GeoTIFF whose pixels are the rows, and whose bands are the columns."""
+    import rasterio
+
+    width = math.gcd(workload.n, RASTER_WIDTH)
+    layout = {"width": width, "height": workload.n // width, "count": workload.d, "tiled": True}
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine.scale(30, -30)}
+    with rasterio.open(path, "w", dtype=x.dtype, **layout, **place) as file:
+        file.write(x.T.reshape(workload.d, -1, width))
 
 
 WRITERS = {
@@ -122,5 +151,10 @@ WRITERS = {
     "netcdf": _write_cube,
     "parquet": _write_table,
     "csv": _write_table,
+    "arrow": _write_table,
+    "delta": _write_table,
+    "hdf5": _write_hdf5,
+    "safetensors": _write_safetensors,
+    "raster": _write_raster,
     "array": lambda x, workload, path: np.save(path, x),
 }

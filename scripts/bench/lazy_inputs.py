@@ -21,11 +21,19 @@ def open_rows(job: Job) -> da.Array:
 
 
 def _zarr(job: Job, rows: int) -> da.Array:
-    array = zarr.open_array(job.input, mode="r")
+    array = zarr.open_array(_remote_store(job) if job.url else job.input, mode="r")
     unit = (array.shards or array.chunks)[0]
     if unit > 2 * rows:  # decode each chunk once, then split
         return da.from_zarr(array).rechunk((rows, -1))
     return da.from_zarr(array, chunks=(max(1, rows // unit) * unit, -1))
+
+
+def _remote_store(job: Job) -> zarr.storage.ObjectStore:
+    import obstore.store
+
+    endpoint = job.environment["AWS_ENDPOINT_URL"]
+    store = obstore.store.from_url(job.url, endpoint=endpoint, client_options={"allow_http": True})
+    return zarr.storage.ObjectStore(store, read_only=True)
 
 
 def _npy(job: Job, rows: int) -> da.Array:

@@ -19,7 +19,8 @@ from typing import Any
 import numpy as np
 import psutil
 
-from .inputs import WRITER_NEEDS, prepare, set_page_cache
+from .inputs import WRITER_NEEDS, prepare, size_on_disk
+from .storage import Unavailable
 from .workloads import CORES, Job, Outcome, Workload
 
 WARM_UP_SECONDS = 300  # imports and compilation, on a slow machine
@@ -35,7 +36,9 @@ class Contender:
     keywords: dict[str, Any] = field(default_factory=dict)
     needs: tuple[str, ...] = ()
     threads: int = CORES
+    cores: int = 1  # that the machine must have
     memory: float | None = None
+    storage: str = "warm"  # the function in `storage` that places the input
     cluster: bool = False  # on `threads` workers of one thread each
     kind: str | None = None  # takes the workload's values in this format
     growth: int = 1  # takes this many times the workload's rows
@@ -60,13 +63,18 @@ class Result:
     peak_bytes: int | None = None
     error: float | None = None
     note: str = ""
+    limits_share: float | None = None
+    # Bytes of this process over the input's size, where the system counts them:
+    read_share: float | None = None  # given by read calls, from the cache or not
+    disk_share: float | None = None  # fetched from the disk
+    scratch_share: float | None = None  # written, and no part of the output
 
 
-def obstacle(workload: Workload, needs: tuple[str, ...] = ()) -> str:
+def obstacle(contender: Contender, workload: Workload) -> str:
     """Why this cannot run here, or nothing."""
-    if workload.cold and not hasattr(os, "posix_fadvise"):
-        return "this system cannot drop a file from the page cache"
-    modules = needs + WRITER_NEEDS.get(workload.kind, ())
+    if contender.cores > CORES:
+        return f"needs {contender.cores} cores"
+    modules = contender.needs + WRITER_NEEDS.get(workload.kind, ())
     missing = [name for name in modules if importlib.util.find_spec(name) is None]
     return f"not installed: {', '.join(missing)}" if missing else ""
 
@@ -83,7 +91,7 @@ def measure(
     contender: Contender, workload: Workload, data: Path, repeat: int, timeout: float
 ) -> Result:
     """The best of `repeat` runs; one that fails or times out is not repeated."""
-    if reason := obstacle(workload, contender.needs):
+    if reason := obstacle(contender, workload):
         return Result("skipped", note=reason)
     results = []
     for _ in range(repeat):
@@ -95,15 +103,24 @@ def measure(
                 jobs.append(Job(each, path, output, reference, contender.threads, contender.memory))
                 if contender.set_up:
                     _named(contender.set_up)(jobs[-1])
-            set_page_cache(path, workload.cold)
-            if contender.in_process:
-                result = replace(_attempt(contender, jobs, lambda: None), peak_bytes=None)
-            else:
-                result = _in_new_process(contender, jobs, timeout)
+            result = _in_place(contender, jobs, timeout)
         if result.status != "ok":
             return result
         results.append(result)
     return min(results, key=lambda result: result.seconds or 0)
+
+
+def _in_place(contender: Contender, jobs: list[Job], timeout: float) -> Result:
+    """One run, with the input where the contender is to find it."""
+    try:
+        with _named(f"storage:{contender.storage}")(jobs) as placed:
+            if contender.in_process:
+                result = replace(_attempt(contender, placed.jobs, lambda: None), peak_bytes=None)
+            else:
+                result = _in_new_process(contender, placed.jobs, timeout)
+            return replace(result, note="; ".join(filter(None, [result.note, placed.note()])))
+    except Unavailable as reason:
+        return Result("skipped", note=str(reason))
 
 
 def _in_new_process(contender: Contender, jobs: list[Job], timeout: float) -> Result:
@@ -142,6 +159,7 @@ def _family(pid: int | None) -> Iterator[psutil.Process]:
 def _child(contender: Contender, jobs: list[Job], sender: Connection) -> None:
     os.dup2(2, 1)  # stdout is for the table
     os.environ["PYTHONWARNINGS"] = "ignore"  # for a cluster's workers
+    os.environ.update(jobs[-1].environment)
     sender.send(_attempt(contender, jobs, lambda: sender.send(None)))
 
 
@@ -154,18 +172,48 @@ def _attempt(contender: Contender, jobs: list[Job], starting: Callable[[], None]
             warm_up, job = (replace(each, scheduler=address) for each in jobs)
             contender(warm_up)
             starting()
-            start = time.perf_counter()
+            before, start = _traffic(), time.perf_counter()
             outcome = contender(job)
             seconds = outcome.seconds or time.perf_counter() - start
+            shares = _shares(before, job)
             peak = _peak_bytes() + (sum(client.run(_peak_bytes).values()) if client else 0)
         error = None
         if outcome.eigenvalues is not None:
             error = float(np.abs(outcome.eigenvalues / job.reference - 1).max())
-        return Result("ok", seconds, None, peak, error, outcome.note)
+        return Result(
+            status="ok",
+            seconds=seconds,
+            peak_bytes=peak,
+            error=error,
+            note=outcome.note,
+            limits_share=outcome.limits_share,
+            **shares,
+        )
     except Exception as failure:  # one broken contender must not cost the others' figures
         logging.getLogger(__name__).exception("%s failed", contender.name)
         message = " ".join(f"{type(failure).__name__}: {failure}".split())
         return Result("failed", note=message[:200])
+
+
+def _traffic() -> np.ndarray | None:
+    """The bytes so far that read calls gave, that came from the disk, and that were written."""
+    if sys.platform != "linux":
+        return None
+    counters = psutil.Process().io_counters()
+    return np.array([counters.read_chars, counters.read_bytes, counters.write_bytes])
+
+
+def _shares(before: np.ndarray | None, job: Job) -> dict[str, float]:
+    """The fields of `Result` that count bytes, from the traffic since `before`."""
+    if before is None:
+        return {}
+    read, from_disk, written = (_traffic() - before).tolist()
+    size = size_on_disk(job.input)
+    return {
+        "read_share": read / size,
+        "disk_share": from_disk / size,
+        "scratch_share": max(0, written - size_on_disk(job.output)) / size,
+    }
 
 
 def _start_cluster(workers: int, stack: ExitStack) -> Any:

@@ -38,7 +38,9 @@ def tuned(job: Job) -> Iterator[None]:
         import distributed
 
         distributed.get_client(job.scheduler).run(_use_fused_pipeline)
-    with dask.config.set(num_workers=job.threads), blas:
+    # With spare threads, a link stays busy while blocks are multiplied.
+    threads = 2 * job.threads if job.url else job.threads
+    with dask.config.set(num_workers=threads), blas:
         yield
 
 

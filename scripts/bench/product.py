@@ -1,13 +1,11 @@
-"""bigpca's calls, through its public interface, and the in-memory estimators beside its own."""
+"""bigpca's calls, through its public interface."""
 
-import importlib
 import os
 import shutil
 import subprocess
 import sys
 import time
-import timeit
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,10 @@ from bigpca.engine.tasks import CountTask, work_on_partitions
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.source import Selection
 
+from .sampling import time_share
 from .workloads import Job, Outcome
+
+LIMITS_MODULES = ("bigpca.monitoring", "bigpca.pca.control_limits", "bigpca.engine.reducers.sample")
 
 
 def _options(job: Job) -> dict[str, Any]:
@@ -33,16 +34,28 @@ def _options(job: Job) -> dict[str, Any]:
     return options
 
 
-def command(name: str, job: Job, **extra: Any) -> Outcome:
-    """`bigpca.run` or `bigpca.fit`."""
-    if job.workload.is_sparse:  # the warm-up is too small to import numba
-        importlib.import_module("bigpca.linalg.sparse_kernels")
-    call, options = getattr(bigpca, name), _options(job) | extra
+def command(name: str, job: Job, data: Any = None, **extra: Any) -> Outcome:
+    """`bigpca.run` or `bigpca.fit`, on the job's input unless `data` stands for it."""
+    if data is None:
+        data = job.url or str(job.input)
+    call = partial(getattr(bigpca, name), data, str(job.output), **_options(job), **extra)
     start = time.perf_counter()
-    summary = call(str(job.input), str(job.output), **options)
+    summary, limits_share = time_share(LIMITS_MODULES, job.threads, call)
     seconds = time.perf_counter() - start
-    eigenvalues = zarr.open_group(job.output, mode="r")["explained_variance"][:]
-    return Outcome(eigenvalues, seconds, f"{summary['solver']}, {summary['passes']} passes")
+    note = f"{summary['solver']}, {summary['passes']} passes"
+    return Outcome(stored_eigenvalues(job), seconds, note, limits_share)
+
+
+def raster(chunks: bool | None, job: Job) -> Outcome:
+    """`run` on what rioxarray opens: a dask array with `chunks`, and else a lazy xarray one."""
+    import rioxarray
+
+    with rioxarray.open_rasterio(job.input, chunks=chunks) as image:
+        return command("run", job, image)
+
+
+def stored_eigenvalues(job: Job) -> np.ndarray:
+    return zarr.open_group(job.output, mode="r")["explained_variance"][:]
 
 
 def plan(job: Job) -> Outcome:
@@ -85,22 +98,3 @@ def help_page(job: Job) -> Outcome:
     script = "from bigpca.cli import main; main()"
     subprocess.run([sys.executable, "-c", script, "--help"], check=True, capture_output=True)
     return Outcome()
-
-
-def estimator(solver: str | None, one_row: bool, job: Job) -> Outcome:
-    """`fit`, or a one-row `transform`, by scikit-learn's `solver` or else by `bigpca.PCA`."""
-    from sklearn.decomposition import PCA
-
-    x, k = np.load(job.input), job.workload.k
-    pca = PCA(k, svd_solver=solver) if solver else bigpca.PCA(n_components=k)
-    if one_row:
-        pca.fit(x[:2000])
-        return Outcome(None, _best_time(lambda: pca.transform(x[:1])))
-    seconds = _best_time(lambda: pca.fit(x))
-    return Outcome(pca.explained_variance_, seconds)
-
-
-def _best_time(call: Callable[[], object]) -> float:
-    """Short calls are repeated for a fifth of a second, since one reading would be noise."""
-    first = timeit.timeit(call, number=1)
-    return min([first, *timeit.repeat(call, number=1, repeat=int(0.2 / first))])

@@ -14,13 +14,14 @@ from .workloads import CORES
 
 PACKAGES = (
     *("bigpca", "numpy", "scipy", "zarr", "dask", "scanpy", "scikit-learn", "scikit-learn-intelex"),
-    *("dask-ml", "xeofs", "xarray", "anndata", "pyarrow", "cupy-cuda12x", "cupy-cuda13x"),
+    *("dask-ml", "xeofs", "xarray", "anndata", "pyarrow", "rioxarray"),
+    *("cupy-cuda12x", "cupy-cuda13x"),
 )
 RESULT_COLUMNS = (
     *("suite", "workload", "contender", "time", "whole process", "peak memory"),
     *("eigenvalue error", "note"),
 )
-VERDICT_COLUMNS = ("suite", "workload", "target", "measured", "verdict")
+VERDICT_COLUMNS = ("suite", "workload", "target", "measured", "met")
 
 
 def environment() -> dict[str, str]:

@@ -1,11 +1,19 @@
-"""The project's speed, memory and accuracy targets, judged from measured results."""
+"""The kinds of target, and how each is judged from measured results."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .measure import Result
 
 Results = dict[str, Result]
+FIGURES = {
+    "seconds": "time",
+    "peak_bytes": "peak memory",
+    "error": "eigenvalue error",
+    "read_share": "bytes read over input size",
+    "disk_share": "bytes from disk over input size",
+    "scratch_share": "scratch bytes over input size",
+    "limits_share": "share of time in control limits",
+}
 
 
 @dataclass(frozen=True)
@@ -22,59 +30,89 @@ class Faster:
     others: tuple[str, ...]
     times: float
     subject: str = "bigpca"
-    floor_excuses: bool = False  # where the floor rules that out, 1.25× the floor will do
 
-    def judge(self, results: Results) -> Iterator[Verdict]:
+    def judge(self, results: Results) -> Verdict | None:
+        target = f"{self.subject} at least {self.times:g}× as fast as {' and '.join(self.others)}"
         timed = {name: result.seconds for name, result in results.items() if result.seconds}
-        rivals = [name for name in self.others if name in timed]
-        if not rivals or not _finished(results, self.subject):
-            return
-        best = min(rivals, key=timed.__getitem__)
-        ratio, bound = timed[best] / timed[self.subject], not _finished(results, best)
-        target = f"{self.subject} at least {self.times:g}× as fast as {' and '.join(rivals)}"
-        met = True if ratio >= self.times else None if bound else False
-        if self.floor_excuses and self.times * timed.get("floor", 0) > timed[best]:
-            target += ", or at most 1.25× floor, which rules that out"
-            met = met or timed[self.subject] <= 1.25 * timed["floor"]
-        yield Verdict(target, f"{'> ' * bound}{ratio:.2f}× as fast as {best}", met)
+        if not (_finished(results, self.subject) and timed.keys() >= set(self.others)):
+            return _unmeasured(target, results, self.subject, *self.others)
+        best = min(self.others, key=timed.__getitem__)
+        ratio = timed[best] / timed[self.subject]
+        if _finished(results, best):
+            return Verdict(target, f"{ratio:.2f}×", ratio >= self.times)
+        return Verdict(target, f"> {ratio:.2f}×", True if ratio >= self.times else None)
 
 
 @dataclass(frozen=True)
 class Within:
-    """`subject` has at most `times` the figure of `other`; with None, the ratio is only shown."""
+    """`subject` has at most `times` the largest figure of `others`; None only shows the ratio."""
 
-    other: str
+    others: tuple[str, ...]
     times: float | None
     subject: str = "bigpca"
     field: str = "seconds"
 
-    def judge(self, results: Results) -> Iterator[Verdict]:
-        if _finished(results, self.subject) and _finished(results, self.other):
-            ours, theirs = (getattr(results[n], self.field) for n in (self.subject, self.other))
-            ratio = ours / theirs
-            limit = f"at most {self.times:g}×" if self.times else "beside"
-            met = ratio <= self.times if self.times else None
-            yield Verdict(f"{self.subject} {self.field} {limit} {self.other}", f"{ratio:.3g}×", met)
+    def judge(self, results: Results) -> Verdict | None:
+        limit = f"at most {self.times:g}×" if self.times else "over"
+        larger = "the larger of " if len(self.others) > 1 else ""
+        target = f"{self.subject}: {FIGURES[self.field]} {limit} {larger}"
+        target += " and ".join(self.others)
+        if not _finished(results, self.subject, *self.others):
+            return _unmeasured(target, results, self.subject, *self.others)
+        theirs = max(getattr(results[name], self.field) for name in self.others)
+        ratio = getattr(results[self.subject], self.field) / theirs
+        return Verdict(target, f"{ratio:.3g}×", ratio <= self.times if self.times else None)
+
+
+@dataclass(frozen=True)
+class Adds:
+    """`subject` takes less than `seconds` longer than `other`."""
+
+    other: str
+    seconds: float
+    subject: str = "bigpca"
+
+    def judge(self, results: Results) -> Verdict | None:
+        target = f"{self.subject} adds under {self.seconds:g} s to {self.other}"
+        if not _finished(results, self.subject, self.other):
+            return _unmeasured(target, results, self.subject, self.other)
+        added = results[self.subject].seconds - results[self.other].seconds
+        return Verdict(target, f"{added:.2f} s", added < self.seconds)
 
 
 @dataclass(frozen=True)
 class Under:
-    """One field of `subject`'s result stays under `limit`."""
+    """One field of `subject`'s result is at most `limit`."""
 
     field: str
     limit: float
     subject: str = "bigpca"
 
-    def judge(self, results: Results) -> Iterator[Verdict]:
-        if _finished(results, self.subject):
-            value = getattr(results[self.subject], self.field)
-            if value is not None:
-                target = f"{self.subject} {self.field} under {self.limit:g}"
-                yield Verdict(target, f"{value:.3g}", value <= self.limit)
+    def judge(self, results: Results) -> Verdict | None:
+        target = f"{self.subject}: {FIGURES[self.field]} at most {self._shown(self.limit)}"
+        if not _finished(results, self.subject):
+            return _unmeasured(target, results, self.subject)
+        value = getattr(results[self.subject], self.field)
+        if value is None:
+            return Verdict(target, "not measured", None)
+        return Verdict(target, self._shown(value), value <= self.limit)
+
+    def _shown(self, value: float) -> str:
+        return f"{value / 1e6:,.0f} MB" if self.field == "peak_bytes" else f"{value:.3g}"
 
 
-Target = Faster | Within | Under
+Target = Faster | Within | Adds | Under
 
 
-def _finished(results: Results, name: str) -> bool:
-    return name in results and results[name].status == "ok"
+def _finished(results: Results, *names: str) -> bool:
+    return all(name in results and results[name].status == "ok" for name in names)
+
+
+def _unmeasured(target: str, results: Results, subject: str, *others: str) -> Verdict | None:
+    """Who did not finish, and why; None if one of them was not asked to run."""
+    if not results.keys() >= {subject, *others}:
+        return None
+    name = next(name for name in (subject, *others) if not _finished(results, name))
+    measured = f"{name} {results[name].status}: {results[name].note}".rstrip(": ")
+    is_missed = results[subject].status in ("failed", "timeout")
+    return Verdict(target, measured, False if is_missed else None)

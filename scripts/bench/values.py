@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import scipy.fft
 import scipy.linalg
 import scipy.sparse
 from threadpoolctl import threadpool_limits
@@ -12,6 +13,14 @@ from threadpoolctl import threadpool_limits
 from .workloads import CHUNK_BYTES, CORES, DIRECTIONS, Workload
 
 Matrix = Any  # a numpy array or a CSR matrix
+CLASSES = 10  # of a sorted input
+
+
+def generate(workload: Workload) -> tuple[Matrix, np.ndarray]:
+    """The values (n, d), and directions (d, 64) near which the leading components lie."""
+    if workload.is_sparse:
+        return sparse(workload)
+    return dense(workload) if workload.spectrum == "gap" else harmonic(workload)
 
 
 def over_slices(work: Callable[[slice], Any], length: int, step: int) -> Iterator[Any]:
@@ -43,6 +52,33 @@ def dense(workload: Workload) -> tuple[Matrix, np.ndarray]:
 
     list(over_slices(fill, n, workload.rows_in(CHUNK_BYTES // 4)))
     return x, directions
+
+
+def harmonic(workload: Workload) -> tuple[Matrix, np.ndarray]:
+    """All d directions, with variances 900/i, and offsets up to 5; and the leading directions."""
+    n, d, leading = workload.n, workload.d, min(workload.d, DIRECTIONS)
+    rng = np.random.default_rng(0)
+    signs = rng.choice([-1, 1], d).astype(workload.float_type)
+    offsets = rng.uniform(0, 5, d).astype(signs.dtype)
+    deviations = (30 / np.sqrt(np.arange(1, d + 1))).astype(signs.dtype)
+    x = np.empty((n, d), workload.dtype)
+
+    def rotate(scores: np.ndarray) -> np.ndarray:
+        """Spreads each direction over all features, without a d×d matrix."""
+        return scipy.fft.idct(scores, norm="ortho") * signs
+
+    def fill(rows: slice) -> None:
+        rng, count = np.random.default_rng([1, rows.start]), rows.stop - rows.start
+        scores = rng.standard_normal((count, d), signs.dtype)
+        if workload.spectrum == "sorted":
+            # A leading direction has a mean and a spread in one class, and is zero in the others.
+            classes = np.arange(rows.start, rows.stop) * CLASSES // n
+            own = classes[:, None] == np.arange(leading) % CLASSES
+            scores[:, :leading] = own * (scores[:, :leading] + 1) * np.sqrt(CLASSES / 2)
+        x[rows] = rotate(scores * deviations) + offsets
+
+    list(over_slices(fill, n, workload.rows_in(CHUNK_BYTES // 4)))
+    return x, rotate(np.eye(leading, d)).T
 
 
 def sparse(workload: Workload) -> tuple[Matrix, np.ndarray]:

@@ -4,6 +4,7 @@ import hashlib
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import psutil
@@ -14,24 +15,39 @@ CORES: int = (
 )
 DIRECTIONS = 64  # of signal, in every generated input
 CHUNK_BYTES = 32 * 2**20
-SUFFIXES = {"parquet": ".parquet", "csv": ".csv", "array": ".npy", "netcdf": ".nc", "h5ad": ".h5ad"}
+SUFFIXES = {
+    "parquet": ".parquet",
+    "csv": ".csv",
+    "array": ".npy",
+    "netcdf": ".nc",
+    "h5ad": ".h5ad",
+    "raster": ".tif",
+    "hdf5": ".h5",
+    "arrow": ".arrow",
+    "delta": "",
+    "safetensors": ".safetensors",
+}
+
+# "gap": a few directions far above flat noise. "harmonic": eigenvalues 1/i all the way down.
+# "sorted": the same, but the rows come class by class, and each class has its own directions.
+Spectrum = Literal["gap", "harmonic", "sorted"]
 
 
 @dataclass(frozen=True)
 class Workload:
     """An n×d input and the number of components wanted from it."""
 
-    name: str = field(repr=False)  # the repr is the cache key
+    name: str = field(repr=False)  # the repr goes into the cache key
     n: int
     d: int
     k: int = 32
-    kind: str = "zarr"  # or sparse (AnnData), h5ad, cube, netcdf, parquet, csv, array
+    kind: str = "zarr"  # a key of `inputs.WRITERS`
     dtype: str = "float32"
     chunks: tuple[int, int] | None = None  # None: whole rows, 32 MB
     shards: tuple[int, int] | None = None
     codec: str = "zstd"  # or blosc, none
     density: float = 1.0
-    cold: bool = field(default=False, repr=False)
+    spectrum: Spectrum = field(default="gap", repr=False)
 
     @property
     def chunk_shape(self) -> tuple[int, int]:
@@ -55,7 +71,8 @@ class Workload:
 
     def path(self, data: Path) -> Path:
         """Where the input is cached, under a name that changes with its description."""
-        key = hashlib.sha256(repr(self).encode()).hexdigest()[:8]
+        description = repr(self) if self.spectrum == "gap" else f"{self!r} {self.spectrum}"
+        key = hashlib.sha256(description.encode()).hexdigest()[:8]
         return data / f"{self.n}x{self.d}-{key}" / f"input{SUFFIXES.get(self.kind, '.zarr')}"
 
     def scaled(self, scale: float) -> "Workload":
@@ -68,6 +85,8 @@ class Workload:
     def tiny(self) -> "Workload":
         """The same format and orientation, small enough to serve as a warm-up."""
         n, d = (200, 400) if self.d > self.n else (800, min(self.d, 400))
+        if self.is_sparse:  # large enough that bigpca compiles or loads its kernels
+            n, d = 8000, min(self.d, 2000)
         shards = (n, d) if self.shards else None
         return replace(self, n=n, d=d, k=min(self.k, 4), chunks=(n // 2, d), shards=shards)
 
@@ -83,6 +102,8 @@ class Job:
     threads: int
     memory: float | None = None  # bytes, for the whole process
     scheduler: str | None = None
+    url: str | None = None  # of a remote copy, which is to be read in place of `input`
+    environment: dict[str, str] = field(default_factory=dict)  # the variables that `url` needs
 
     @property
     def result(self) -> Path:
@@ -97,3 +118,4 @@ class Outcome:
     eigenvalues: np.ndarray | None = None
     seconds: float | None = None
     note: str = ""
+    limits_share: float | None = None  # of its time, spent on control limits
