@@ -16,7 +16,7 @@ from bigpca.readers.arrays.array_source import ArraySource, SampledGrid
 from bigpca.readers.arrays.base import Grid
 from bigpca.readers.schema import Field, Schema
 from bigpca.readers.source import Block
-from bigpca.results.arrays import StoredArray
+from bigpca.results.arrays import StoredArray, read_as_written
 from bigpca.results.feature_format import decode_coordinates
 from bigpca.results.format import (
     FORMAT_VERSION,
@@ -88,7 +88,9 @@ class Result:
         return max(sizes, default=0) + count * sys.getsizeof("")
 
     def read(self, name: str) -> np.ndarray:
-        grid = self.grid(name)
+        if (values := read_as_written(self.location / name, self._nodes[name])) is not None:
+            return values
+        grid = self.grid(name)  # which reads what other programs wrote, and names any damage
         [values] = grid.regions([tuple(slice(0, size) for size in grid.shape)])
         return values if values.dtype.kind in "biuf" else values.astype(object)
 
