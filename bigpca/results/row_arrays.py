@@ -96,9 +96,14 @@ class RowArrays:
     def most_label_bytes(self) -> int:
         return TEXT_LEEWAY * self._text_bytes
 
+    def make_room_for_labels(self, label_bytes: int) -> None:
+        """Labels that are declared from now on get shorter chunks, if this size needs them."""
+        if label_bytes > self.most_label_bytes:
+            self._text_bytes = label_bytes
+
     def sink_for_labels(self, stage: Location, label_bytes: int) -> ZarrSink:
         """For the labels alone, which are declared anew with chunks for this size of label."""
-        self._text_bytes = label_bytes
+        self.make_room_for_labels(label_bytes)
         return ZarrSink(stage, {name: self.arrays[name] for name in self._add_labels()})
 
     def _add_labels(self) -> list[str]:

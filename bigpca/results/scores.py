@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from bigpca.engine.batches import ScanCounts
 from bigpca.engine.executor import Executor, Pass
-from bigpca.engine.journal import Stage
+from bigpca.engine.journal import Key, Stage
 from bigpca.engine.planning.schedule import Schedule
 from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
 from bigpca.errors import InputError
@@ -17,10 +17,14 @@ from bigpca.pca.score import Scorer, plan_scoring
 from bigpca.readers.dataset import Dataset
 from bigpca.results.long_labels import write_long_labels
 from bigpca.results.row_arrays import RowArrays
+from bigpca.results.row_pieces import PieceReducer, SavedRows, copying_steps
 
 T = TypeVar("T")
 
 SCORING_PASS = Pass[RowTotals](Stage.JOB, "scoring pass", label="scoring")
+SAVING_PASS = Pass[SavedRows](Stage.JOB, "saving pass", label="scoring")
+COPY_TASK_ROWS = Key[int](Stage.JOB, "rows that size the chunks")
+COPIES_DONE = Key[int](Stage.JOB, "copying steps")
 LONGEST_STRETCH = 64  # times its planned rows that a task may grow by, to cover whole chunks
 
 
@@ -42,16 +46,52 @@ def write_scores(
 ) -> WrittenScores:
     """`retained_bytes` is what a fit left in memory. `numbered` stores the rows' numbers too."""
     fitted.check_features(dataset)  # refuses before rows are counted
+    if dataset.n_rows is None and not numbered:
+        return _score_and_count(dataset, fitted, stage, options, executor, retained_bytes)
     dataset = executor.counted(dataset)
-    if not dataset.n_rows:
-        raise InputError(f"{dataset.name} has 0 rows.")
-    schedule = plan_scoring(dataset, fitted, options, executor.resources, retained_bytes)
-    schedule = aligned(schedule, dataset, SCORING_PASS, executor)
+    schedule = _plan_chunks(dataset, fitted, options, executor, retained_bytes)
     reducer, arrays = scores_reducer(dataset, fitted, stage, schedule, options, numbered)
     rows = prepared_for_model(dataset, options, fitted)
     counts, totals = executor.reduce(rows, reducer, schedule, SCORING_PASS)
     write_long_labels(dataset, arrays, totals, stage, schedule, executor)
     return WrittenScores(arrays, totals, counts)
+
+
+def _score_and_count(
+    dataset: Dataset,
+    fitted: FittedModel,
+    stage: Location,
+    options: Options,
+    executor: Executor,
+    retained_bytes: int,
+) -> WrittenScores:
+    """For an input of unknown length, which is read once. Its outputs wait in scratch space."""
+    schedule = plan_scoring(dataset, fitted, options, executor.resources, retained_bytes)
+    scorer, folder = Scorer.of(fitted, dataset, options), executor.scratch() / "scores"
+    reducer = PieceReducer(scorer, folder, with_labels=dataset.schema.label_dtype is not None)
+    rows = prepared_for_model(dataset, options, fitted)
+    counts, (totals, pieces) = executor.reduce(rows, reducer, schedule, SAVING_PASS)
+
+    dataset = dataset.with_lengths(dict(counts.lengths))
+    schedule = _plan_chunks(dataset, fitted, options, executor, retained_bytes)
+    task_rows = executor.journal.once(COPY_TASK_ROWS, lambda: schedule.task_rows)
+    arrays = RowArrays(dataset, fitted.features.schema, task_rows)
+    arrays.add_scores(scorer)
+    arrays.make_room_for_labels(totals.label_bytes)
+    steps = copying_steps(folder, pieces, arrays.sink(stage))
+    executor.perform(steps, schedule.concurrency, COPIES_DONE, "writing scores")
+    executor.usage.passes -= 1  # those steps read no input
+    return WrittenScores(arrays, totals, counts)
+
+
+def _plan_chunks(
+    dataset: Dataset, fitted: FittedModel, options: Options, executor: Executor, retained_bytes: int
+) -> Schedule:
+    """The schedule for a counted data set, whose tasks size the output's chunks."""
+    if not dataset.n_rows:
+        raise InputError(f"{dataset.name} has 0 rows.")
+    schedule = plan_scoring(dataset, fitted, options, executor.resources, retained_bytes)
+    return aligned(schedule, dataset, SCORING_PASS, executor)
 
 
 def scores_reducer(
