@@ -7,6 +7,7 @@ import numpy as np
 
 from bigpca.errors import require
 from bigpca.readers.source import Block
+from bigpca.readers.tables.arrow_numpy import is_valid, list_lengths, to_numbers
 from bigpca.readers.tables.arrow_types import storage_array
 from bigpca.readers.tables.columns import (
     FLOAT64,
@@ -88,7 +89,7 @@ def _column_chunks(
             yield to_numbers(chunk)[:, None]
         else:
             lists = storage_array(chunk)
-            lengths = lists.value_lengths().fill_null(column.list_length).to_numpy()
+            lengths = list_lengths(lists, of_null=column.list_length)
             if len(wrong := np.flatnonzero(lengths != column.list_length)):
                 row = int(wrong[0])
                 raise list_length_error(plan.table_name, column, first_row + row, lengths[row])
@@ -102,21 +103,11 @@ def list_matrix(lists: pa.Array, numbers: np.ndarray, length: int) -> np.ndarray
     if not lists.null_count:
         return present
     values = np.full((len(lists), length), np.nan, dtype_with_nan(present.dtype))
-    values[lists.is_valid().to_numpy(zero_copy_only=False)] = present
+    values[is_valid(lists)] = present
     return values
-
-
-def to_numbers(array: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """An arrow array's values, nulls as NaN; a view where the type allows."""
-    if pa.types.is_decimal(array.type):  # arrow's direct cast is not always the nearest float
-        array = array.cast("string").cast("float64")
-    elif array.null_count and not pa.types.is_floating(array.type):
-        array = array.cast("float64", safe=False)
-    return array.to_numpy(zero_copy_only=False)
 
 
 def _labels(array: pa.Array | pa.ChunkedArray, dtype: np.dtype) -> np.ndarray:
     if dtype == TEXT:
         return np.array(["" if item is None else str(item) for item in array.to_pylist()], TEXT)
-    values = array.to_numpy(zero_copy_only=False) if dtype.kind == "M" else to_numbers(array)
-    return values.astype(dtype, copy=False)
+    return to_numbers(array).astype(dtype, copy=False)

@@ -7,7 +7,8 @@ import numpy as np
 
 from bigpca.errors import InputError, require
 from bigpca.readers.tables import spark_vectors
-from bigpca.readers.tables.arrow_blocks import list_matrix, to_numbers
+from bigpca.readers.tables.arrow_blocks import list_matrix
+from bigpca.readers.tables.arrow_numpy import from_numpy, is_valid, list_lengths, to_numbers
 from bigpca.readers.tables.arrow_types import plain_array
 from bigpca.readers.tables.columns import TableColumn
 
@@ -47,17 +48,17 @@ class ArrowColumn(NamedTuple):
             return pa.repeat(self.constant, len(batch))
         if self.counter is not None:
             rows = np.arange(first_row, first_row + len(batch))
-            return pa.array(self.counter.start + self.counter.step * rows)
+            return from_numpy(self.counter.start + self.counter.step * rows)
         if self.is_plain:
             return batch.column(self.path[0])
         cells = self.stored_cells(batch)
         if self.is_vector:
             return spark_vectors.as_lists(cells, self.column, table_name, first_row)
         if not self.shape:
-            return pa.array(_from_bfloat16(cells)) if self.is_bfloat16 else cells
+            return from_numpy(_from_bfloat16(cells)) if self.is_bfloat16 else cells
         rows = np.arange(first_row, first_row + len(batch))
         numbers = self._numbers(cells, self.shape, rows, table_name)
-        return pa.FixedSizeListArray.from_arrays(numbers.ravel(), math.prod(self.shape))
+        return pa.FixedSizeListArray.from_arrays(from_numpy(numbers.ravel()), math.prod(self.shape))
 
     def _numbers(
         self, cells: pa.Array, shape: tuple[int, ...], rows: np.ndarray, table_name: str
@@ -66,7 +67,7 @@ class ArrowColumn(NamedTuple):
         cells = plain_array(cells)
         if not shape:
             return _from_bfloat16(cells) if self.is_bfloat16 else to_numbers(cells)
-        lengths = cells.value_lengths().fill_null(shape[0]).to_numpy()
+        lengths = list_lengths(cells, of_null=shape[0])
         if len(wrong := np.flatnonzero(lengths != shape[0])):
             raise InputError(
                 f"{table_name} holds a list of {lengths[wrong[0]]} at row {rows[wrong[0]]}, "
@@ -74,15 +75,15 @@ class ArrowColumn(NamedTuple):
                 "Make the lists equally long, or --exclude the column."
             )
         if len(shape) > 1:
-            rows = np.repeat(rows[cells.is_valid().to_numpy(zero_copy_only=False)], shape[0])
+            rows = np.repeat(rows[is_valid(cells)], shape[0])
         numbers = self._numbers(cells.flatten(), shape[1:], rows, table_name)
         return list_matrix(cells, numbers, math.prod(shape))
 
 
 def _from_bfloat16(cells: pa.Array) -> np.ndarray:
     """A bfloat16 is the upper half of the float32 with the same value."""
-    halves = cells.view(pa.uint16()).fill_null(0).to_numpy()
+    halves = np.nan_to_num(to_numbers(cells.view(pa.uint16())))
     values = (halves.astype(np.uint32) << 16).view(np.float32)
     if cells.null_count:
-        values[cells.is_null().to_numpy(zero_copy_only=False)] = np.nan
+        values[~is_valid(cells)] = np.nan
     return values

@@ -10,8 +10,8 @@ import numpy as np
 from bigpca.errors import require
 from bigpca.readers.limits import check_limit
 from bigpca.readers.tables import spark_vectors
-from bigpca.readers.tables.arrow_blocks import to_numbers
 from bigpca.readers.tables.arrow_cells import ArrowColumn
+from bigpca.readers.tables.arrow_numpy import to_numbers
 from bigpca.readers.tables.arrow_table import ArrowTable
 from bigpca.readers.tables.arrow_types import (
     extension_name,
@@ -70,7 +70,7 @@ def blank_like(other: ArrowColumn) -> ArrowColumn:
     arrow_type = pa.string() if column.dtype == TEXT else pa.from_numpy_dtype(column.dtype)
     if column.list_length:
         arrow_type = pa.list_(arrow_type)
-    return ArrowColumn(column, is_vector=other.is_vector, constant=pa.scalar(None, arrow_type))
+    return ArrowColumn(column, is_vector=other.is_vector, constant=pa.nulls(1, arrow_type)[0])
 
 
 def _columns_in(table: ArrowTable, field: pa.Field, path: tuple[str, ...]) -> Iterator[ArrowColumn]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bigpca.errors import require
+from bigpca.readers.tables.arrow_numpy import from_numpy
 from bigpca.readers.tables.arrow_table import ArrowTable, TableOpener
 from bigpca.readers.tables.arrow_types import without_text_views
 
@@ -52,7 +53,7 @@ class EvolvedTable(ArrowTable):
             row += len(batch)
             if last > first:
                 columns = [without_text_views(column) for column in batch.columns]
-                batch = pa.record_batch(columns, batch.schema.names).filter(pa.array(is_kept))
+                batch = pa.record_batch(columns, batch.schema.names).filter(from_numpy(is_kept))
             if len(batch):
                 yield self._evolved_batch(batch, names)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 MISSING = frozenset(
     {"", "NA", "na", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN", "-nan", "-NaN"}
@@ -48,3 +49,9 @@ def is_numeric_column(cells: Sequence[str]) -> bool:
     n_numbers = sum(cell not in MISSING for cell in cells) - len(texts)
     are_placeholders = n_numbers > 0 and len(set(texts)) <= MOST_PLACEHOLDERS
     return n_numbers >= len(texts) or are_placeholders
+
+
+def utc_time(text: str) -> datetime:
+    """An ISO time, without the zone that numpy could not hold."""
+    time = datetime.fromisoformat(text)
+    return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time

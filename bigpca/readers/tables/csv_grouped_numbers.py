@@ -2,7 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from bigpca.errors import require
+from bigpca.readers.tables.arrow_numpy import from_numpy
 from bigpca.readers.tables.csv_cells import MISSING
 from bigpca.readers.tables.csv_number_format import (
     GROUP_CHARACTERS,
@@ -22,8 +25,8 @@ def grouped_numbers(cells: pa.ChunkedArray, decimal_mark: str, has_groups: bool)
     compute = require("pyarrow.compute", "tables")  # slow to import, and seldom needed
     other_mark = OTHER_MARK[decimal_mark]
     cells = compute.utf8_trim_whitespace(cells)
-    is_missing = compute.is_in(cells, pa.array(MISSING))
-    cells = compute.if_else(is_missing, None, cells)
+    is_missing = compute.is_in(cells, from_numpy(np.array([*MISSING], object)))
+    cells = compute.if_else(is_missing, pa.NA, cells)
     plain = f"[-+]?[0-9]+([{decimal_mark}][0-9]+)?([eE][-+]?[0-9]+)?"
     readable = f"^({plain}|{GROUPED_NUMBER[decimal_mark].pattern})$"
     if not compute.all(compute.match_substring_regex(cells, readable), min_count=0).as_py():

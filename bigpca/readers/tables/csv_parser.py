@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from bigpca.errors import require
+from bigpca.readers.tables.arrow_numpy import from_numpy
 from bigpca.readers.tables.columns import FLOAT64, TEXT, TableColumn
-from bigpca.readers.tables.csv_cells import BOOLS, MISSING, NUMBER
+from bigpca.readers.tables.csv_cells import BOOLS, MISSING, NUMBER, utc_time
 from bigpca.readers.tables.csv_chunks import are_quotes_closed, single_spaced
 from bigpca.readers.tables.csv_grouped_numbers import grouped_numbers
 from bigpca.readers.tables.csv_layout import CsvLayout
@@ -86,7 +89,7 @@ class CsvParser:
             grouped_numbers(cells, mark, numbers.has_groups) if name in floats else cells
             for name, cells in zip(table.column_names, table.columns, strict=True)
         ]
-        return pa.table(columns, names=table.column_names)
+        return pa.Table.from_arrays(columns, names=table.column_names)
 
     def _read_csv(
         self, chunk: bytes, decimal_mark: str | None, has_quotes: bool, as_text: set[str]
@@ -154,7 +157,8 @@ class CsvParser:
                     values[name].append(_cell_value(cell, column, numbers))
                 except (ValueError, OverflowError):
                     raise _bad_cell_error(line, column, cell, numbers.decimal_mark) from None
-        return pa.table({c.name: pa.array(values[c.name], _arrow_type(c)) for c in self.columns})
+        arrays = [from_numpy(np.array(values[c.name], c.dtype)) for c in self.columns]
+        return pa.Table.from_arrays(arrays, names=list(values))
 
     def _check_width(self, row: CsvRow) -> None:
         width = len(self.positions)
@@ -173,14 +177,14 @@ def _arrow_type(column: TableColumn) -> pa.DataType:
 
 def _cell_value(
     cell: str, column: TableColumn, numbers: NumberFormat
-) -> str | float | datetime | pa.Scalar | None:
+) -> str | float | datetime | np.int64 | None:
     if column.dtype == TEXT:
         return cell
     if column.dtype == FLOAT64:
         return numbers.to_number(cell)
     if column.dtype.kind == "M":
-        return None if cell in MISSING else datetime.fromisoformat(cell)
-    return pa.scalar(int(cell), pa.int64())  # so that an overflow is raised at its own cell
+        return None if cell in MISSING else utc_time(cell)
+    return np.int64(int(cell))  # so that an overflow is raised at its own cell
 
 
 def _late_value_error(line: int, name: str, cell: str) -> LineError:

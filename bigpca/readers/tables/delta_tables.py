@@ -17,6 +17,7 @@ from bigpca.filesystem.remote import RemoteLocation
 from bigpca.readers.format import ListedFiles
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.tables.arrow_evolved import opened_evolved, stored_name
+from bigpca.readers.tables.arrow_numpy import to_numbers
 from bigpca.readers.tables.arrow_source import arrow_sources
 from bigpca.readers.tables.parquet_files import opened_parquet
 
@@ -76,7 +77,7 @@ def _files_of(table: "deltalake.DeltaTable", root: Location, selection: Selectio
     is_by_id = metadata.configuration.get("delta.columnMapping.mode") == "id"
     deleted = dict(_deleted_rows(table))
 
-    actions = pa.table(table.get_add_actions())
+    actions = pa.RecordBatchReader.from_stream(table.get_add_actions()).read_all()
     paths = actions["path"].to_pylist()
     times = actions["modification_time"].to_pylist()
     numbered = set(selection.alphabetical_files)
@@ -100,7 +101,7 @@ def _deleted_rows(table: "deltalake.DeltaTable") -> Iterator[tuple[str, np.ndarr
     prefix = unquote(table.table_uri).rstrip("/") + "/"
     for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()):
         for uri, is_kept in zip(batch["filepath"], batch["selection_vector"], strict=True):
-            rows = np.flatnonzero(~is_kept.values.to_numpy(zero_copy_only=False))
+            rows = np.flatnonzero(~to_numbers(is_kept.values))
             yield unquote(uri.as_py()).removeprefix(prefix), rows
 
 

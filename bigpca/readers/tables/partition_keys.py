@@ -2,12 +2,16 @@
 
 import re
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
+import numpy as np
+
 from bigpca.errors import require
 from bigpca.filesystem import Location
+from bigpca.readers.tables.arrow_numpy import from_numpy
+from bigpca.readers.tables.csv_cells import utc_time
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -32,12 +36,16 @@ def hive_keys(file: Location) -> dict[str, pa.Scalar]:
 
 def _typed(text: str) -> pa.Scalar:
     if text == NULL_KEY:
-        return pa.scalar(None)
+        return pa.NA
     if INTEGER.fullmatch(text):
-        return pa.scalar(int(text))
+        return _scalar(int(text), "int64")
     with suppress(ValueError):
         if DATE.fullmatch(text):
-            return pa.scalar(date.fromisoformat(text))
+            return _scalar(date.fromisoformat(text), "M8[D]")
         if DATE.match(text):
-            return pa.scalar(datetime.fromisoformat(text))
-    return pa.scalar(text)
+            return _scalar(utc_time(text), "M8[us]")
+    return _scalar(text, "object")
+
+
+def _scalar(value: object, dtype: str) -> pa.Scalar:
+    return from_numpy(np.array([value], dtype))[0]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bigpca.errors import InputError, require
-from bigpca.readers.tables.arrow_blocks import to_numbers
+from bigpca.readers.tables.arrow_numpy import from_numpy, is_valid, list_lengths, to_numbers
 from bigpca.readers.tables.arrow_types import is_list
 from bigpca.readers.tables.columns import FLOAT64, TableColumn, list_length_error
 
@@ -43,7 +43,7 @@ def as_lists(vectors: pa.Array, column: TableColumn, table_name: str, first_row:
     if (to_numbers(parts["type"]) == DENSE).all():
         return parts["values"]
     matrix = as_csr(vectors, column, table_name, first_row).toarray()
-    return pa.FixedSizeListArray.from_arrays(matrix.ravel(), column.list_length)
+    return pa.FixedSizeListArray.from_arrays(from_numpy(matrix.ravel()), column.list_length)
 
 
 def as_csr(vectors: pa.Array, column: TableColumn, table_name: str, first_row: int) -> "csr_matrix":
@@ -53,14 +53,14 @@ def as_csr(vectors: pa.Array, column: TableColumn, table_name: str, first_row: i
     size, parts = column.list_length, _parts(vectors)
     assert size is not None
     sizes = vector_sizes(vectors)
-    is_null = vectors.is_null().to_numpy(zero_copy_only=False)
+    is_null = ~is_valid(vectors)
     if len(wrong := np.flatnonzero((sizes != size) & ~is_null)):
         row = int(wrong[0])
         raise list_length_error(table_name, column, first_row + row, int(np.nan_to_num(sizes[row])))
 
     is_sparse = (to_numbers(parts["type"]) != DENSE) & ~is_null
     counts = np.where(is_sparse, _lengths(parts["values"]), size)
-    given = parts["indices"].filter(pa.array(is_sparse))
+    given = parts["indices"].filter(from_numpy(is_sparse))
     given_indices = to_numbers(given.flatten()) if len(given) else np.empty(0, int)
     is_in_range = ((given_indices >= 0) & (given_indices < size)).all()
     if not is_in_range or (_lengths(given) != counts[is_sparse]).any():
@@ -87,4 +87,4 @@ def _parts(vectors: pa.Array) -> dict[str, pa.Array]:
 def _lengths(lists: pa.Array) -> np.ndarray:
     if pa.types.is_null(lists.type):
         return np.zeros(len(lists), int)
-    return lists.value_lengths().fill_null(0).to_numpy()
+    return list_lengths(lists, of_null=0)
