@@ -28,8 +28,14 @@ ONE, TWO, THREE, FOUR = map(np.uint64, (1, 2, 3, 4))  # a plain int would make a
 
 
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
-    """Fused multiply-add is the only liberty: the order of every sum is as written."""
-    return njit(cache=True, nogil=True, fastmath={"contract"})(function)
+    """Fused multiply-add is the only liberty: the order of every sum is as written.
+
+    numba keeps the machine code beside this file, or in the user's cache if that is read-only.
+    """
+    try:
+        return njit(function, cache=True, nogil=True, fastmath={"contract"})
+    except RuntimeError:  # it can write to neither, so each process compiles for itself
+        return njit(function, nogil=True, fastmath={"contract"})
 
 
 def csr_arrays(tile: "csr_array", dtype: DTypeLike) -> tuple[Array, Array, Array]:

@@ -192,7 +192,7 @@ def test_a_link_does_not_hide_an_overlap(refused, tmp_path):
         ("run table.csv out", "pyarrow", "tables"),
         ("run junk.parquet out", "pyarrow", "tables"),
         ("export result.zarr out.csv", "pyarrow", "tables"),
-        ("run junk.h5ad out", "anndata", "sparse"),
+        ("run junk.h5ad out", "h5py", "sparse"),
     ],
 )
 def test_a_missing_extra_gives_the_install_command(line, module, extra, refused, monkeypatch):

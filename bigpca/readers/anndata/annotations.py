@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +11,19 @@ from bigpca.readers.arrays.annotated import Annotations
 from bigpca.readers.arrays.base import Grid
 from bigpca.readers.damage import damaged
 from bigpca.readers.decisions.axes import check_rows_are_cells
-from bigpca.readers.schema import Schema, check_numeric
+from bigpca.readers.schema import check_numeric
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.text import as_str
 
-if TYPE_CHECKING:
-    import pandas
-
 ObsReader = Callable[[str | None, str], Grid]
 """Gives a column of obs by its name and the option that named it; for None, the cells' names."""
+
+
+class Genes(NamedTuple):
+    """Their names (d,), and the columns (d,) of var that can select or weigh them."""
+
+    names: np.ndarray
+    columns: dict[str, np.ndarray]  # bool, with False for a missing flag, or float64
 
 
 def check_held(name: str, held: Sequence[str], option: str, where: object) -> None:
@@ -47,11 +51,11 @@ def annotate(
     selection: Selection,
     *,
     read_obs: ObsReader,
-    var: "pandas.DataFrame | None",
+    genes: Genes | None,
     is_logged: bool,
     where: object,
 ) -> Annotations:
-    """The annotations of a matrix that is `parts` end to end. `var` describes its columns."""
+    """The annotations of a matrix that is `parts` end to end, and has `genes` as columns."""
     n_rows = sum(part.n_rows or 0 for part in parts)
     labels = read_obs(selection.index, "--index")
     if labels.shape != (n_rows,):
@@ -67,19 +71,10 @@ def annotate(
         is_logged=is_logged,
         has_cell_names=True,
     )
-    if var is not None:
-        schema = _with_genes(schema, var, where)
+    if genes is not None:
+        if len(genes.names) != schema.n_features:
+            counts = f"{schema.n_features} columns and {len(genes.names)} gene names"
+            raise damaged(where, f"it has {counts}")
+        names = tuple(map(as_str, genes.names))
+        schema = replace(schema, names=names, feature_columns=genes.columns)
     return Annotations(schema, labels, weights)
-
-
-def _with_genes(schema: Schema, var: "pandas.DataFrame", where: object) -> Schema:
-    """With the genes' names, and those columns of `var` that can select or weigh them."""
-    if len(var) != schema.n_features:
-        raise damaged(where, f"it has {schema.n_features} columns and {len(var)} gene names")
-    columns = {}
-    for name, column in var.items():
-        if column.dtype.kind == "b":
-            columns[str(name)] = column.fillna(False).to_numpy(bool)
-        elif column.dtype.kind in "iuf":
-            columns[str(name)] = column.to_numpy(np.float64, na_value=np.nan)
-    return replace(schema, names=tuple(map(as_str, var.index)), feature_columns=columns)

@@ -1,45 +1,54 @@
 """AnnData as h5ad and zarr.
 
-anndata tells each element's kind and reads the small ones. The matrix and the cells' columns are
-read as grids, by ranges, since anndata's own readers do not pickle or keep to a budget. The names
-of elements and attributes here are those of its on-disk format.
+The elements are read as grids, by anndata's documented on-disk format, whose names are used here.
+anndata's own readers do not pickle or keep to a budget, and take two seconds to import. So that an
+h5ad file needs no zarr, and a dense matrix no scipy, those are imported on use too.
 
 Before anndata 0.7, a table or a set of matrices was one HDF5 array of records.
 """
 
 import warnings
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard, cast
 
 import numpy as np
-import zarr
 
-from bigpca.errors import InputError, require
+from bigpca.errors import InputError
 from bigpca.filesystem import Location
-from bigpca.readers.anndata.annotations import annotate, check_held, chosen_matrix
+from bigpca.readers.anndata.annotations import Genes, annotate, check_held, chosen_matrix
 from bigpca.readers.arrays.annotated import AnnotatedSource, AnnotationGrid
 from bigpca.readers.arrays.array_source import unlabelled_source
 from bigpca.readers.arrays.base import Grid
-from bigpca.readers.arrays.csc import CscSource
-from bigpca.readers.arrays.csr import CompressedArrays, CsrSource
 from bigpca.readers.hdf5.grid import Hdf5Grid
 from bigpca.readers.limits import check_size
+from bigpca.readers.schema import NUMERIC_KINDS
 from bigpca.readers.source import Selection, Source
-from bigpca.readers.zarr.grid import ZarrGrid
-from bigpca.readers.zarr.open_stores import location_of
+from bigpca.readers.text import as_str
 
 if TYPE_CHECKING:
     import h5py
-    import pandas
+    import zarr
 
 StoredArray: TypeAlias = "h5py.Dataset | zarr.Array"
 StoredGroup: TypeAlias = "h5py.Group | zarr.Group"
 StoredNode: TypeAlias = "StoredArray | StoredGroup"
 
+# The versions of each encoding that are read here. Older files state none.
+KNOWN_VERSIONS = {
+    "array": {"0.2.0"},
+    "string-array": {"0.2.0"},
+    "csr_matrix": {"0.1.0"},
+    "csc_matrix": {"0.1.0"},
+    "dataframe": {"0.1.0", "0.2.0"},
+    "categorical": {"0.2.0"},
+    "nullable-boolean": {"0.1.0"},
+    "nullable-integer": {"0.1.0"},
+    "nullable-string-array": {"0.1.0"},
+}
+
 
 def anndata_source(location: Location, root: StoredGroup, selection: Selection) -> Source:
     """The selected matrix of the file or store at `location`, whose `root` is open."""
-    require("anndata", "sparse")
     with warnings.catch_warnings(action="ignore"):  # about old layouts and stray files
         if "obs" not in root or "var" not in root:
             raise InputError(f"{location} is not AnnData: it has no obs and var.")
@@ -49,7 +58,7 @@ def anndata_source(location: Location, root: StoredGroup, selection: Selection) 
             [matrix],
             selection,
             read_obs=partial(_obs_column, location, root),
-            var=_var_of(root, name),
+            genes=_genes_of(location, root, name),
             is_logged=name == "X" and "uns/log1p" in root,
             where=location,
         )
@@ -60,12 +69,19 @@ def _is_array(node: "StoredNode | None") -> TypeGuard[StoredArray]:
     return hasattr(node, "dtype")
 
 
-def _group(parent: StoredGroup, path: str) -> StoredGroup:
-    """A member that the format says is a group."""
-    node = parent[path]
-    if isinstance(node, zarr.Array):
-        raise ValueError(f"its {path} is not a group")
-    return node
+def _is_zarr(node: StoredNode) -> bool:
+    return type(node).__module__.startswith("zarr")
+
+
+def _encoding(node: StoredNode) -> str:
+    """An element's kind, or "" in older files. A version that is not known is refused."""
+    kind, version = (as_str(node.attrs.get(f"encoding-{key}", "")) for key in ("type", "version"))
+    if version and kind in KNOWN_VERSIONS and version not in KNOWN_VERSIONS[kind]:
+        raise InputError(
+            f"{node.name} is an AnnData {kind} of version {version}, which bigpca does not know.\n"
+            "Upgrade bigpca, or open the file with anndata and pass that object."
+        )
+    return kind
 
 
 def _path(root: StoredGroup, name: str) -> str:
@@ -79,9 +95,9 @@ def _member_names(node: "StoredNode | None") -> list[str]:
     """Those of a group, or the fields of an array of records."""
     if node is None:
         return []
-    if isinstance(node, zarr.Array) or hasattr(node, "dtype"):
+    if _is_array(node):
         return list(node.dtype.names or ())
-    return sorted(node.keys())
+    return sorted(cast(StoredGroup, node).keys())
 
 
 def _matrix_names(location: Location, root: StoredGroup, selection: Selection) -> list[str]:
@@ -91,7 +107,7 @@ def _matrix_names(location: Location, root: StoredGroup, selection: Selection) -
         node = root.get(_path(root, name))
         if node is not None and node.attrs.get("encoding-type") != "null":
             names.append(name)
-    if isinstance(root, zarr.Group) and not location.can_list:
+    if _is_zarr(root) and not location.can_list:
         return names + [name for name in selection.variable if name in root]
     for group in ("layers", "obsm"):
         names += [f"{group}/{key}" for key in _member_names(root.get(group))]
@@ -107,19 +123,26 @@ def _matrix(location: Location, root: StoredGroup, name: str) -> Source:
 
 def stored_matrix(location: Location | None, node: StoredNode, name: str) -> Source:
     """A dense array, or the group of a sparse one. Without a location it is read through `node`."""
-    if isinstance(node, zarr.Array) or hasattr(node, "dtype"):
+    # Before anndata 0.7, the attributes of a sparse matrix were those of the h5sparse package.
+    kind = _encoding(node) or f"{as_str(node.attrs.get('h5sparse_format'))}_matrix"
+    if _is_array(node):
         return unlabelled_source(_grid(location, node), location=location)
-    if "indptr" not in node:
-        raise InputError(f"{name} is a table, not a matrix. Store it as a numpy array.")
-    matrix = require("anndata", "sparse").io.sparse_dataset(node)
+    if kind not in ("csr_matrix", "csc_matrix"):
+        what = "a table" if "_index" in node.attrs else "a group"
+        raise InputError(f"{name} is {what}, not a matrix. Store it as a numpy array.")
+    from bigpca.readers.arrays.csc import CscSource
+    from bigpca.readers.arrays.csr import CompressedArrays, CsrSource
+
+    group = cast(StoredGroup, node)
     arrays = CompressedArrays(
-        data=_grid(location, node["data"]),
-        indices=_grid(location, node["indices"]),
-        indptr=_grid(location, node["indptr"]),
+        data=_grid(location, group["data"]),
+        indices=_grid(location, group["indices"]),
+        indptr=_grid(location, group["indptr"]),
     )
-    n_rows, n_features = map(int, matrix.shape)
+    shape = group.attrs["shape" if "shape" in group.attrs else "h5sparse_shape"]
+    n_rows, n_features = map(int, np.asarray(shape))
     check_size(n_rows, n_features, name)
-    if matrix.format == "csr":
+    if kind == "csr_matrix":
         return CsrSource(arrays, (n_rows, n_features), name, location)
     return CscSource(transpose=CsrSource(arrays, (n_features, n_rows), name, location))
 
@@ -127,51 +150,77 @@ def stored_matrix(location: Location | None, node: StoredNode, name: str) -> Sou
 def _grid(location: Location | None, array: StoredNode) -> Grid:
     if not _is_array(array):
         raise ValueError(f"its {array.name} is not an array")
-    if isinstance(array, zarr.Array):
-        return ZarrGrid(location or location_of(array), array)
-    return Hdf5Grid(location, array)
+    if not _is_zarr(array):
+        return Hdf5Grid(location, array)
+    from bigpca.readers.zarr.grid import ZarrGrid
+    from bigpca.readers.zarr.open_stores import location_of
+
+    return ZarrGrid(location or location_of(array), array)
+
+
+def _column_names(table: StoredNode) -> list[str]:
+    """Those of obs or var, with the index first."""
+    if _is_array(table):
+        return _member_names(table)
+    _encoding(table)
+    others = np.asarray(table.attrs["column-order"], object).ravel().tolist()
+    return [as_str(name) for name in (table.attrs["_index"], *others)]
+
+
+def _column(location: Location, root: StoredGroup, table: str, name: str) -> AnnotationGrid:
+    """A column of obs or var, in any of the ways in which one has been stored."""
+
+    def small(path: str) -> np.ndarray | None:
+        return _grid(location, root[path]).read_all() if path in root else None
+
+    # Before anndata 0.8, a column held codes, and its categories were kept elsewhere.
+    if _is_array(root[table]):
+        values = Hdf5Grid(location, root[table], field=name)
+        return AnnotationGrid(values, categories=small(f"uns/{name}_categories"))
+    path = f"{table}/{name}"
+    column = root[path]
+    kind = _encoding(column)
+    if _is_array(column):
+        categories = None
+        if "categories" in column.attrs:
+            categories = small(f"{table}/__categories/{name}")
+        return AnnotationGrid(_grid(location, column), categories=categories)
+    if kind == "categorical":
+        categories = _column(location, root, path, "categories").read_all()
+        return AnnotationGrid(_grid(location, root[f"{path}/codes"]), categories=categories)
+    mask = _grid(location, root[f"{path}/mask"])
+    return AnnotationGrid(_grid(location, root[f"{path}/values"]), mask=mask)
 
 
 def _obs_column(location: Location, root: StoredGroup, name: str | None, option: str) -> Grid:
     """As `ObsReader`."""
-    if _is_array(root["obs"]):
-        return _field_of_obs_records(location, root, name, option)
-    obs = _group(root, "obs")
-    index_name = str(obs.attrs["_index"])
-    name = name or index_name
-    column_names = np.asarray(obs.attrs["column-order"], object).tolist()
-    check_held(name, [index_name, *column_names], option, location)
-    if _is_array(obs[name]):
-        categories = _old_categories(root, f"obs/__categories/{name}")
-        return AnnotationGrid(_grid(location, obs[name]), categories=categories)
-    column = _group(obs, name)
-    if "codes" in column:
-        categories = np.asarray(require("anndata", "sparse").io.read_elem(column["categories"]))
-        return AnnotationGrid(_grid(location, column["codes"]), categories=categories)
-    return AnnotationGrid(_grid(location, column["values"]), mask=_grid(location, column["mask"]))
+    names = _column_names(root["obs"])
+    check_held(name or names[0], names, option, location)
+    return _column(location, root, "obs", name or names[0])
 
 
-def _field_of_obs_records(
-    location: Location, root: StoredGroup, name: str | None, option: str
-) -> Grid:
-    fields = _member_names(root["obs"])
-    name = name or fields[0]
-    check_held(name, fields, option, location)
-    values = Hdf5Grid(location, root["obs"], field=name)
-    return AnnotationGrid(values, categories=_old_categories(root, f"uns/{name}_categories"))
-
-
-def _old_categories(root: StoredGroup, path: str) -> np.ndarray | None:
-    """Before anndata 0.8, a column held codes, and its categories were kept elsewhere."""
-    categories = root.get(path)
-    return np.asarray(categories[:]) if _is_array(categories) else None
-
-
-def _var_of(root: StoredGroup, matrix_name: str) -> "pandas.DataFrame | None":
-    """The table that describes a matrix's columns. Those in obsm are not genes, and have none."""
+def _genes_of(location: Location, root: StoredGroup, matrix_name: str) -> Genes | None:
+    """What describes a matrix's columns. Those in obsm are not genes."""
     if matrix_name.startswith("obsm/"):
         return None
-    var = root[_path(root, "raw/var") if matrix_name == "raw/X" else "var"]
-    if _is_array(var):
-        return require("pandas", "sparse").DataFrame(var[()]).set_index(_member_names(var)[0])
-    return require("anndata", "sparse").io.read_elem(var)
+    table = _path(root, "raw/var") if matrix_name == "raw/X" else "var"
+    index, *others = _column_names(root[table])
+    columns = {}
+    for name in others:
+        if not _may_hold_numbers(root[table], name):
+            continue
+        column = _column(location, root, table, name)
+        if column.categories is not None or column.dtype.kind not in NUMERIC_KINDS:
+            continue
+        values = column.read_all()
+        is_flag = column.values.dtype == bool
+        columns[name] = values == 1 if is_flag else values.astype(np.float64)
+    return Genes(_column(location, root, table, index).read_all(), columns)
+
+
+def _may_hold_numbers(table: StoredNode, name: str) -> bool:
+    """Other columns of var are of no use, so they are passed over whatever their encoding."""
+    if _is_array(table):
+        return True
+    column = cast(StoredGroup, table)[name]
+    return _is_array(column) or "mask" in cast(StoredGroup, column)

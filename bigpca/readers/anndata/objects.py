@@ -13,7 +13,7 @@ from zarr.storage import LocalStore
 
 from bigpca.errors import InputError
 from bigpca.filesystem import Location, locate
-from bigpca.readers.anndata.annotations import annotate, check_held, chosen_matrix
+from bigpca.readers.anndata.annotations import Genes, annotate, check_held, chosen_matrix
 from bigpca.readers.anndata.files import StoredGroup, StoredNode, stored_matrix
 from bigpca.readers.arrays.annotated import AnnotatedSource, Annotations
 from bigpca.readers.arrays.base import Grid, SlicedGrid
@@ -39,7 +39,7 @@ def anndata_sources(adata: object, selection: Selection) -> Sequence[Source]:
             parts,
             selection,
             read_obs=partial(_obs_column, adata),
-            var=None if group == "obsm" else _loaded(owner.var),  # obsm's columns are not genes
+            genes=None if group == "obsm" else _genes(_loaded(owner.var)),  # obsm has no genes
             is_logged=name == "X" and "log1p" in adata.uns,
             where="the input",
         )
@@ -94,6 +94,16 @@ def _location_of(node: StoredNode) -> Location | None:
 
 def _loaded(table: "pandas.DataFrame | anndata.experimental.backed.Dataset2D") -> pandas.DataFrame:
     return table if isinstance(table, pandas.DataFrame) else table.to_memory()
+
+
+def _genes(var: pandas.DataFrame) -> Genes:
+    columns = {}
+    for name, column in var.items():
+        if column.dtype.kind == "b":
+            columns[str(name)] = column.fillna(False).to_numpy(bool)
+        elif column.dtype.kind in "iuf":
+            columns[str(name)] = column.to_numpy(np.float64, na_value=np.nan)
+    return Genes(var.index.to_numpy(object), columns)
 
 
 def _obs_column(adata: anndata.AnnData, name: str | None, option: str) -> Grid:

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from bigpca.errors import InputError, require
 from bigpca.filesystem import Location
+from bigpca.readers.anndata.files import anndata_source
 from bigpca.readers.cf.hdf5_variables import hdf5_catalogue
 from bigpca.readers.cf.layout import labelled_source
 from bigpca.readers.cf.netcdf3 import netcdf3_catalogue
 from bigpca.readers.damage import reading
-from bigpca.readers.hdf5.filters import load_plugins
 from bigpca.readers.hdf5.grid import hdf5_file
 from bigpca.readers.source import Selection, Source
 
@@ -41,9 +41,6 @@ def is_anndata(root: "h5py.Group") -> bool:
 
 
 def open_h5ad(location: Location, selection: Selection) -> Sequence[Source]:
-    require("anndata", "sparse")  # first, since its extra brings h5py too
-    from bigpca.readers.anndata.files import anndata_source
-
-    load_plugins()  # anndata reads the small elements itself
+    require("h5py", "sparse")  # to name the extra for single cells
     with hdf5_file(location) as root:
         return [anndata_source(location, root, selection)]

@@ -14,6 +14,7 @@ from zarr.storage import LocalStore
 
 from bigpca.errors import BigpcaError, InputError, NotFoundError
 from bigpca.filesystem import Location, locate
+from bigpca.readers.anndata.files import anndata_source
 from bigpca.readers.cf.zarr_variables import has_cf_metadata, labelled_zarr_source
 from bigpca.readers.damage import reading
 from bigpca.readers.decisions.which_rows import refuse_member_names
@@ -69,8 +70,6 @@ def _reading_metadata(location: Location) -> Iterator[None]:
 def _source_of(location: Location, node: zarr.Array | zarr.Group, selection: Selection) -> Source:
     if isinstance(node, zarr.Group):
         if node.attrs.get("encoding-type") == "anndata":
-            from bigpca.readers.anndata.files import anndata_source  # which loads scipy.sparse
-
             with reading(location), location.guarded():
                 return anndata_source(location, node, selection)
         if not selection.variable and not can_list_members(location, node):

@@ -2,10 +2,14 @@
 
 import pickle
 import shutil
+import subprocess
+import sys
 import tracemalloc
 import warnings
 
 import anndata
+import h5py
+import hdf5plugin
 import numpy as np
 import pandas as pd
 import pytest
@@ -234,3 +238,55 @@ def test_real_files():
     for name, matrix in matrices.items():
         sources = check_sources(zipped, dense(matrix), variable=(name,))
         assert gathered(sources, "labels") == list(adata.obs_names)
+
+
+@pytest.mark.parametrize("form", ["h5ad", "zarr"])
+def test_every_kind_of_column_is_read_as_anndata_reads_it(form, tmp_path):
+    columns = {
+        "flag": pd.array([True, None, False, True], "boolean"),
+        "count": pd.array([1, None, 3, 4], "Int64"),
+        "share": [0.5, np.nan, 1, 2],
+        "dose": pd.Categorical([10, 20, None, 10]),
+        "name": pd.array(["é", None, "b", "c"], "string"),
+        "kind": pd.Categorical(pd.array(["t", "b", None, "t"], "string")),
+        "unset": pd.Categorical([None] * 4, pd.Index([], dtype=object)),
+    }
+    table = pd.DataFrame(columns, pd.Index(list("wxyz"), dtype="string", name="symbol"))
+    adata = quietly(anndata.AnnData, counts(4, 4), obs=table, var=table)
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        path = saved(adata, form, tmp_path)
+    loaded = quietly(anndata.read_h5ad if form == "h5ad" else anndata.read_zarr, path)
+    for index in [None, *columns]:
+        found, expected = (open_sources(data, Selection(index=index)) for data in (path, loaded))
+        np.testing.assert_equal(gathered(found, "labels"), gathered(expected, "labels"))
+    assert found[0].schema.names == tuple("wxyz")
+    wanted = {"flag": [1, 0, 0, 1], "count": [1, np.nan, 3, 4], "share": columns["share"]}
+    np.testing.assert_equal(dict(found[0].schema.feature_columns), wanted)
+
+
+@pytest.mark.parametrize("element", ["X", "obs", "obs/kind", "var/keep"])
+def test_an_encoding_from_the_future_is_refused(element, tmp_path):
+    path = saved(cells(sparse.csr_matrix), "h5ad", tmp_path)
+    with h5py.File(path, "a") as file:
+        file[element].attrs["encoding-version"] = "7.0.0"
+    with pytest.raises(InputError, match=rf"{element} is an AnnData \w+ of version 7"):
+        open_sources(path, Selection(index="kind"))
+
+
+def test_the_layout_of_anndata_0_7(tmp_path):
+    path = saved(cells(sparse.csc_matrix), "h5ad", tmp_path)
+    with h5py.File(path, "a") as file:
+        for table in ("obs", "var"):
+            categories = file[table].create_dataset("__categories/old", data=["p", "q"])
+            codes = np.arange(len(file[table]["_index"])) % 3 - 1
+            file[table].create_dataset("old", data=codes).attrs["categories"] = categories.ref
+            file[table].attrs.update({"column-order": ["old"], "encoding-version": "0.1.0"})
+    sources = check_sources(path, counts(), index="old")
+    assert gathered(sources, "labels")[:3] == ["", "p", "q"]
+    assert not sources[0].schema.feature_columns
+
+
+def test_small_elements_may_be_compressed_by_a_plugin(tmp_path):
+    quietly(cells(np.asarray).write_h5ad, tmp_path / "a.h5ad", **hdf5plugin.Zstd())
+    line = ["fit", "a.h5ad", "out.zarr", "--columns", "keep", "--index", "kind"]
+    subprocess.run([sys.executable, "-m", "bigpca", *line], cwd=tmp_path, check=True)
