@@ -190,8 +190,9 @@ class Executor:
 
     def scratch(self) -> Location:
         """A folder of this job's own that workers can see."""
-        if self._options.scratch is None and self._workspace.folder:
-            return self._workspace.folder / "scratch"
+        folder = self._workspace.folder
+        if self._options.scratch is None and folder and not folder.is_remote:
+            return folder / "scratch"
         if self._scratch is None:
             elsewhere = scratch_elsewhere(self._workspace, self._options)
             self._scratch = self._cleanup.enter_context(elsewhere)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from bigpca.engine.executor import Executor
+from bigpca.engine.fetching import reading
 from bigpca.engine.journal import Key, Stage
 from bigpca.engine.planning.memory import Needs
 from bigpca.engine.planning.schedule import PassCost, schedule
@@ -46,6 +47,7 @@ def rechunked(dataset: Dataset, executor: Executor) -> Dataset:
             thin = _size_of_copy(size)
             cost = PassCost(thin, Needs(task=thin.reader_bytes), row_seconds=1)
             concurrency = schedule(cost, executor.resources).concurrency
-            executor.perform(steps, concurrency, steps_done, "rechunking")
+            with reading(dataset, again_later=False):
+                executor.perform(steps, concurrency, steps_done, "rechunking")
             executor.usage.rechunked.append(str(source.location))
     return replace(dataset, sources=tuple(sources))

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from bigpca.engine import host
 from bigpca.engine.executor import Executor
 from bigpca.engine.executors.cluster import ClusterBackend, active_client
 from bigpca.engine.executors.threads import ThreadBackend
 from bigpca.engine.executors.work import Backend
+from bigpca.engine.fetching import copies_of, copy_memory, fetching_once, new_copy_file
 from bigpca.engine.planning.sizes import TRIVIAL_RESOURCES, Resources
 from bigpca.options import Options
 from bigpca.readers.dataset import Dataset
@@ -46,17 +48,23 @@ def start_executor(
     if dataset and not dataset.in_memory and dataset.sources[0].is_portable:
         scheduler = options.scheduler or active_client()
     has_limits = options.memory or options.threads or scheduler
+    is_copied = dataset is not None and not scheduler and bool(copies_of(dataset))
     with ExitStack() as cleanup:
         backend: Backend
         if may_be_trivial and not has_limits and dataset and _is_small(dataset, output_width):
             backend = ThreadBackend(TRIVIAL_RESOURCES)
         else:
             local = local_resources(options, baseline)
+            if is_copied:
+                local = replace(local, base=local.base + copy_memory(local))
             cleanup.enter_context(host.blas_threads(local.threads))
             backend = ThreadBackend(local)
             if scheduler:
                 backend = ClusterBackend(scheduler, options.memory, local, options.worker_timeout)
                 cleanup.callback(backend.close)
+        if dataset:  # workers keep nothing: the next pass would give them other rows
+            file = new_copy_file(options, backend.resources) if is_copied else None
+            cleanup.enter_context(fetching_once(dataset, file))
         yield Executor(backend, options, cleanup)
 
 

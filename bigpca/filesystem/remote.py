@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Self
 from urllib.parse import quote, urlsplit
@@ -15,6 +16,7 @@ import obstore.exceptions
 
 from bigpca.errors import InputError, NotFoundError, StorageError
 from bigpca.filesystem.clients import Settings, connect
+from bigpca.filesystem.local_copy import ChangedError, Fetched, LocalCopy
 from bigpca.filesystem.location import ByteBuffer, Entry, Location, R, Request, T
 from bigpca.filesystem.range_reader import RangeReader
 from bigpca.filesystem.redaction import without_secrets
@@ -68,6 +70,7 @@ class RemoteLocation(Location):
     root: str = field(repr=False)  # may hold a password or a signed query
     key: str
     settings: Settings = field(repr=False)
+    local_copy: LocalCopy = field(default_factory=LocalCopy, repr=False, compare=False)
 
     is_remote = True
 
@@ -168,6 +171,9 @@ class RemoteLocation(Location):
     # Listing
 
     def stat(self) -> Entry | None:
+        return self.local_copy.entry(self.url) or self._stat_now()
+
+    def _stat_now(self) -> Entry | None:
         if not self.key:
             return None
         return self._send_if_present(lambda store: entry_of(store.head(self.key)))
@@ -185,32 +191,50 @@ class RemoteLocation(Location):
 
     # Reading
 
-    def _fetch(self, request: Request) -> memoryview | None:
-        key = (self / request.key).key
+    def _get(self, store: "ObjectStore", start: int, size: int | None) -> Fetched:
+        if size is None:
+            answer = store.get(self.key)
+        else:
+            answer = store.get(self.key, options={"range": (start, start + size)})
+        entry = entry_of(answer.meta)  # reading the bytes uses the answer up
+        return Fetched(memoryview(answer.bytes()), entry)
 
-        def get(store: "ObjectStore") -> memoryview:
-            if request.size is None:
-                return memoryview(store.get(key).bytes())
-            return memoryview(store.get_range(key, start=request.start, length=request.size))
+    def _fetch(self, start: int, size: int | None) -> Fetched | None:
+        """From the server, as `local_copy.Fetch` says."""
+        return self._send_if_present(lambda store: self._get(store, start, size))
 
-        return self._send_if_present(get)
+    def _through_copy(self, start: int, size: int | None) -> memoryview | None:
+        try:
+            return self.local_copy.read(self.url, start, size, self._fetch)
+        except ChangedError:
+            raise StorageError(
+                f"{self} changed while it was being read.\n"
+                "Run the command again once its writer has finished."
+            ) from None
 
-    def _fetch_range(self, start: int, size: int) -> memoryview:
-        data = self._fetch(Request("", start, size))
+    def _read_request(self, request: Request) -> memoryview | None:
+        file = self / request.key
+        if self.local_copy.has_begun:
+            return file._through_copy(request.start, request.size)
+        fetched = file._fetch(request.start, request.size)
+        return fetched.data if fetched else None
+
+    def _read_range(self, start: int, size: int) -> memoryview:
+        data = self._through_copy(start, size)
         if data is None:
             raise FileNotFoundError(str(self))
         return data
 
     def read(self) -> bytes | None:
-        data = self._fetch(Request(""))
-        return None if data is None else bytes(data)
+        fetched = self._fetch(0, None)
+        return bytes(fetched.data) if fetched else None
 
     def stream(self, requests: Iterable[Request], ahead: int) -> Generator[memoryview | None]:
         pool = ThreadPoolExecutor(min(ahead, CONCURRENT_REQUESTS))
         pending: deque[Future[memoryview | None]] = deque()
         try:
             for request in requests:
-                pending.append(pool.submit(self._fetch, request))
+                pending.append(pool.submit(self._read_request, request))
                 if len(pending) > ahead:
                     yield pending.popleft().result()
             while pending:
@@ -222,7 +246,10 @@ class RemoteLocation(Location):
         entry = self.stat()
         if entry is None:
             raise FileNotFoundError(str(self))
-        return io.BufferedReader(RangeReader(self._fetch_range, entry.size), READ_AHEAD_BYTES)
+        self.local_copy.expect(self.url, entry)
+        foresee = partial(self.local_copy.fetch_ahead, self.url, fetch=self._fetch)
+        reader = RangeReader(self._read_range, foresee, entry.size)
+        return io.BufferedReader(reader, READ_AHEAD_BYTES)
 
     def read_versioned(self) -> tuple[bytes | None, "UpdateVersion | None"]:
         """The file's bytes, and the version that `swap` takes; both None if it is absent."""
@@ -235,11 +262,12 @@ class RemoteLocation(Location):
         return self._send_if_present(get) or (None, None)
 
     def zarr_store(self, read_only: bool = True) -> "Store":
-        from bigpca.filesystem.remote_zarr import RetryingStore  # zarr is slow to import
+        from bigpca.filesystem.remote_zarr import FolderStore, RetryingStore  # slow to import
 
         with self.guarded():
             store = connect(self.url, self.settings)
-        return RetryingStore(store, self, read_only=read_only)
+        kind = FolderStore if self.local_copy.has_begun else RetryingStore
+        return kind(store, self, read_only=read_only)
 
     # Writing
 

@@ -46,8 +46,8 @@ class RetryingStore(ObjectStore):
             yield name
 
 
-class WebStore(RetryingStore):
-    """Reads through its folder, which knows what this web server's answers mean."""
+class FolderStore(RetryingStore):
+    """Reads through its folder, which has the local copy and knows a web server's habits."""
 
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
@@ -60,7 +60,7 @@ class WebStore(RetryingStore):
 
     def _read(self, key: str, byte_range: ByteRequest | None) -> bytes | None:
         if byte_range is None:
-            return (self.folder / key).read()
+            return self._answer(Request(key))
         if isinstance(byte_range, RangeByteRequest):
             start, end = byte_range.start, byte_range.end
         elif (entry := (self.folder / key).stat()) is None:
@@ -69,5 +69,8 @@ class WebStore(RetryingStore):
             start, end = byte_range.offset, entry.size
         else:
             start, end = max(0, entry.size - byte_range.suffix), entry.size
-        (data,) = self.folder.stream([Request(key, start, end - start)], ahead=1)
+        return self._answer(Request(key, start, end - start))
+
+    def _answer(self, request: Request) -> bytes | None:
+        (data,) = self.folder.stream([request], ahead=1)
         return None if data is None else bytes(data)

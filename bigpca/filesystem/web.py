@@ -12,7 +12,8 @@ from obstore.exceptions import BaseError
 
 from bigpca.errors import StorageError
 from bigpca.filesystem.clients import Settings, connect
-from bigpca.filesystem.location import Entry, R, Request
+from bigpca.filesystem.local_copy import Fetched
+from bigpca.filesystem.location import Entry, R
 from bigpca.filesystem.remote import ForbiddenError, RemoteLocation, entry_of
 from bigpca.filesystem.web_session import WebSession
 
@@ -79,14 +80,14 @@ class WebLocation(RemoteLocation):
         return []
 
     def zarr_store(self, read_only: bool = True) -> "Store":
-        from bigpca.filesystem.remote_zarr import WebStore  # zarr is slow to import
+        from bigpca.filesystem.remote_zarr import FolderStore  # zarr is slow to import
 
         with self.guarded() as store:
-            return WebStore(store, self, read_only=read_only)
+            return FolderStore(store, self, read_only=read_only)
 
     # Reading
 
-    def stat(self) -> Entry | None:
+    def _stat_now(self) -> Entry | None:
         if self.session.tries_head:
             with suppress(BaseError, FileNotFoundError):  # whatever it means, a GET will tell
                 entry = entry_of(connect(self.root, (), retries=False).head(self.key))
@@ -117,21 +118,14 @@ class WebLocation(RemoteLocation):
                 raise
         return self.session.download(self.url, str(self)).entry
 
-    def _fetch(self, request: Request) -> memoryview | None:
-        file = self / request.key
-
-        def get(store: "ObjectStore") -> memoryview:
-            if request.size is None:
-                return memoryview(store.get(file.key).bytes())
-            return memoryview(store.get_range(file.key, start=request.start, length=request.size))
-
-        if not self.session.holds(file.url):
+    def _fetch(self, start: int, size: int | None) -> Fetched | None:
+        if not self.session.holds(self.url):
             try:
-                return file._answer(get)
+                return self._answer(lambda store: self._get(store, start, size))
             except StorageError as error:
                 if not (NO_RANGE.search(error.message) or NO_LENGTH.search(error.message)):
                     raise
-        return self.session.download(file.url, str(file)).read(request.start, request.size)
+        return Fetched(self.session.download(self.url, str(self)).read(start, size), entry=None)
 
     @property
     def url(self) -> str:

@@ -1,9 +1,9 @@
 """Outputs that appear whole or not at all.
 
 Beside OUTPUT, a hidden work folder holds the lock, and a folder for the job with its staged result,
-checkpoint and scratch space. Writing `commit` there is the moment of decision: before it the old
-result stands, and after it any bigpca call can finish publishing. A power cut may lose any write
-that was not synced, so each step is synced before the next one relies on it.
+checkpoint and, if it is local, scratch space. Writing `commit` there is the moment of decision:
+before it the old result stands, and after it any bigpca call can finish publishing. A power cut may
+lose any write that was not synced, so each step is synced before the next one relies on it.
 """
 
 import json

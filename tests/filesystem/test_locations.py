@@ -30,7 +30,9 @@ def test_a_glob_passes_over_hidden_names(tmp_path, pattern, expected):
 
 def test_a_range_reader_seeks_and_reads_like_a_file():
     data = bytes(range(100))
-    ranged = RangeReader(lambda start, size: memoryview(data)[start : start + size], len(data))
+    ranged = RangeReader(
+        lambda start, size: memoryview(data)[start:][:size], lambda *_: None, len(data)
+    )
     plain = io.BytesIO(data)
     for move in [(10, os.SEEK_SET), (5, os.SEEK_CUR), (-3, os.SEEK_END), (200, os.SEEK_SET)]:
         assert ranged.seek(*move) == plain.seek(*move)
