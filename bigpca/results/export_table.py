@@ -1,10 +1,10 @@
-"""A result's row outputs as a Parquet or CSV file."""
+"""Results' row outputs as a Parquet or CSV file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -25,28 +25,62 @@ FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 CSV_MARK = '"reconstruction_error","t2","outlier"\n'
 
 
+class TablePart(NamedTuple):
+    """What one result adds to a table."""
+
+    result: Result
+    start: int = 0  # the rows before this one are in the table already
+    first_number: int = 0  # of its rows, unless it stores their numbers
+
+    @property
+    def n_rows(self) -> int:
+        return self.result.n_rows - self.start
+
+
+class _Reading(NamedTuple):
+    """How a result is read."""
+
+    height: int  # rows of numbers at a time
+    text_height: int  # rows of labels at a time
+    chunk_bytes: int
+
+
 def write_table(
-    result: Result, path: Path, as_csv: bool, options: Options, memory_baseline: int
+    parts: Sequence[TablePart], path: Path, as_csv: bool, options: Options, memory_baseline: int
 ) -> None:
     pyarrow = require("pyarrow", "tables")  # first, since it counts against the budget
+    readings = [_reading(part.result) for part in parts]
+    # Rows are copied on their way, and text takes several times their room.
+    chunk_bytes = max(reading.chunk_bytes for reading in readings)
+    reserve(local_resources(options, memory_baseline), 8 * chunk_bytes + 24 * GROUP_BYTES)
+    writer, names = None, None
+    try:
+        for part, reading in zip(parts, readings, strict=True):
+            for columns in _row_groups(part, part.result.n_rows, reading):
+                names = names or list(columns)
+                table = pyarrow.table({name: columns[name] for name in names})
+                table = _without_formulas(table) if as_csv else table
+                writer = writer or _open_writer(path, table.schema, as_csv)
+                writer.write_table(table)
+                del table, columns  # before the next are read
+    finally:
+        if writer:
+            writer.close()
+
+
+def table_row(result: Result, place: int) -> dict[str, np.ndarray]:
+    """The columns (1,) of one row."""
+    [row] = _row_groups(TablePart(result, place), place + 1, _Reading(1, 1, 0))
+    return row
+
+
+def _reading(result: Result) -> _Reading:
     samples = result.samples(with_coordinates=False)
     row_bytes = samples.row_bytes + 32
     step = result.rows("scores", samples).step
     height = max(1, GROUP_BYTES // row_bytes // step) * step  # whole chunks
     text_bytes, text_height = _label_chunks(result, samples)
-    # Rows are copied on their way, and text takes several times their room.
-    chunk_bytes = max(step * row_bytes, text_bytes - GROUP_BYTES)
-    reserve(local_resources(options, memory_baseline), 8 * chunk_bytes + 24 * GROUP_BYTES)
-    writer = None
-    try:
-        for columns in _row_groups(result, height, text_height):
-            table = _without_formulas(pyarrow.table(columns)) if as_csv else pyarrow.table(columns)
-            writer = writer or _open_writer(path, table.schema, as_csv)
-            writer.write_table(table)
-            del table, columns  # before the next are read
-    finally:
-        if writer:
-            writer.close()
+    return _Reading(height, text_height, max(step * row_bytes, text_bytes - GROUP_BYTES))
 
 
 def _label_chunks(result: Result, samples: Schema) -> tuple[int, int]:
@@ -69,25 +103,28 @@ def _open_writer(
     return parquet.ParquetWriter(path, marked, use_dictionary=False, compression="none")
 
 
-def _row_groups(result: Result, height: int, text_height: int) -> Iterator[dict[str, np.ndarray]]:
-    """The table's columns. Numbers are read `height` rows at a time, and labels `text_height`."""
-    samples, n_rows = result.samples(), result.n_rows
+def _row_groups(part: TablePart, end: int, reading: _Reading) -> Iterator[dict[str, np.ndarray]]:
+    """The table's columns, for a part's rows up to `end`."""
+    result, samples = part.result, part.result.samples()
     coords = {name: replace(c, values=with_dates(c)) for name, c in samples.coords.items()}
     samples = replace(samples, coords=coords)
     sources = {name: result.rows(name, samples) for name in ROW_OUTPUTS}
     if numbers := result.samples_document["row_numbers"]:
         sources["row"] = result.rows(numbers, samples)
-    for top in range(0, n_rows, height):
-        bottom = min(top + height, n_rows)
+    for top, bottom in _cut_at_multiples(part.start, end, reading.height):
         outputs = _outputs(sources, top, bottom)
-        edges = [top, *range((top // text_height + 1) * text_height, bottom, text_height), bottom]
-        for start, stop in pairwise(edges):
+        outputs["row"] += part.first_number
+        for start, stop in _cut_at_multiples(top, bottom, reading.text_height):
             labels = _labels(sources["scores"], samples, start, stop)
             labels = {f"input_{name}" if name in outputs else name: v for name, v in labels.items()}
-            part = {name: column[start - top : stop - top] for name, column in outputs.items()}
-            yield {"row": part.pop("row"), **labels, **part}
-            del labels, part  # before the next are read
+            group = {name: column[start - top : stop - top] for name, column in outputs.items()}
+            yield {"row": group.pop("row"), **labels, **group}
+            del labels, group  # before the next are read
         del outputs
+
+
+def _cut_at_multiples(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:
+    return pairwise([start, *range((start // step + 1) * step, stop, step), stop])
 
 
 def _outputs(sources: Mapping[str, StoredRows], start: int, stop: int) -> dict[str, np.ndarray]:
