@@ -1,13 +1,18 @@
 """What has happened to a data set since a model last read it."""
 
-import hashlib
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bigpca.errors import InputError
-from bigpca.nightly.moves import following_moves, sources_by_name
-from bigpca.pca.identity import digest
+from bigpca.nightly.contents import Content, known_rows
+from bigpca.nightly.file_states import files_digest
+from bigpca.nightly.likeness import IS_COPY, LOST, file_stamp
+from bigpca.nightly.moves import sources_by_name
+from bigpca.nightly.recording import with_contents
+from bigpca.nightly.tracing import is_copy, trace
+from bigpca.nightly.unfinished import with_whole_lines
 from bigpca.pca.ledger import (
     Ledger,
     RowRange,
@@ -22,18 +27,6 @@ from bigpca.readers.partitions import Span
 from bigpca.readers.source import Source
 
 UNCOUNTED = -1  # the length in a snapshot that was taken before its source was read
-
-
-def files_digest(source: Source) -> str | None:
-    """Of the sizes and versions of a source's files. While it holds, nothing is read."""
-    location = source.location
-    if location is None or not location.can_list:
-        return None
-    if entry := location.stat():
-        return digest(entry._replace(version=entry.version + source.revision))
-    # A sum needs no order, and so no list of what may be millions of files.
-    hashes = (hashlib.sha256(repr((key, *entry)).encode()) for key, entry in location.files())
-    return digest(sum(int.from_bytes(each.digest()) for each in hashes))
 
 
 def within_window(segments: Sequence[Segment], window: int | None) -> list[Segment]:
@@ -52,32 +45,45 @@ class Changes:
     new: tuple[Span, ...]
     rewritten: frozenset[str]  # sources whose old rows changed
     deleted: tuple[RowRange, ...]  # rows that were seen, and whose files or chunks are gone
+    copies: Mapping[str, int]  # sources that were found to repeat others' rows, with their lengths
+    guessed: frozenset[str]  # sources that are taken for moved ones on little evidence
 
     @classmethod
-    def find(cls, ledger: Ledger, dataset: Dataset, window: int | None) -> "Changes":
+    def find(
+        cls, ledger: Ledger, dataset: Dataset, window: int | None, strangers: Collection[str] = ()
+    ) -> "Changes":
+        """`strangers` are sources that are known not to be moved ones."""
+        dataset = with_whole_lines(dataset, ledger)
         storage = dataset.sources[0].location
         assert storage is not None
         digests = tuple(storage.each(files_digest, dataset.sources))
-        ledger, present = following_moves(ledger, dataset), sources_by_name(dataset)
+        traced, present = (
+            trace(ledger, dataset, digests, window, strangers),
+            sources_by_name(dataset),
+        )
+        ledger = traced.ledger
         deleted = [rows for rows in rows_in(ledger.segments) if rows.source not in present]
         known_lengths: dict[int, int] = {}
-        new, rewritten = [], set()
+        new, rewritten, untouched = [], set(), set()
         for number, source in enumerate(dataset.sources):
             name, length = str(source.location), dataset.lengths[number]
             before = ledger.sources.get(name)
+            if name in traced.copies:
+                known_lengths[number] = traced.copies[name]
+                continue
             if before is None:
                 new.append(Span(number, 0, length))
                 continue
             _refuse_renumbered_rows(name, before, dataset)
-            same_files = before.files_digest and before.files_digest == digests[number]
             if _has_other_weights(before, dataset, number):
                 rewritten.add(name)
-            elif same_files and length in (None, before.n_rows):
+            elif name in traced.untouched:
+                untouched.add(number)
                 known_lengths[number] = before.n_rows
                 continue
             elif length is not None and length < before.n_rows:
                 rewritten.add(name)
-            elif not source.unchanged(before.stamp, before.n_rows):
+            elif name in traced.changed:
                 rewritten.add(name)
                 absent_now = [RowRange(name, *rows) for rows in source.absence().rows]
                 deleted += without(
@@ -85,15 +91,18 @@ class Changes:
                 )
             if length is None or length > before.n_rows:
                 new.append(Span(number, before.n_rows, length))
+        rewritten |= _can_be_read_again(traced.unsure, ledger, deleted)
         return cls(
             dataset=dataset.with_lengths(known_lengths),
             ledger=ledger,
             window=window,
             files_digests=digests,
-            untouched=frozenset(known_lengths),
+            untouched=frozenset(untouched),
             new=tuple(new),
             rewritten=frozenset(rewritten),
             deleted=tuple(deleted),
+            copies=traced.copies,
+            guessed=traced.guessed & rewritten,
         )
 
     def with_counts(self, dataset: Dataset) -> "Changes":
@@ -195,13 +204,18 @@ class Changes:
 
         If `only` is given, new rows count as seen only as far as those go.
         """
-        taken = {name: replace(old, is_gone=True) for name, old in self.ledger.sources.items()}
+        taken, fresh = self._snapshots_of_absent_sources(), set()
         for number, source in enumerate(self.dataset.sources):
             name, length = str(source.location), self.dataset.lengths[number]
             before, files = self.ledger.sources.get(name), self.files_digests[number]
             if before and number in self.untouched:
+                has_same_rules = before.reading_rules == source.reading_rules
                 taken[name] = replace(
                     before,
+                    stamp=before.stamp
+                    if has_same_rules or is_copy(before)
+                    else file_stamp(before.stamp),
+                    files_digest=files,
                     is_gone=False,
                     knows_absent_rows=True,
                     reading_rules=source.reading_rules,
@@ -215,16 +229,52 @@ class Changes:
                     continue
                 length = max(ends) if length is None else min(length, max(ends))
                 files = None  # they may hold more rows, which the next update has to look for
-            snapshot = SourceSnapshot.take(self.dataset, number, length or 0, source.stamp(length))
+            stamp = source.stamp(length)
+            if name in self.copies:
+                stamp = {**(stamp or {}), IS_COPY: True}
+            is_as_before = before is not None and name not in self.rewritten
             taken[name] = replace(
-                snapshot,
+                SourceSnapshot.take(self.dataset, number, length or 0, stamp),
                 n_rows=UNCOUNTED if length is None else length,
                 first_row_digest=before.first_row_digest if before else None,
                 time_range=before.time_range if before else None,
                 files_digest=files,
                 is_alphabetical=before.is_alphabetical if before else False,
             )
-        return taken
+            content = Content.in_stamp(before.stamp) if before and is_as_before else None
+            if content and content.n_rows in (length, known_rows(self.dataset)):
+                taken[name] = replace(taken[name], stamp=content.added_to(stamp))
+            elif before is None or name in self.rewritten or Content.in_stamp(before.stamp):
+                fresh.add(name)
+        return with_contents(taken, self.dataset, fresh)
+
+    def _snapshots_of_absent_sources(self) -> dict[str, SourceSnapshot]:
+        """Each notes which of its rows the model holds, in case it comes back."""
+        present, lost = sources_by_name(self.dataset), defaultdict(list)
+        for name, start, stop in self.vanished:
+            lost[name].append([start, stop])
+        absent = {}
+        for name, snapshot in self.ledger.sources.items():
+            if name not in present and snapshot.is_gone:
+                absent[name] = snapshot
+            elif name not in present:
+                stamp = {**(snapshot.stamp or {}), LOST: lost[name]}
+                absent[name] = replace(snapshot, stamp=stamp, is_gone=True)
+        return absent
+
+
+def _can_be_read_again(
+    names: frozenset[str], ledger: Ledger, deleted: Sequence[RowRange]
+) -> set[str]:
+    """Those of the model's sources that share a segment with no row that is gone."""
+    gone, readable, blocked = {rows.source for rows in deleted}, set(), set()
+    for segment in ledger.segments:
+        sources = {rows.source for rows in segment.rows}
+        if segment.has_lost_rows or sources & gone:
+            blocked |= sources & names
+        else:
+            readable |= sources & names
+    return readable - blocked
 
 
 def _has_other_rules(before: SourceSnapshot, source: Source) -> bool:

@@ -1,46 +1,122 @@
-"""A source under a new name, with the stamp of one that is missing, was moved and is not new."""
+"""Finding the sources that a model knows under their present names.
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+A source is sought if its name is gone, or now holds other rows, as after a log's rotation. It is
+looked for among the sources that no snapshot accounts for.
+"""
 
-from bigpca.pca.ledger import Ledger, RowRange
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from bigpca.nightly.contents import Content
+from bigpca.nightly.likeness import Candidate, Likeness, by_first_row
+from bigpca.pca.ledger import RowRange, SourceSnapshot
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.format import CODEC_BY_SUFFIX
 from bigpca.readers.source import Source, Stamp
+
+
+class Move(NamedTuple):
+    name: str  # the present one
+    likeness: Likeness  # OTHER if it was changed as well as moved
 
 
 def sources_by_name(dataset: Dataset) -> dict[str, Source]:
     return {str(source.location): source for source in dataset.sources}
 
 
-def find_moves(
-    missing: Mapping[str, tuple[Stamp | None, int]], unknown: Sequence[Source]
-) -> dict[str, str]:
-    """The new names of missing sources, each known by its stamp and the rows that this covers."""
-    moves: dict[str, str] = {}
-    for source in unknown:
-        for old_name, (stamp, n_rows) in missing.items():
-            is_long_enough = source.n_rows is None or source.n_rows >= n_rows
-            if old_name not in moves and is_long_enough and source.unchanged(stamp, n_rows):
-                moves[old_name] = str(source.location)
-                break
-    return moves
-
-
 def renamed(ranges: Iterable[RowRange], moves: Mapping[str, str]) -> tuple[RowRange, ...]:
     return tuple(rows._replace(source=moves.get(rows.source, rows.source)) for rows in ranges)
 
 
-def following_moves(ledger: Ledger, dataset: Dataset) -> Ledger:
-    """The ledger with its sources under their present names."""
-    present = sources_by_name(dataset)
-    missing = {
-        name: (snapshot.stamp, snapshot.n_rows)
-        for name, snapshot in ledger.sources.items()
-        if name not in present and not snapshot.is_gone
-    }
-    unknown = [present[name] for name in sorted(present.keys() - ledger.sources.keys())]
-    moves = find_moves(missing, unknown)
-    return Ledger(
-        segments=tuple(replace(part, rows=renamed(part.rows, moves)) for part in ledger.segments),
-        sources={moves.get(name, name): snapshot for name, snapshot in ledger.sources.items()},
+def stem(name: str) -> str:
+    """A file's name without its folder, format and compression."""
+    rest, suffix = os.path.splitext(os.path.basename(name))
+    return os.path.splitext(rest)[0] if suffix.lower() in CODEC_BY_SUFFIX else rest
+
+
+def find_moves(
+    missing: Mapping[str, tuple[Stamp | None, int]], unknown: Sequence[Source]
+) -> dict[str, str]:
+    """The new names of missing sources, each known by its stamp and the rows that this covers."""
+    sought = {name: SourceSnapshot(n_rows=n, stamp=stamp) for name, (stamp, n) in missing.items()}
+    moves = match(sought, (Candidate(Dataset.of([source]), 0) for source in unknown))
+    return {name: move.name for name, move in moves.items()}
+
+
+def match(
+    sought: Mapping[str, SourceSnapshot],
+    candidates: Iterable[Candidate],
+    only_if_sure: Collection[str] = (),
+    shared_first_rows: Collection[str] = (),
+) -> dict[str, Move]:
+    """Pairs the sought with candidates, one to one and the likeliest first.
+
+    `shared_first_rows` are the digests of rows with which several sources begin.
+    """
+    if not sought:
+        return {}
+    index, pairs, free = by_first_row(sought), [], []
+    for candidate in candidates:
+        free.append(candidate.name)
+        keys = {"", *candidate.first_rows} if candidate.rows else index.keys()
+        for name in {name for key in keys for name in index.get(key, ())} - {candidate.name}:
+            before, is_namesake = sought[name], stem(name) == stem(candidate.name)
+            is_hinted = is_namesake and name not in only_if_sure and not before.is_gone
+            likeness = _likeness(candidate, before, is_hinted, shared_first_rows)
+            if likeness >= (Likeness.SAME if name in only_if_sure else Likeness.UNSURE):
+                pairs.append((likeness, is_namesake, before.n_rows, name, candidate.name))
+    moves: dict[str, Move] = {}
+    taken = set()
+    for likeness, _, _, name, new_name in sorted(pairs, reverse=True):
+        if name not in moves and new_name not in taken:
+            moves[name] = Move(new_name, likeness)
+            taken.add(new_name)
+    left = [name for name in sought if name not in moves and not sought[name].is_gone]
+    return moves | _with_their_folder(left, set(free) - taken, moves)
+
+
+def _likeness(
+    candidate: Candidate, before: SourceSnapshot, is_hinted: bool, shared: Collection[str]
+) -> Likeness:
+    """`is_hinted` if their names agree. Rows that other sources might have too need some hint."""
+    likeness, rows = candidate.likeness(before, is_elsewhere=True), candidate.rows
+    if likeness is Likeness.OTHER:
+        return likeness
+    content = Content.in_stamp(before.stamp)
+    is_telling = bool(rows and content and content.columns == rows.columns)
+    is_telling &= bool(rows and rows.is_telling(before.n_rows))
+    if likeness is Likeness.SAME and (is_hinted or (rows and rows.is_telling(before.n_rows))):
+        return likeness
+    stamp = before.stamp or {}
+    if candidate.has_stamp(before):
+        # Two files may share a size and a time. The many chunks of two stores do not.
+        is_sure = is_hinted or is_telling or not rows or "size" not in stamp
+        return Likeness.SAME if is_sure else likeness
+    if rows is None or likeness is Likeness.SAME:
+        return Likeness.OTHER
+    has_own_first_row = (
+        before.first_row_digest is not None and before.first_row_digest not in shared
     )
+    has_other_text = "crc32c" in stamp and candidate.source.n_rows is None
+    is_likely = is_telling or (has_own_first_row and (is_hinted or not has_other_text))
+    if is_likely or (is_hinted and candidate.length == before.n_rows):
+        return Likeness.UNSURE
+    return Likeness.OTHER
+
+
+def _with_their_folder(
+    left: Iterable[str], free: Collection[str], moves: Mapping[str, Move]
+) -> dict[str, Move]:
+    """Where a folder has moved, a file with the name of a missing one is that one, changed."""
+    folders = {
+        os.path.dirname(name): os.path.dirname(move.name)
+        for name, move in moves.items()
+        if os.path.basename(name) == os.path.basename(move.name)
+    }
+    found = {}
+    for name in left:
+        folder, own_name = os.path.split(name)
+        if folder in folders and (new_name := os.path.join(folders[folder], own_name)) in free:
+            found[name] = Move(new_name, Likeness.OTHER)
+    return found

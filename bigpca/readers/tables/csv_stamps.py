@@ -35,7 +35,7 @@ def has_stamped_rows(location: Location, data_offset: int, stamp: Stamp) -> bool
         return False
     if (entry.size, entry.version) == (size, version):
         return True
-    if stamp.get("offset") != data_offset or entry.size < size:
+    if stamp.get("offset") != data_offset or (entry.size < size and not codec_of(location)):
         return False
     prefix = _read_prefix(location, size)
     return prefix.crc32c == stamp["crc32c"] and prefix.ends_a_line

@@ -1,0 +1,87 @@
+"""A copy beside its original: a source whose rows all stand at the start of another.
+
+Files with times are left to `readers/repeats.py`, which refuses them as any fit does.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from bigpca.nightly.contents import Content, rounded_digest
+from bigpca.nightly.likeness import Candidate, by_first_row
+from bigpca.nightly.moves import stem
+from bigpca.pca.ledger import SourceSnapshot
+from bigpca.readers.dataset import Dataset
+
+# Where all days begin alike, a new one must not have every old one read.
+MOST_READ_ORIGINALS = 4
+
+
+@dataclass
+class Copies:
+    lengths: dict[str, int] = field(default_factory=dict)  # of the sources that are only copies
+    successors: dict[str, str] = field(
+        default_factory=dict
+    )  # longer copies take an original's place
+
+
+def find_copies(
+    dataset: Dataset, known: Mapping[str, SourceSnapshot], unknown: Iterable[Candidate]
+) -> Copies:
+    """`known` are sources that are there, and still begin with the rows of their snapshots."""
+    numbers = {str(source.location): number for number, source in enumerate(dataset.sources)}
+    originals, index, copies = dict(known), by_first_row(known), Copies()
+    for candidate in unknown if len(numbers) > 1 else ():
+        rows = candidate.rows
+        if rows is None or rows.has_times or candidate.source.is_rewritten_by_table:
+            continue
+        names = {name: None for key in sorted(candidate.first_rows) for name in index.get(key, ())}
+        alike = {name: originals[name] for name in names if name in originals}
+        for name in _worth_reading(candidate, alike):
+            original = Candidate(dataset, numbers[name])
+            if not _is_start_of_other(original, candidate):
+                continue
+            if candidate.length <= original.length:
+                copies.lengths[candidate.name] = candidate.length
+            else:
+                copies.lengths[name] = original.length
+                del originals[name]
+                first = next((old for old, new in copies.successors.items() if new == name), name)
+                copies.successors[first] = candidate.name
+            break
+        if candidate.name not in copies.lengths:
+            content = rows.content()
+            stamp = content.added_to(None)
+            originals[candidate.name] = SourceSnapshot(n_rows=content.n_rows, stamp=stamp)
+            index.setdefault(content.first_row, []).append(candidate.name)
+    return copies
+
+
+def _worth_reading(candidate: Candidate, alike: Mapping[str, SourceSnapshot]) -> list[str]:
+    """Of sources with the candidate's first row, those that their digests do not rule out."""
+    assert candidate.rows is not None
+    ranked = []
+    for place, (name, snapshot) in enumerate(alike.items()):
+        content, is_match = Content.in_stamp(snapshot.stamp), False
+        if content and content.columns == candidate.rows.columns:
+            found = candidate.rows.content(content.n_rows)
+            is_match = found.rounded == content.rounded
+            if found.has_other_label(content) or (found.n_rows == content.n_rows and not is_match):
+                continue
+        ranked.append((is_match, stem(name) in candidate.name, place, name))
+    return [name for *_, name in sorted(ranked, reverse=True)[:MOST_READ_ORIGINALS]]
+
+
+def _is_start_of_other(first: Candidate, second: Candidate) -> bool:
+    """Whether the longer of the two begins with all the rows of the shorter."""
+    if first.rows is None or second.rows is None:
+        return False
+    n_hashed = min(len(first.rows.hashes), len(second.rows.hashes))
+    ours, theirs = first.rows.content(n_hashed), second.rows.content(n_hashed)
+    if ours.rounded != theirs.rounded or ours.has_other_label(theirs):
+        return False
+    if not first.rows.is_telling(n_hashed):
+        return False
+    n_rows = min(first.length, second.length)
+    if n_rows <= n_hashed:
+        return True
+    return len({rounded_digest(each.dataset, each.number, n_rows) for each in (first, second)}) == 1

@@ -1,0 +1,100 @@
+"""Whether a source begins with the rows of a snapshot, whatever either is called."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+from functools import cached_property
+
+from bigpca.nightly.contents import CONTENT, Content, HashedRows
+from bigpca.pca.ledger import SourceSnapshot
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.source import Stamp
+
+IS_COPY = "copy"  # in a stamp: another source has these rows, and they count there
+LOST = "lost"  # in a stamp: the (start, stop) of the model's rows, when the source vanished
+
+
+class Likeness(IntEnum):
+    OTHER = 0
+    UNSURE = 1  # nothing speaks against it, but not all the rows were compared
+    SAME = 2
+
+
+def file_stamp(stamp: Stamp | None) -> Stamp | None:
+    """A snapshot's stamp as its source gave it."""
+    own = {key: v for key, v in (stamp or {}).items() if key not in (CONTENT, IS_COPY, LOST)}
+    return own or None
+
+
+def first_rows(snapshot: SourceSnapshot) -> set[str]:
+    """The digests by which its first row can be looked up."""
+    content = Content.in_stamp(snapshot.stamp)
+    known = (snapshot.first_row_digest, content.first_row if content else None)
+    return {each for each in known if each}
+
+
+def by_first_row(snapshots: Mapping[str, SourceSnapshot]) -> dict[str, list[str]]:
+    """Their names. Those whose first row is not on record are under ""."""
+    names: dict[str, list[str]] = {}
+    for name, snapshot in snapshots.items():
+        for key in first_rows(snapshot) or {""}:
+            names.setdefault(key, []).append(name)
+    return names
+
+
+class Candidate:
+    """One of today's sources. It is read at most once, and only if a question needs that."""
+
+    def __init__(self, dataset: Dataset, number: int) -> None:
+        self.dataset, self.number, self.source = dataset, number, dataset.sources[number]
+        self.name = str(self.source.location)
+
+    @cached_property
+    def rows(self) -> HashedRows | None:
+        return HashedRows.of(self.dataset, self.number)
+
+    @cached_property
+    def length(self) -> int:
+        length = self.dataset.lengths[self.number]
+        if length is not None:
+            return length
+        if self.rows and self.rows.is_whole:
+            return len(self.rows.hashes)
+        return self.source.count_rows()
+
+    @property
+    def first_rows(self) -> set[str]:
+        rows = self.rows
+        return {rows.first_row_digest, rows.content(1).first_row} if rows else set()
+
+    def has_stamp(self, before: SourceSnapshot) -> bool:
+        length = self.dataset.lengths[self.number]
+        if length is not None and length < before.n_rows:
+            return False
+        return self.source.unchanged(file_stamp(before.stamp), before.n_rows)
+
+    def has_bytes(self, before: SourceSnapshot) -> bool:
+        """Whether a checksum in the stamp, where the format has one, shows the same text."""
+        stamp = file_stamp(before.stamp) or {}
+        timeless = {key: value for key, value in stamp.items() if key != "version"}
+        return "crc32c" in stamp and self.source.unchanged(timeless, before.n_rows)
+
+    def likeness(self, before: SourceSnapshot, *, is_elsewhere: bool) -> Likeness:
+        """By the rows alone. A source that `is_elsewhere` may have been converted on its way."""
+        rows, content = self.rows, Content.in_stamp(before.stamp)
+        if rows and content and content.columns == rows.columns:
+            found = rows.content(content.n_rows)
+            may_be_rounded = is_elsewhere and rows.is_telling(found.n_rows)
+            begins_alike = found.exact == content.exact or (
+                may_be_rounded and found.rounded == content.rounded
+            )
+            if not begins_alike or found.has_other_label(content):
+                return Likeness.OTHER
+            if content.n_rows >= before.n_rows:
+                return Likeness.SAME
+        elif rows and before.first_row_digest not in (None, rows.first_row_digest):
+            begins_alike = False
+        else:
+            begins_alike = True
+        if self.has_bytes(before):
+            return Likeness.SAME
+        return Likeness.UNSURE if begins_alike and self.length >= before.n_rows else Likeness.OTHER

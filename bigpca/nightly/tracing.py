@@ -1,0 +1,166 @@
+"""Which of today's sources is which of a ledger's: in place, moved, copied or replaced."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from itertools import count
+from typing import cast
+
+from bigpca.nightly.contents import Content
+from bigpca.nightly.copies import find_copies
+from bigpca.nightly.file_states import is_untouched, may_be_backdated
+from bigpca.nightly.likeness import (
+    IS_COPY,
+    LOST,
+    Candidate,
+    Likeness,
+    by_first_row,
+    first_rows,
+)
+from bigpca.nightly.moves import match, renamed, stem
+from bigpca.pca.ledger import Ledger, RowRange, SourceSnapshot, joined, rows_in
+from bigpca.readers.dataset import Dataset
+
+CANDIDATES_KEPT = 8  # each holds up to 2 MB of hashes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trace:
+    ledger: Ledger  # under the present names
+    untouched: frozenset[str]  # whose files are just as they were
+    changed: frozenset[str]  # whose old rows are others now
+    unsure: frozenset[str]  # that were moved, and whose rows could not all be compared
+    guessed: frozenset[str]  # of those, the ones that little but the first row speaks for
+    copies: Mapping[str, int]  # with their lengths; the ledger has yet to learn of these
+
+
+def trace(
+    ledger: Ledger,
+    dataset: Dataset,
+    digests: Sequence[str | None],
+    window: int | None,
+    strangers: Collection[str] = (),
+) -> Trace:
+    """`digests` are of the sources' files. `strangers` are known to be none of the ledger's."""
+    numbers = {str(source.location): number for number, source in enumerate(dataset.sources)}
+    candidate = lru_cache(CANDIDATES_KEPT)(partial(Candidate, dataset))
+    known, untouched, in_place = dict(ledger.sources), set(), {}
+    for name in known.keys() & numbers.keys():
+        number, before = numbers[name], known[name]
+        is_as_long = dataset.lengths[number] in (None, before.n_rows)
+        if is_as_long and is_untouched(
+            dataset.sources[number], before.files_digest, digests[number]
+        ):
+            untouched.add(name)
+            in_place[name] = Likeness.SAME
+        else:
+            in_place[name] = _likeness_in_place(candidate(number), before)
+
+    sought = {n: s for n, s in known.items() if in_place.get(n) is not Likeness.SAME}
+    for name in _outdated_copies(known, sought, untouched):
+        del known[name]
+        sought.pop(name, None)
+        untouched.discard(name)
+    unclaimed = [name for name in numbers if name in sought or name not in known]
+    moves = match(
+        {name: snapshot for name, snapshot in sought.items() if snapshot.n_rows},
+        (candidate(numbers[name]) for name in unclaimed if name not in strangers),
+        only_if_sure={name for name in sought if in_place.get(name) is Likeness.UNSURE},
+        shared_first_rows={key for key, names in by_first_row(known).items() if len(names) > 1},
+    )
+    names = {name: move.name for name, move in moves.items()}
+    changed = {move.name for move in moves.values() if move.likeness is Likeness.OTHER}
+    unsure = {old: move.name for old, move in moves.items() if move.likeness is Likeness.UNSURE}
+
+    taken, learned = set(names.values()), {rows.source for rows in rows_in(ledger.segments)}
+    for name in sorted(sought.keys() & numbers.keys() - moves.keys()):
+        has_other_rows = in_place[name] is Likeness.OTHER
+        # Rows that left a window stay out if they are edited, so there it takes a new first row.
+        if has_other_rows and window and name not in learned:
+            has_other_rows = candidate(numbers[name]).first_rows.isdisjoint(first_rows(known[name]))
+        if name in taken or (has_other_rows and name not in learned):
+            names[name] = _spare_name(name, known)
+        else:
+            changed.add(name)
+
+    sources = {names.get(name, name): snapshot for name, snapshot in known.items()}
+    originals = {
+        name: snapshot
+        for name, snapshot in sources.items()
+        if name in numbers and name not in changed and not is_copy(snapshot)
+    }
+    unknown = (candidate(number) for name, number in numbers.items() if name not in sources)
+    copies = find_copies(dataset, originals, unknown)
+    successors = copies.successors
+    names = {name: names.get(name, name) for name in known}
+    names = {old: successors.get(name, name) for old, name in names.items()}
+    unsure = {old: successors.get(name, name) for old, name in unsure.items()}
+    followed = Ledger(
+        segments=tuple(replace(part, rows=renamed(part.rows, names)) for part in ledger.segments),
+        sources={names[name]: snapshot for name, snapshot in known.items()},
+    )
+    return Trace(
+        ledger=followed if window else _with_returned_rows(followed, numbers.keys() - changed),
+        untouched=frozenset(untouched - successors.keys()),
+        changed=frozenset(changed),
+        unsure=frozenset(unsure.values()),
+        guessed=frozenset(
+            name
+            for old, name in unsure.items()
+            if not Content.in_stamp(known[old].stamp) and stem(old) != stem(name)
+        ),
+        copies=copies.lengths,
+    )
+
+
+def is_copy(snapshot: SourceSnapshot) -> bool:
+    return bool(snapshot.stamp and snapshot.stamp.get(IS_COPY))
+
+
+def _likeness_in_place(candidate: Candidate, before: SourceSnapshot) -> Likeness:
+    """Of a source whose files were touched, and the snapshot of its name."""
+    has_stamp = candidate.has_stamp(before)
+    if has_stamp and not may_be_backdated(candidate.source):
+        return Likeness.SAME
+    if before.reading_rules != candidate.source.reading_rules:  # which its digests depend on
+        return Likeness.SAME if has_stamp else Likeness.UNSURE
+    likeness = candidate.likeness(before, is_elsewhere=False)
+    if likeness is not Likeness.UNSURE:
+        return likeness
+    if "crc32c" in (before.stamp or {}):  # it would have matched
+        return Likeness.OTHER
+    return Likeness.SAME if has_stamp else Likeness.UNSURE
+
+
+def _outdated_copies(
+    known: Mapping[str, SourceSnapshot], sought: Mapping[str, SourceSnapshot], untouched: set[str]
+) -> list[str]:
+    """Copies that have to be looked at anew: they were touched, or may stand in for an original."""
+    index = by_first_row({n: s for n, s in sought.items() if not is_copy(s) and not s.is_gone})
+    outdated = []
+    for name, snapshot in known.items():
+        if is_copy(snapshot):
+            originals = [sought[n] for key in first_rows(snapshot) for n in index.get(key, ())]
+            if name not in untouched or any(s.n_rows <= snapshot.n_rows for s in originals):
+                outdated.append(name)
+    return outdated
+
+
+def _spare_name(name: str, known: Collection[str]) -> str:
+    """For a snapshot whose name has passed to another file."""
+    names = (f"{name} (replaced, {number})" for number in count(1))
+    return next(spare for spare in names if spare not in known)
+
+
+def _with_returned_rows(ledger: Ledger, present: Collection[str]) -> Ledger:
+    """Rows that vanished and are back can be read again, so that `--refit` takes them."""
+    returned: list[RowRange] = []
+    for name, snapshot in ledger.sources.items():
+        if snapshot.is_gone and name in present:
+            lost = (snapshot.stamp or {}).get(LOST, [(0, snapshot.n_rows)])
+            returned += [RowRange(name, *rows) for rows in cast(list[list[int]], lost)]
+    if not returned or not ledger.segments[0].has_lost_rows:
+        return ledger
+    first, *others = ledger.segments
+    first = replace(first, rows=joined([*first.rows, *returned]))
+    return replace(ledger, segments=(first, *others))
