@@ -67,7 +67,10 @@ def _score_and_count(
 ) -> WrittenScores:
     """For an input of unknown length, which is read once. Its outputs wait in scratch space."""
     schedule = plan_scoring(dataset, fitted, options, executor.resources, retained_bytes)
-    scorer, folder = Scorer.of(fitted, dataset, options), executor.scratch() / "scores"
+    scorer = Scorer.of(fitted, dataset, options)
+    # Workers are sure to reach the output's storage, but not the driver's temporary folder.
+    is_beside_output = executor.resources.driver is not None and options.scratch is None
+    folder = (stage.parent if is_beside_output else executor.scratch()) / "pieces"
     reducer = PieceReducer(scorer, folder, with_labels=dataset.schema.label_dtype is not None)
     rows = prepared_for_model(dataset, options, fitted)
     counts, (totals, pieces) = executor.reduce(rows, reducer, schedule, SAVING_PASS)

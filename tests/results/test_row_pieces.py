@@ -1,6 +1,6 @@
 """An input whose length only reading tells is scored in one pass."""
 
-import gzip
+import io
 import os
 import signal as signals
 from functools import partial
@@ -12,11 +12,13 @@ import pandas as pd
 import pytest
 from distributed import LocalCluster
 from forked import Command
+from kill_test import readable
+from loopback_s3 import loopback_s3
 from reference import arrays, signal, svd
 
 import bigpca
-from bigpca.errors import InputError, ScratchError
-from bigpca.filesystem import locate
+from bigpca.errors import InputError, OutputExistsError, ScratchError
+from bigpca.filesystem import LocalLocation, locate
 from bigpca.readers.tables import csv_files
 from bigpca.results import row_arrays, row_pieces
 from bigpca.results.checkpoint import Checkpoint
@@ -63,21 +65,35 @@ def assert_scored(out, names=NAMES):
 
 @pytest.mark.parametrize("suffix", [".csv", ".csv.gz"])
 def test_each_byte_is_read_once(suffix, tmp_path, model, out, monkeypatch):
-    days, sizes = write_days(tmp_path / "days", table(), suffix), []
-    row_chunks = csv_files.row_chunks
+    """Apart from the head of the file, which is read on opening it."""
+    path, sizes = tmp_path / f"days{suffix}", []
+    table(NAMES * 40, signal(36_000, 5)).to_csv(path, index=False)
 
-    def counted_chunks(*arguments, **options):
-        for chunk in row_chunks(*arguments, **options):
-            sizes.append(len(chunk))
-            yield chunk
+    class CountedFile(io.FileIO):
+        def readinto(self, buffer):
+            count = super().readinto(buffer)
+            sizes.append(count if self.name == str(path) else 0)
+            return count
 
-    monkeypatch.setattr(csv_files, "row_chunks", counted_chunks)
-    summary = bigpca.transform(days, out, model=model, threads=2)
-    assert (summary["passes"], summary["rows_read"]) == (1, len(ROWS))
-    unpack = gzip.decompress if suffix == ".csv.gz" else bytes
-    bodies = [unpack(file.read_bytes()).partition(b"\n")[2] for file in days.iterdir()]
-    assert sum(sizes) == sum(map(len, bodies))
+    monkeypatch.undo()  # for batches and chunks of the usual size
+    monkeypatch.setattr(
+        LocalLocation, "open", lambda file: io.BufferedReader(CountedFile(file.path))
+    )
+    summary = bigpca.transform(path, out, model=model)
+    assert (summary["passes"], summary["rows_read"]) == (1, 36_000)
+    assert 1 <= sum(sizes) / path.stat().st_size < 1.2
+    sizes.clear()
+    assert bigpca.transform(path, out, model=model)["passes"] == 0
+    assert sum(sizes) / path.stat().st_size < 0.2
+
+
+def test_a_changed_file_is_not_taken_for_done(tmp_path, model, out):
+    days = write_days(tmp_path / "days", table())
+    bigpca.transform(days, out, model=model, threads=2)
     assert_scored(out)
+    table()[:5].to_csv(days / "1.csv", index=False)
+    with pytest.raises(OutputExistsError):
+        bigpca.transform(days, out, model=model)
 
 
 @pytest.mark.parametrize(
@@ -118,13 +134,20 @@ def test_a_dask_frame_with_empty_partitions_is_computed_once(model, out):
         bigpca.transform(frame[frame["name"] == "?"], out, model=model, overwrite=True)
 
 
-def test_on_a_cluster(tmp_path, model, out):
+def test_on_a_cluster_pieces_lie_beside_a_remote_output(tmp_path, model, monkeypatch):
     days = write_days(tmp_path / "days", table(), ".csv.gz")
     loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, processes=False, **loopback) as cluster:
-        summary = bigpca.transform(days, out, model=model, scheduler=cluster.scheduler_address)
+    with loopback_s3() as s3, LocalCluster(n_workers=2, processes=False, **loopback) as cluster:
+        for name, value in s3.environment().items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setattr(row_arrays, "chunk_length", chunk_length)
+        bucket, address = s3.bucket(), cluster.scheduler_address
+        summary = bigpca.transform(days, f"{bucket}/out.zarr", model=model, scheduler=address)
+        found = readable(s3.download(f"{bucket}/out.zarr"))
+        assert any("pieces" in exchange.path for exchange in s3.log)
+        assert not [key for key in s3.keys(bucket) if "pieces" in key]
     assert (summary["passes"], summary["rows_read"]) == (1, len(ROWS))
-    assert_scored(out)
+    np.testing.assert_allclose(found["scores"], svd(ROWS).scores(2), atol=1e-9)
 
 
 def kill_during(step):
@@ -160,7 +183,7 @@ def test_a_killed_job_resumes(step, rows_left, tmp_path, model, out):
 def test_a_torn_piece_is_noticed(tmp_path, model, out):
     days = write_days(tmp_path / "days", table())
     killed(SAVING_PASS, days, model, out)
-    [piece] = tmp_path.rglob("scores/0.0.1")
+    [piece] = tmp_path.rglob("pieces/0.0.1")
     piece.write_bytes(piece.read_bytes()[:-100])
     with pytest.raises(ScratchError, match="Run the command again"):
         bigpca.transform(days, out, model=model)
