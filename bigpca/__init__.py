@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from bigpca.api.applying import explain, reconstruct, transform
 from bigpca.api.fitting import fit, plan, run
 from bigpca.api.results import demo, export, info, report, to_anndata
-from bigpca.api.updating import calibrate, merge, update
+from bigpca.api.updating import calibrate, merge, rollback, update
 from bigpca.errors import BigpcaError, GateError, InputError
 from bigpca.version import __version__
 
@@ -26,6 +26,7 @@ __all__ = [
     "plan",
     "reconstruct",
     "report",
+    "rollback",
     "run",
     "to_anndata",
     "transform",

@@ -1,7 +1,7 @@
 """What the commands return, and `--json` prints. docs/command-line.md says what the keys mean."""
 
 from collections.abc import Mapping
-from typing import NotRequired, TypeAlias, TypedDict
+from typing import Literal, NotRequired, TypeAlias, TypedDict
 
 from bigpca.types import Json
 
@@ -94,7 +94,56 @@ class Drift(TypedDict):
     principal_angles: list[float]
 
 
-class NewRowsSummary(TypedDict, total=False):
+class MovedFeature(TypedDict):
+    feature: str
+    shift: float  # of the new rows' mean, in deviations of the baseline, or else of the model
+
+
+class GateFigures(TypedDict, total=False):
+    moved_most: list[MovedFeature]
+    influence: float  # the most by which the flagged rows multiply a variance
+    baseline_outlier_fraction: float
+    baseline_angle: float  # the largest principal angle to the baseline, in degrees
+
+
+class RowPlace(TypedDict):
+    file: str
+    row_in_file: int
+    label: str | None
+
+
+class Trouble(TypedDict):
+    """What tripped a gate."""
+
+    began: RowPlace | None
+    features: list[str]  # that carry it, the worst first
+
+
+class HoldSummary(TypedDict):
+    since: str | None
+    reason: str
+    rows: int
+    files: list[str]
+    trouble: Trouble | None
+
+
+EventKind: TypeAlias = Literal["alert", "accept", "skip", "rollback"]
+
+
+class Event(TypedDict):
+    time: str
+    kind: EventKind
+    rows: int
+    files: list[str]  # the first few
+    reason: str
+
+
+class WatchSummary(TypedDict):
+    hold: HoldSummary | None
+    events: list[Event]
+
+
+class NewRowsSummary(GateFigures, total=False):
     """What an update adds to its summary if it read rows."""
 
     solver_reason: str
@@ -110,6 +159,7 @@ class NewRowsSummary(TypedDict, total=False):
     drift: Drift
     rows_skipped: int
     gate: str
+    trouble: Trouble
     held_rows: int
     held_files: list[str]
 
@@ -117,6 +167,12 @@ class NewRowsSummary(TypedDict, total=False):
 class UpdateSummary(StoreSummary, NewRowsSummary):
     rows_added: int
     updated: bool
+
+
+class RollbackSummary(StoreSummary):
+    updates_undone: int
+    held_rows: int
+    held_files: list[str]
 
 
 class PlanSummary(CallSummary):
@@ -148,10 +204,14 @@ class Contribution(TypedDict):
 
 
 class Explanation(TypedDict):
-    row: int
+    """Of one row; or summed over the flagged rows, with None for what only one row has."""
+
+    row: int | None
     label: str | None
     file: str | None
-    row_in_file: int
+    row_in_file: int | None
+    n_outliers: NotRequired[int]  # these two, for the flagged rows
+    outlier_fraction: NotRequired[float]
     reconstruction_error: float
     t2: float
     q_limit: float
@@ -210,11 +270,13 @@ class HistoryEntry(TypedDict):
     outlier_fraction: float | None
 
 
-class InfoSummary(StoreSummary, NewRowsSummary):
+class InfoSummary(StoreSummary, NewRowsSummary, WatchSummary):
     """It also holds the summary of the command that wrote the store."""
 
     rows_added: NotRequired[int]
     updated: NotRequired[bool]
+    updates_undone: NotRequired[int]
+    undoable_updates: int
     format_version: int
     has_moments: bool
     settings: Mapping[str, Json]

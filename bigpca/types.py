@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 if TYPE_CHECKING:
@@ -54,6 +55,9 @@ Names: TypeAlias = str | int | Iterable[str | int]
 """Names or positions: one, several, or a string of them with commas between."""
 
 Numbers: TypeAlias = float | Iterable[float]
+
+Label: TypeAlias = str | float | date | HasDtype | Sequence[object] | Mapping[str, object]
+"""A row's name or time, or its position on several axes."""
 
 MissingPolicy: TypeAlias = Literal["error", "drop-rows", "drop-columns", "mean"]
 SolverName: TypeAlias = Literal["auto", "scatter", "gram", "krylov"]

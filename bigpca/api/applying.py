@@ -14,6 +14,7 @@ from bigpca.types import (
     Device,
     FloatType,
     Header,
+    Label,
     Names,
     Numbers,
     PathLike,
@@ -144,7 +145,9 @@ def explain(
     input: Data,
     *,
     model: PathLike,
-    row: int,
+    row: int | None = None,
+    at: Label | None = None,
+    flagged: bool = False,
     top: int = DEFAULTS.top,
     n_components: float | None = None,
     k: float | None = None,
@@ -154,10 +157,14 @@ def explain(
     header: Header | None = None,
     nodata: Numbers | None = None,
     absent_chunks: AbsentChunks | None = None,
+    memory: int | str | None = None,
     storage_option: StorageOptions | None = None,
     storage_options: StorageOptions | None = None,
 ) -> ExplainSummary:
-    """Rank the features that make up one row's error and T².
+    """Rank the features that make up the error and T² of a row, or of the flagged rows.
+
+    Give one of `row`, `at` and `flagged`. If `model` is a night's scores, `flagged` looks at that
+    night's rows alone.
 
     Parameters
     ----------
@@ -167,7 +174,8 @@ def explain(
     Returns
     -------
     ExplainSummary
-        A dict with the row's error and T², and a list of the `top` features in each.
+        A dict with the row's error and T², and a list of the `top` features in each. For the
+        flagged rows these are sums, and the values are means.
 
     Examples
     --------

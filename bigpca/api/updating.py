@@ -7,6 +7,7 @@ from bigpca.api.keywords import documented, parse_options
 from bigpca.options import DEFAULTS
 from bigpca.summaries import (
     CalibrateSummary,
+    RollbackSummary,
     StoreSummary,
     UpdateSummary,
 )
@@ -60,8 +61,10 @@ def update(
     scores: PathLike | None = None,
     window: int | None = None,
     max_drift: float | None = None,
+    baseline: PathLike | None = None,
     accept: bool = False,
     skip: bool = False,
+    only: PathLike | Sequence[PathLike] | None = None,
     keep_vanished: bool = False,
     refit: bool = False,
     precision: Precision | None = None,
@@ -96,7 +99,8 @@ def update(
     Raises
     ------
     GateError
-        If `max_outliers` or `max_drift` is exceeded. The model then stays as it was.
+        If `max_outliers` or `max_drift` is exceeded; or, with either set, if the flagged rows
+        would distort the model or the feed is dead. The model then stays as it was.
 
     Examples
     --------
@@ -114,6 +118,49 @@ def update(
     from bigpca.commands.update import update
 
     return update(input, model, options)
+
+
+@documented
+def rollback(
+    model: PathLike,
+    *,
+    updates: int = DEFAULTS.updates,
+    storage_option: StorageOptions | None = None,
+    storage_options: StorageOptions | None = None,
+) -> RollbackSummary:
+    """Undo the latest updates, and hold their rows.
+
+    It reads no raw rows. Decide on the held ones with `update`, by `accept` or `skip`.
+
+    Parameters
+    ----------
+    model : str or path
+        The store that `update` keeps.
+    {options}
+
+    Returns
+    -------
+    RollbackSummary
+        A dict that describes the model as it is again, and the rows that are held.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bigpca
+    >>> rows = np.random.default_rng(0).normal(size=(1000, 8))
+    >>> np.save("day1.npy", rows[:600])
+    >>> _ = bigpca.update("day*.npy", "model.zarr", n_components=3)
+    >>> np.save("day2.npy", rows[600:])
+    >>> _ = bigpca.update("day*.npy", "model.zarr")
+    >>> bigpca.rollback("model.zarr")["n_samples"]
+    600
+    >>> bigpca.update("day*.npy", "model.zarr", skip=True)["rows_skipped"]
+    400
+    """
+    options = parse_options(locals())
+    from bigpca.commands.rollback import rollback
+
+    return rollback(model, options)
 
 
 @documented

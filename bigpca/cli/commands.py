@@ -11,7 +11,7 @@ from bigpca.api.applying import explain, reconstruct, transform
 from bigpca.api.fitting import fit, plan, run
 from bigpca.api.keywords import option_names, shown_default
 from bigpca.api.results import demo, export, info, report
-from bigpca.api.updating import calibrate, merge, update
+from bigpca.api.updating import calibrate, merge, rollback, update
 from bigpca.cli.help import CommandWithGroups, GroupedOption
 from bigpca.cli.process import execute
 from bigpca.cli.text import Summary
@@ -28,6 +28,7 @@ COMMANDS: dict[Function, str] = {
     transform: "new.zarr out.zarr --model model.zarr",
     reconstruct: "out.zarr smooth.zarr",
     update: "'days/*.zarr' model.zarr -k 20 --scores tonight.zarr --max-outliers 0.1",
+    rollback: "model.zarr --updates 2",
     merge: "a.zarr b.zarr both.zarr",
     calibrate: "good.zarr model.zarr",
     plan: "data.zarr -k 32 --memory 2GB",

@@ -45,11 +45,40 @@ def _model(summary: Summary) -> Iterator[tuple[str, object]]:
         yield "solver", summary["solver"] + reason
 
 
+def _gates(summary: Summary) -> Iterator[tuple[str, object]]:
+    if moved := summary.get("moved_most"):
+        shifts = (f"{each['feature']} {each['shift']:+.2f}" for each in moved)
+        yield "moved most", f"{', '.join(shifts)} deviations"
+    if "influence" in summary:
+        yield "influence", f"{summary['influence']:.3g}"
+    if "baseline_angle" in summary:
+        share, angle = summary["baseline_outlier_fraction"], summary["baseline_angle"]
+        yield "by the baseline", f"{share:.2%} outliers, {angle:.3g} degrees"
+    if summary.get("undoable_updates"):
+        yield "updates to undo", summary["undoable_updates"]
+    if hold := summary.get("hold"):
+        since = f" since {hold['since']}" if hold["since"] else ""
+        yield "HOLD", f"{hold['rows']:,} rows{since}: {hold['reason']}"
+        if hold["files"]:
+            yield "held in", _listed(hold["files"])
+        trouble = hold["trouble"] or {}
+        if began := trouble.get("began"):
+            place = f"row {began['row_in_file']} of {began['file']}"
+            yield "began at", f"{began['label']}, {place}" if began["label"] else place
+        if trouble.get("features"):
+            yield "carried by", ", ".join(trouble["features"])
+
+
+def _listed(files: Sequence[str]) -> str:
+    return files[0] + (", ..." if len(files) > 1 else "") if files else "-"
+
+
 def _facts(summary: Summary) -> Iterator[tuple[str, object]]:
     yield from _model(summary)
     if "n_outliers" in summary:
         yield "outliers", f"{summary['n_outliers']:,} ({summary['outlier_fraction']:.2%})"
     for name in (
+        "updates_undone",
         "rows_added",
         "rows_skipped",
         "held_rows",
@@ -68,11 +97,15 @@ def _facts(summary: Summary) -> Iterator[tuple[str, object]]:
             "new rows' error",
             f"{drift['new_rows_error']:.6g}, expected {drift['expected_error']:.6g}",
         )
+    yield from _gates(summary)
     if summary["command"] == "plan":
         yield "passes", summary["passes"]
         yield "peak memory", f"{_size(summary['peak_memory'])} of {_size(summary['memory_budget'])}"
         yield "tasks", f"{summary['tasks']:,}, {summary['threads'] * summary['workers']} at a time"
         yield "scratch space", _size(summary["scratch_bytes"])
+    elif summary["command"] == "explain" and summary["row"] is None:
+        yield "their summed error", summary["reconstruction_error"]
+        yield "their summed T2", summary["t2"]
     elif summary["command"] == "explain":
         yield "row", f"{summary['row']} ({'an' if summary['outlier'] else 'no'} outlier)"
         yield "found at", f"row {summary['row_in_file']} of {summary['file']}"
@@ -110,7 +143,7 @@ def _curve(summary: Summary) -> list[Sequence[object]]:
 
 def _tables(summary: Summary) -> Iterator[list[Sequence[object]]]:
     for name, title in (("error_contributions", "of the error"), ("t2_contributions", "of T2")):
-        if name in summary:
+        if summary.get(name):
             rows = [
                 (e["feature"], f"{e['share']:.1%}", e["value"], e["reconstructed"])
                 for e in summary[name]
@@ -126,6 +159,11 @@ def _tables(summary: Summary) -> Iterator[list[Sequence[object]]]:
         fields = ("time", "rows_added", "max_principal_angle", "mean_shift", "new_rows_error")
         yield [[name.replace("_", " ") for name in fields]] + [
             [entry[name] for name in fields] for entry in summary["history"][-10:]
+        ]
+    if summary.get("events"):
+        yield [("time", "event", "rows", "files", "reason")] + [
+            (event["time"], event["kind"], event["rows"], _listed(event["files"]), event["reason"])
+            for event in summary["events"][-20:]
         ]
 
 

@@ -7,8 +7,11 @@ import numpy as np
 from bigpca.commands import summary
 from bigpca.commands.call import Call
 from bigpca.linalg.model import Model
+from bigpca.nightly.hold_file import load_watch
 from bigpca.options import Options
+from bigpca.results.format import SCORED_ROWS
 from bigpca.results.result import open_result
+from bigpca.results.undo import points_of
 from bigpca.summaries import ArraySummary, CurvePoint, InfoSummary, StoreSummary
 from bigpca.types import PathLike
 
@@ -17,7 +20,9 @@ def info(path: PathLike, options: Options) -> InfoSummary:
     call = Call.begin("info", options)
     stored = open_result(path, options)
     fitted = stored.fitted()
-    written = cast(StoreSummary, dict(stored.attrs["summary"]))
+    written = cast(
+        StoreSummary, {k: v for k, v in stored.attrs["summary"].items() if k != SCORED_ROWS}
+    )
     written.pop("limits_age_days", None)  # they have aged since
     arrays = {
         name: ArraySummary(
@@ -35,6 +40,8 @@ def info(path: PathLike, options: Options) -> InfoSummary:
         "arrays": arrays,
         "by_k": _curve(fitted.model),
         "history": fitted.history_entries(),
+        **load_watch(stored).summary(),
+        "undoable_updates": len(points_of(stored)),
         **call.summary(None, written["remarks"]),
     }
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from bigpca.commands import summary
 from bigpca.commands.call import Call
+from bigpca.nightly.hold_file import load_watch
 from bigpca.options import Options
 from bigpca.reporting.data import ReportData
 from bigpca.reporting.page import MARK, render_page
@@ -28,7 +29,7 @@ def report(source: PathLike, path: PathLike, options: Options) -> ReportSummary:
         output, of_model = location_of(path, options), summary.of_model(data.fitted)
         refuse_overlap(output, [data.result.location, options.data], options)
         with staged_file(output, options.overwrite, MARK.encode()) as file:
-            page, noted = render_page(data, of_model)
+            page, noted = render_page(data, of_model, load_watch(data.result).summary())
             size = file.write_bytes(page.encode(errors="replace"))
             data.result.check_unreplaced()
     return {

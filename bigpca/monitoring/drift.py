@@ -7,12 +7,21 @@ from bigpca.linalg.model import Model
 
 def principal_angles(old: Model, new: Model) -> np.ndarray:
     """Degrees between the two subspaces, largest first, over components that have variance."""
-    spans = [model.components[model.inverse_variance > 0] for model in (old, new)]
-    smaller, larger = sorted(spans, key=len)
-    # From the sines, which resolve small angles.
-    outside = smaller - (smaller @ larger.T) @ larger
+    outside = _outside(old, new)  # from the sines, which resolve small angles
     sines = np.sqrt(np.linalg.eigvalsh(outside @ outside.T).clip(0, 1))
     return np.degrees(np.arcsin(sines[::-1]))
+
+
+def turn_by_feature(old: Model, new: Model) -> np.ndarray:
+    """Each feature's part (d,) in the squared sines of the principal angles."""
+    return (_outside(old, new) ** 2).sum(axis=0)
+
+
+def _outside(old: Model, new: Model) -> np.ndarray:
+    """What lies outside the larger subspace of the smaller one's components (k, d)."""
+    spans = [model.components[model.inverse_variance > 0] for model in (old, new)]
+    smaller, larger = sorted(spans, key=len)
+    return smaller - (smaller @ larger.T) @ larger
 
 
 def mean_shift(old: Model, new: Model) -> float:

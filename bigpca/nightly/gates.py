@@ -1,73 +1,179 @@
 """The gates that keep an update from learning a fault."""
 
-from bigpca.nightly.held_rows import HeldRows
+from typing import NamedTuple
+
+import numpy as np
+
+from bigpca.monitoring import drift
+from bigpca.monitoring.findings import Flagged
+from bigpca.nightly.dead_feed import dead_feed
+from bigpca.nightly.influence import MOST_INFLUENCE, Influence, influence_of, influence_of_change
+from bigpca.nightly.request import UpdateStep
+from bigpca.nightly.spread import Spread
 from bigpca.nightly.step import UpdateOutcome
 from bigpca.options import Options
-from bigpca.summaries import GatedSummary, UpdateSummary
+from bigpca.pca.fitted import FittedModel
+from bigpca.summaries import GatedSummary, GateFigures, MovedFeature, UpdateSummary
 
 MOST_DROPPED = 0.5  # of the rows; with --missing drop-rows, one dead sensor would silence the gate
+LISTED_FEATURES = 5
+SMALLEST_BLAME = 0.25  # of the first feature's, for another to be named beside it
+
+
+class Trip(NamedTuple):
+    """Why a gate trips."""
+
+    reason: str
+    features: tuple[str, ...] = ()  # that carry the trouble, the worst first
+    row: int | None = None  # among the new rows, at which it began
 
 
 def outlier_gate(summary: GatedSummary, options: Options) -> str | None:
     """Why the gate on outliers trips, if it does."""
     limit = options.max_outliers
-    if limit is None:
+    return _too_many_outliers(summary.get("outlier_fraction", 0), limit) or _too_many_dropped(
+        summary, limit
+    )
+
+
+def _too_many_outliers(share: float, limit: float | None, of: str = "") -> str | None:
+    if limit is None or share <= limit:
         return None
-    if reason := _too_many_outliers(summary.get("outlier_fraction", 0), limit):
-        return reason
-    if (dropped := summary.get("dropped_fraction", 0)) > max(limit, MOST_DROPPED):
-        worst = next(iter(summary["missing_by_column"]))
-        return f"{dropped:.1%} of the rows cannot be judged: they lack values, mostly of {worst!r}"
+    return f"{share:.1%} of the rows are outliers{of}, above --max-outliers {limit:g}"
+
+
+def _too_many_dropped(summary: GatedSummary, limit: float | None) -> str | None:
+    dropped = summary.get("dropped_fraction", 0)
+    if limit is None or dropped <= max(limit, MOST_DROPPED):
+        return None
+    worst = next(iter(summary["missing_by_column"]))
+    return f"{dropped:.1%} of the rows cannot be judged: they lack values, mostly of {worst!r}"
+
+
+def gate_figures(step: UpdateStep, outcome: UpdateOutcome) -> GateFigures:
+    """For the summary: how the new rows look to the model and to its baseline."""
+    figures, scored, baseline = GateFigures(), outcome.scored, step.baseline
+    if outcome.new_mean is not None:
+        spread = Spread.of(baseline or step.old)
+        deviation = np.where(spread.varies, np.sqrt(spread.variance), 1)
+        shifts = (outcome.new_mean - spread.mean) / deviation
+        figures["moved_most"] = [
+            MovedFeature(feature=step.old.features.label(index), shift=float(shifts[index]))
+            for index in np.argsort(-np.abs(shifts), kind="stable")[:LISTED_FEATURES]
+        ]
+    if scored.findings and scored.count and step.options.has_gate:
+        figures["influence"] = _influence(step, outcome).ratio
+        if baseline:
+            figures["baseline_outlier_fraction"] = scored.findings.flagged[1].count / scored.count
+            angles = drift.principal_angles(baseline.model, outcome.fitted.model)
+            figures["baseline_angle"] = float(angles.max(initial=0))
+    return figures
+
+
+def _influence(step: UpdateStep, outcome: UpdateOutcome) -> Influence:
+    assert outcome.scored.findings is not None
+    flagged = outcome.scored.findings.flagged[0]
+    return influence_of(flagged.sums, step.old, outcome.fitted.model.weight)
+
+
+def update_gates(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummary) -> Trip | None:
+    """Why the new rows may not enter the model, if they may not."""
+    if not step.options.has_gate:
+        return None
+    if trip := _feed_gate(step, outcome, summary):
+        return trip
+    if step.accepts_flagged:  # the rest could only trip on their account
+        return None
+    return (
+        _flagged_gate(step, outcome, summary)
+        or _changed_rows_gate(step, outcome, summary)
+        or _drift_gate(step, outcome, summary)
+    )
+
+
+def _feed_gate(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummary) -> Trip | None:
+    findings, old = outcome.scored.findings, step.old
+    dead = dead_feed(findings.runs, outcome.counts, old) if findings else None
+    if dead is None:
+        return None
+    if reason := _too_many_dropped(summary, MOST_DROPPED):
+        lacking = summary["missing_by_column"]
+        return Trip(reason, _leading(list(lacking), np.array([*lacking.values()])), dead.row)
+    return Trip(
+        f"the feed is dead: {len(dead.features):,} of the {dead.n_varying:,} features that used "
+        "to vary are blank, filled in or frozen",
+        tuple(map(old.features.label, dead.features[:LISTED_FEATURES])),
+        dead.row,
+    )
+
+
+def _flagged_gate(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummary) -> Trip | None:
+    findings, limit = outcome.scored.findings, step.options.max_outliers
+    if findings is None or not outcome.scored.count:
+        return None
+    reason = _too_many_outliers(summary["outlier_fraction"], limit)
+    if reason := reason or _too_much_influence(_influence(step, outcome), "the flagged rows"):
+        return _blaming(reason, findings.flagged[0], step.old, step.old)
+    share = summary.get("baseline_outlier_fraction", 0)
+    if step.baseline and (reason := _too_many_outliers(share, limit, " by the baseline")):
+        return _blaming(reason, findings.flagged[1], step.baseline, step.old)
     return None
 
 
-def _too_many_outliers(share: float, limit: float | None) -> str | None:
-    if limit is None or share <= limit:
+def _too_much_influence(influence: Influence, rows: str) -> str | None:
+    if influence.ratio <= MOST_INFLUENCE:
         return None
-    return f"{share:.1%} of the rows are outliers, above --max-outliers {limit:g}"
+    return (
+        f"{rows} would distort the model: they multiply {influence.on} by "
+        f"{influence.ratio:,.3g}, above {MOST_INFLUENCE:g}"
+    )
 
 
-def _drift_gate(summary: UpdateSummary, limit: float | None) -> str | None:
-    angle = summary["drift"]["max_principal_angle"] if "drift" in summary else 0
-    if limit is None or angle <= limit:
+def _changed_rows_gate(
+    step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummary
+) -> Trip | None:
+    """A fault can also arrive in place of old rows."""
+    if not outcome.rescored.outliers:
         return None
-    return f"the components would turn by {angle:.3g}°, above --max-drift {limit:g}"
+    reason = _too_many_outliers(summary["reread_outlier_fraction"], step.options.max_outliers)
+    influence = influence_of_change(step.old, outcome.fitted)
+    reason = reason or _too_much_influence(influence, "the rows that changed")
+    return Trip(reason, _turned_most(step.old, outcome.fitted)) if reason else None
 
 
-def update_gates(summary: UpdateSummary, options: Options, held: HeldRows | None) -> str | None:
-    """Why the new rows may not enter the model, if they may not."""
-    reason = (
-        outlier_gate(summary, options)
-        # A fault can also arrive in place of old rows.
-        or _too_many_outliers(summary.get("reread_outlier_fraction", 0), options.max_outliers)
-        or _drift_gate(summary, options.max_drift)
+def _drift_gate(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummary) -> Trip | None:
+    limit, findings = step.options.max_drift, outcome.scored.findings
+    angles = (
+        ("", step.old, summary["drift"]["max_principal_angle"] if "drift" in summary else 0),
+        (" from the baseline's", step.baseline, summary.get("baseline_angle", 0)),
     )
-    if reason or held is None:
-        return reason
-    is_loosened = _is_looser(options.max_outliers, held.max_outliers) or _is_looser(
-        options.max_drift, held.max_drift
-    )
-    return None if is_loosened else held.reason
+    for number, (whence, before, angle) in enumerate(angles):
+        if before and limit is not None and angle > limit:
+            return Trip(
+                f"the components would turn by {angle:.3g}°{whence}, above --max-drift {limit:g}",
+                _turned_most(before, outcome.fitted),
+                (findings.flagged[number].onset.row or 0) if findings else None,
+            )
+    return None
 
 
-def _is_looser(now: float | None, then: float | None) -> bool:
-    return now is not None and then is not None and now > then
+def _blaming(reason: str, flagged: Flagged, judge: FittedModel, named: FittedModel) -> Trip:
+    """With the features that take the flagged rows furthest past the judge's limits."""
+    sums, limits = flagged.sums, judge.limits
+    blame = sums.error / (limits.q or 1) + sums.t2 / (limits.t2 or 1)
+    return Trip(reason, _leading_features(blame, named), flagged.onset.row)
 
 
-def holding(
-    outcome: UpdateOutcome, reason: str, options: Options, earlier: HeldRows | None
-) -> HeldRows:
-    """The hold on the new rows. A gate that is left out tonight stays on record as it was."""
-    assert outcome.fitted.ledger is not None
-    sources = outcome.fitted.ledger.sources
-    max_outliers, max_drift = options.max_outliers, options.max_drift
-    if earlier:
-        max_outliers = earlier.max_outliers if max_outliers is None else max_outliers
-        max_drift = earlier.max_drift if max_drift is None else max_drift
-    return HeldRows(
-        rows=outcome.new_rows,
-        stamps={rows.source: sources[rows.source].stamp for rows in outcome.new_rows},
-        reason=reason,
-        max_outliers=max_outliers,
-        max_drift=max_drift,
-    )
+def _turned_most(before: FittedModel, after: FittedModel) -> tuple[str, ...]:
+    return _leading_features(drift.turn_by_feature(before.model, after.model), after)
+
+
+def _leading_features(blame: np.ndarray, fitted: FittedModel) -> tuple[str, ...]:
+    worst = np.argsort(-blame, kind="stable")[:LISTED_FEATURES]
+    return _leading([fitted.features.label(index) for index in worst], blame[worst])
+
+
+def _leading(names: list[str], blame: np.ndarray) -> tuple[str, ...]:
+    """Those of the names, which come worst first, that are worth naming."""
+    count = np.count_nonzero((blame > 0) & (blame >= SMALLEST_BLAME * blame[0]))
+    return tuple(names[: min(count, LISTED_FEATURES)])

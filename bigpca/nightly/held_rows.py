@@ -1,30 +1,69 @@
-"""Rows that tripped a gate, on record in a file beside the model, which has to stay as it was.
+"""Rows that wait for the user's decision, after an alert or a rollback.
 
-Without the record, enough good rows arriving later would dilute a fault until it passed.
+Without this record, enough good rows arriving later would dilute a fault until it passed.
 """
 
-import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from bigpca.filesystem import Location
+from bigpca.errors import InputError
+from bigpca.filesystem import locate
 from bigpca.nightly.moves import find_moves, renamed, sources_by_name
-from bigpca.pca.fitted import FittedModel
-from bigpca.pca.ledger import RowRange
+from bigpca.options import Options
+from bigpca.pca.ledger import RowRange, without
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.source import Stamp
-from bigpca.results.format import HoldDocument
-from bigpca.results.migrations import current_hold
-from bigpca.results.transaction import beside
+from bigpca.readers.text import some_of
+from bigpca.summaries import Event, EventKind, HoldSummary, Trouble
+
+FLAGGED = "flagged"  # for --only, in place of a file
+LISTED_FILES = 5  # of an event
+
+
+def count_of(ranges: Sequence[RowRange]) -> int:
+    return sum(rows.stop - rows.start for rows in ranges)
+
+
+def files_of(ranges: Sequence[RowRange]) -> list[str]:
+    return list(dict.fromkeys(rows.source for rows in ranges))
+
+
+def event_of(kind: EventKind, time: str, rows: Sequence[RowRange], reason: str = "") -> Event:
+    files = files_of(rows)[:LISTED_FILES]
+    return Event(time=time, kind=kind, rows=count_of(rows), files=files, reason=reason)
+
+
+class Choice(NamedTuple):
+    """The held rows that `--accept` or `--skip` is for."""
+
+    whole: tuple[RowRange, ...]  # all the rows of some files
+    flagged: bool  # and the flagged rows of the others
 
 
 @dataclass(frozen=True, kw_only=True)
 class HeldRows:
-    rows: tuple[RowRange, ...]
+    rows: tuple[RowRange, ...]  # that the model has yet to see
     stamps: Mapping[str, Stamp | None]  # of the rows' sources
     reason: str
-    max_outliers: float | None  # the gates, as they stood when they tripped
-    max_drift: float | None
+    skipped: tuple[RowRange, ...] = ()  # those of the rows that are to be left out in any case
+    since: str | None = None
+    trouble: Trouble | None = None
+    max_outliers: float | None = None  # the gates, as they stood when they tripped
+    max_drift: float | None = None
+
+    @property
+    def waiting(self) -> tuple[RowRange, ...]:
+        return without(self.rows, self.skipped)
+
+    def summary(self) -> HoldSummary:
+        return HoldSummary(
+            since=self.since,
+            reason=self.reason,
+            rows=count_of(self.waiting),
+            files=files_of(self.waiting),
+            trouble=self.trouble,
+        )
 
     def within(self, dataset: Dataset) -> "HeldRows | None":
         """The hold on its rows under their present names; None if all were taken away."""
@@ -38,42 +77,41 @@ class HeldRows:
             missing, [source for name, source in present.items() if name not in ends]
         )
         left = tuple(rows for rows in renamed(self.rows, moves) if rows.source in present)
-        return replace(self, rows=left) if left else None
+        if not left:
+            return None
+        stamps = {moves.get(name, name): stamp for name, stamp in self.stamps.items()}
+        return replace(self, rows=left, stamps=stamps, skipped=renamed(self.skipped, moves))
+
+    def is_loosened_by(self, options: Options) -> bool:
+        gates = ((options.max_outliers, self.max_outliers), (options.max_drift, self.max_drift))
+        return any(now is not None and then is not None and now > then for now, then in gates)
+
+    def chosen_by(self, options: Options, decided: Sequence[str]) -> Choice:
+        """`decided` are the files of the last decision, which a retry may name again."""
+        if not options.only:
+            return Choice(self.rows, flagged=False)
+        held, files = files_of(self.rows), set()
+        for given in options.only:
+            if given != FLAGGED:
+                named = _named(given, held, options)
+                if not named and not _named(given, decided, options):
+                    listed = some_of(held) if held else "none: it is old rows that changed"
+                    raise InputError(
+                        f"--only {given!r} is neither {FLAGGED!r} nor a held file.\n"
+                        f"The held files are {listed}."
+                    )
+                files.update(named)
+        whole = tuple(rows for rows in self.rows if rows.source in files)
+        return Choice(whole, flagged=FLAGGED in options.only)
 
 
-def _version(fitted: FittedModel) -> list[float]:
-    """Changes whenever an update is published, and not when limits are calibrated."""
-    snapshots = fitted.ledger.sources.values() if fitted.ledger else ()
-    return [fitted.model.count, fitted.model.total_variance, sum(s.n_rows for s in snapshots)]
-
-
-def load_hold(model: Location, fitted: FittedModel) -> HeldRows | None:
-    text = beside(model, "held").read()
-    if not text:
-        return None
-    document = current_hold(json.loads(text))
-    if document["model"] != _version(fitted):  # its job died before it could clear it
-        return None
-    max_outliers, max_drift = document["gates"]
-    return HeldRows(
-        rows=tuple(RowRange(source, start, stop) for source, start, stop in document["rows"]),
-        stamps=document["stamps"],
-        reason=document["reason"],
-        max_outliers=max_outliers,
-        max_drift=max_drift,
-    )
-
-
-def save_hold(model: Location, fitted: FittedModel, held: HeldRows) -> None:
-    document = HoldDocument(
-        model=_version(fitted),
-        gates=[held.max_outliers, held.max_drift],
-        rows=[(rows.source, rows.start, rows.stop) for rows in held.rows],
-        reason=held.reason,
-        stamps=held.stamps,
-    )
-    beside(model, "held").write(json.dumps(document).encode())
-
-
-def clear_hold(model: Location) -> None:
-    beside(model, "held").delete()
+def _named(given: str, files: Sequence[str], options: Options) -> list[str]:
+    """The file with this path, or else the one whose path ends so."""
+    location = locate(given, options.storage_option)
+    if exact := [name for name in files if name in (str(location), str(location.resolved()))]:
+        return exact
+    ending = "/" + given.replace("\\", "/").strip("/")
+    found = [name for name in files if name.replace("\\", "/").endswith(ending)]
+    if len(found) > 1:
+        raise InputError(f"--only {given!r} could be any of {some_of(found)}. Give its whole path.")
+    return found

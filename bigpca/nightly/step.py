@@ -4,18 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from bigpca.engine.batches import ScanCounts
 from bigpca.engine.executor import Executor
 from bigpca.engine.journal import Key, Stage
 from bigpca.engine.planning.routes import Route
 from bigpca.engine.rechunking import size_as_read
 from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
-from bigpca.errors import InputError
 from bigpca.nightly.bookkeeping import completed_ledger, with_drift, with_time_ranges
-from bigpca.nightly.changes import Changes, within_window
+from bigpca.nightly.changes import within_window
+from bigpca.nightly.inspection import inspector_for
+from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.rereading import Rereader
 from bigpca.nightly.scores_output import begin_scores
-from bigpca.options import Options
 from bigpca.pca.add_rows import NextModelRows, add_rows, next_model
 from bigpca.pca.eigenproblem import check_enough_rows, size_of
 from bigpca.pca.first_pass import first_pass
@@ -44,7 +46,6 @@ from bigpca.pca.request import counted_for_planning
 from bigpca.pca.score import Scorer
 from bigpca.pca.solvers.registry import SOLVERS
 from bigpca.readers.dataset import Dataset
-from bigpca.readers.partitions import Span
 from bigpca.results.long_labels import write_long_labels
 from bigpca.results.row_arrays import RowArrays
 from bigpca.results.scores import aligned, scores_reducer
@@ -56,52 +57,13 @@ NEW_ROWS_PASS = MeasuringPass(Stage.JOB, "new rows", label="reading new rows")
 
 
 @dataclass(frozen=True, kw_only=True)
-class UpdateStep:
-    """What an update is to do."""
-
-    old: FittedModel
-    options: Options
-    changes: Changes
-    new: tuple[Span, ...]  # the rows to add
-    segments: Sequence[Segment]  # the old rows; those without moments are to be read again
-    only: tuple[RowRange, ...] | None  # a decision on held rows covers no other new ones
-    is_skipping: bool = False  # the held rows count as seen, but are left out
-
-    @classmethod
-    def of(
-        cls,
-        old: FittedModel,
-        changes: Changes,
-        options: Options,
-        only: tuple[RowRange, ...] | None = None,
-    ) -> "UpdateStep":
-        new = changes.new if only is None else _cut_to(changes.new, spans_of(only, changes.dataset))
-        segments = changes.old_segments(options.keep_vanished, options.refit)
-        return cls(old=old, options=options, changes=changes, new=new, segments=segments, only=only)
-
-    def skipping(self) -> "UpdateStep":
-        if self.changes.rewritten and not self.new:
-            raise InputError(
-                "the held rows replaced old ones, so they cannot be skipped.\n"
-                "Restore the old rows, or take the new ones with --accept."
-            )
-        return replace(self, new=(), is_skipping=True)
-
-    @property
-    def changes_only_by_new_rows(self) -> bool:
-        changes, options = self.changes, self.options
-        if changes.rewritten or changes.vanished or options.refit or self.is_skipping:
-            return False
-        return options.n_components == self.old.model.n_components
-
-
-@dataclass(frozen=True, kw_only=True)
 class UpdateOutcome:
     fitted: FittedModel  # the next model, which the gates have yet to judge
     dataset: Dataset  # with the lengths that were found
     new_rows: tuple[RowRange, ...]
     counts: ScanCounts  # of the new rows
     scored: RowTotals  # the new rows, under the old model
+    new_mean: np.ndarray | None  # (d,) theirs, if any was scored
     rescored: RowTotals  # the old rows that changed, likewise
     score_arrays: RowArrays | None  # staged, if scores were asked for
     drift: Drift | None
@@ -157,12 +119,24 @@ def take_step(
         new_rows=new_rows,
         counts=new.counts,
         scored=scored,
+        new_mean=_mean_of(new),
         rescored=rereader.rescored,
         score_arrays=score_arrays,
         drift=moved,
         solver_reason=route.reason,
         absent_chunks=absent_chunks,
         remarks=rereader.remarks,
+    )
+
+
+def _mean_of(rows: MeasuredRows) -> np.ndarray | None:
+    if rows.moments:
+        return rows.moments.mean
+    scored = rows.scored
+    return (
+        scored.findings.sums / scored.weight
+        if scored and scored.findings and scored.weight
+        else None
     )
 
 
@@ -185,9 +159,10 @@ def _job_key(
     step: UpdateStep, dataset: Dataset, snapshots: Mapping[str, SourceSnapshot]
 ) -> str | None:
     options = step.options
-    choices = (options.refit, options.keep_vanished, step.is_skipping, options.scores, step.new)
+    choices = (options.refit, options.keep_vanished, step.skipped, options.scores, step.new)
+    judges = (step.old.model_id, step.baseline and step.baseline.model_id, options.has_gate)
     stamps = [snapshot.stamp for snapshot in snapshots.values()]
-    return job_key("update", options, identity(dataset, stamps), step.old.model_id, choices)
+    return job_key("update", options, identity(dataset, stamps), judges, choices)
 
 
 def _read_new_rows(
@@ -204,12 +179,16 @@ def _read_new_rows(
     old, options = step.old, step.options
     problem = problem_for(dataset.only(step.new), old, route, options, executor)
     rows, schedule = problem.rows.dataset, measuring_schedule(problem, old, executor)
+    # Without a gate, all that is wanted of it is the rows' mean, which moments give too.
+    is_inspected = options.has_gate or not SOLVERS[route.solver].keeps_moments
+    inspector = inspector_for(step, rows) if is_inspected else None
     if not scores:
-        scoring = RowOutputReducer(Scorer.of(old, rows, options), sink=None)
+        scoring = RowOutputReducer(Scorer.of(old, rows, options), sink=None, inspect=inspector)
         return measure_rows(problem, schedule, NEW_ROWS_PASS, executor, scoring), None
     stage = begin_scores(scores, model, NEW_ROWS_PASS, executor)
     schedule = aligned(schedule, rows, NEW_ROWS_PASS, executor)
     scoring, arrays = scores_reducer(rows, old, stage, schedule, options, numbered=True)
+    scoring = replace(scoring, inspect=inspector)
     measured = measure_rows(problem, schedule, NEW_ROWS_PASS, executor, scoring)
     write_long_labels(rows, arrays, measured.scored or RowTotals(), stage, schedule, executor)
     return measured, arrays
@@ -268,15 +247,3 @@ def _fit_all_rows(
     measured = MeasuredRows(counts=first.counts, moments=moments, sample=first.sample)
     model_rows = replace(old_rows, segments=segments, measured=[measured])
     return next_model(step.old, pairs, covariance, model_rows)
-
-
-def _cut_to(spans: Sequence[Span], bounds: Sequence[Span]) -> tuple[Span, ...]:
-    """The spans of the sources that `bounds` name, ending no later than those do."""
-    ends, cut = {bound.source: bound.stop or 0 for bound in bounds}, []
-    for source, start, stop in spans:
-        end = ends.get(source, 0)
-        if stop is not None:
-            end = min(end, stop)
-        if end > start:
-            cut.append(Span(source, start, end))
-    return tuple(cut)

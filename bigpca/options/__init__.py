@@ -96,8 +96,12 @@ class Options:
     model: str | None = option(None, value(
         parsers.path_or_object, "MODEL", "str or path",
         "A stored model, or any result.", Group.TASK))
-    row: int = option(0, value(
+    row: int | None = option(None, value(
         parsers.row_number, "N", "int", "The row to explain, counted from 0.", Group.TASK))
+    at: str | None = option(None, value(
+        parsers.label, "LABEL", "str, time, number, tuple or dict",
+        "The row to explain, by its time, its name, or its position such as y=3,x=7.", Group.TASK))
+    flagged: bool = switch("Explain all the flagged rows together.", Group.TASK)
     top: int = option(10, value(
         parsers.count, "N", "int", "How many features to list.", Group.TASK))
     data: Data | None = option(None, value(
@@ -116,8 +120,18 @@ class Options:
         parsers.not_negative, "DEGREES", "float",
         "Trip the gate if the largest principal angle would exceed this.",
         Group.GATES, Storage.STORED))
+    baseline: str | None = option(None, value(
+        parsers.path_or_object, "MODEL", "str or path",
+        "A frozen model by which the gates judge new rows too, to catch slow drift.",
+        Group.GATES, Storage.STORED))
     accept: bool = switch("Fold in the rows that a gate is holding.", Group.GATES)
     skip: bool = switch("Drop the rows that a gate is holding, for good.", Group.GATES)
+    only: tuple[str, ...] = option((), value(
+        parsers.paths, "WHAT", "str, path or a list of them",
+        "Accept or skip just this held file, or flagged for the flagged rows.",
+        Group.GATES, repeatable=True))
+    updates: int = option(1, value(
+        parsers.count, "N", "int", "How many of the latest updates to undo.", Group.TASK))
     keep_vanished: bool = switch("Keep the moments of rows that are no longer there.", Group.TASK)
     refit: bool = switch("Read the old rows again, and forget those that are gone.", Group.TASK)
 
@@ -151,12 +165,18 @@ class Options:
     given: frozenset[str] = frozenset()  # the options that were not left out
     # fmt: on
 
+    @property
+    def has_gate(self) -> bool:
+        return self.max_outliers is not None or self.max_drift is not None
+
     def settings(self) -> dict[str, Json]:
         """The options that a model stores, as JSON and without secrets."""
         settings = {name: _as_json(getattr(self, name)) for name in STORED}
         for name in ("feature_weights", "sample_weights"):
             if not isinstance(getattr(self, name), str | None):
                 settings[name] = True  # they were given as values
+        if self.baseline is None:  # so that other commands' results keep their keys
+            del settings["baseline"]
         return settings
 
     @classmethod

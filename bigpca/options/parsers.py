@@ -102,6 +102,25 @@ def names(value: object) -> tuple[str, ...]:
     return listed
 
 
+def paths(value: object) -> tuple[str, ...]:
+    """One or several. A comma is part of a path."""
+    items = [value] if not isinstance(value, list | tuple) else value
+    listed = tuple(path_or_object(item) for item in items)
+    if not listed or not all(isinstance(item, str) and item for item in listed):
+        raise ValueError("one or more paths")
+    return cast(tuple[str, ...], listed)
+
+
+def label(value: object) -> str:
+    """A row's label as text. A position on several axes is a tuple, or a dict by axis."""
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}={item}" for name, item in value.items())
+    text = ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    if not text:
+        raise ValueError("a row's time, name or position")
+    return text
+
+
 def key_value_pairs(value: object) -> dict[str, str]:
     if isinstance(value, Mapping):
         return {str(name): str(item) for name, item in value.items()}

@@ -1,12 +1,15 @@
-"""The features that make up one row's error and T²."""
+"""The features that make up the error and T² of one row, or of the flagged rows."""
 
 import numpy as np
 
 from bigpca.engine.executor import Executor
 from bigpca.errors import InputError
+from bigpca.monitoring.findings import RowSums
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
+from bigpca.pca.flagged import flagged_sums
 from bigpca.pca.inputs import prepared_for_model, refuse_unwritten_rows
+from bigpca.pca.row_labels import label_of_row
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
 from bigpca.summaries import Contribution, Explanation
@@ -34,11 +37,43 @@ def explain_row(
     if found is None:
         raise InputError(f"row {row} has missing values, so the model leaves it out.")
 
-    values = found.rows[0]
-    errors, t2, reconstructed = fitted.model.contributions(values)
-    if fitted.model.n_components == len(values):  # nothing is discarded, so the rest is rounding
-        errors = np.zeros_like(errors)
-    columns = np.flatnonzero(fitted.features.active)
+    model, location = fitted.model, dataset.sources[source].location
+    sums = RowSums.of(model, model.standardization.analysed(found.rows[:1]), np.ones(1))
+    return {
+        **_explanation(sums, found.rows[0], top, fitted),
+        "row": row,
+        "label": found.label or label_of_row(dataset, source, row_in_file),
+        "file": str(location) if location else None,
+        "row_in_file": row_in_file,
+    }
+
+
+def explain_flagged(
+    dataset: Dataset, top: int, fitted: FittedModel, options: Options, executor: Executor
+) -> Explanation:
+    """The `top` features of the chosen rows that are flagged, by their summed contributions."""
+    refuse_unwritten_rows(dataset, options)
+    n_scored, sums = flagged_sums(dataset, fitted, options, executor)
+    count = round(sums.weight)
+    means = _in_input_units(sums.values / (count or 1), fitted)
+    return {
+        **_explanation(sums, means, top if count else 0, fitted),
+        "outlier": count > 0,
+        "n_outliers": count,
+        "outlier_fraction": count / (n_scored or 1),
+    }
+
+
+def _in_input_units(analysed: np.ndarray, fitted: FittedModel) -> np.ndarray:
+    standardization = fitted.model.standardization
+    return analysed * standardization.scale + standardization.mean
+
+
+def _explanation(sums: RowSums, values: np.ndarray, top: int, fitted: FittedModel) -> Explanation:
+    """Of rows with these sums and these mean values (d,), which it does not name."""
+    explained = (sums.scores / (sums.weight or 1)) @ fitted.model.components
+    reconstructed = _in_input_units(explained, fitted)
+    columns, limits = np.flatnonzero(fitted.features.active), fitted.limits
 
     def ranked(parts: np.ndarray) -> list[Contribution]:
         return [
@@ -53,17 +88,16 @@ def explain_row(
             for index in np.argsort(-parts, kind="stable")[:top].tolist()
         ]
 
-    limits, location = fitted.limits, dataset.sources[source].location
     return Explanation(
-        row=row,
-        label=found.label,
-        file=str(location) if location else None,
-        row_in_file=row_in_file,
-        reconstruction_error=float(errors.sum()),
-        t2=float(t2.sum()),
+        row=None,
+        label=None,
+        file=None,
+        row_in_file=None,
+        reconstruction_error=float(sums.error.sum()),
+        t2=float(sums.t2.sum()),
         q_limit=limits.q,
         t2_limit=limits.t2,
-        outlier=bool(limits.exceeded(errors.sum(), t2.sum())),
-        error_contributions=ranked(errors),
-        t2_contributions=ranked(t2),
+        outlier=bool(limits.exceeded(sums.error.sum(), sums.t2.sum())),
+        error_contributions=ranked(sums.error),
+        t2_contributions=ranked(sums.t2),
     )

@@ -9,7 +9,7 @@ from bigpca.reporting import model_figures, row_figures
 from bigpca.reporting.data import ReportData
 from bigpca.reporting.loadings import loadings
 from bigpca.reporting.worst import BadRow, worst_rows
-from bigpca.summaries import ModelSummary
+from bigpca.summaries import ModelSummary, WatchSummary
 
 MARK = '<meta name="generator" content="bigpca report">'
 
@@ -25,7 +25,9 @@ def _about_rows(data: ReportData, rows: list[BadRow], lacking: str | None) -> di
     }
 
 
-def render_page(data: ReportData, of_model: ModelSummary) -> tuple[str, list[str]]:
+def render_page(
+    data: ReportData, of_model: ModelSummary, watch: WatchSummary
+) -> tuple[str, list[str]]:
     """The page, and remarks on what it lacks."""
     jinja2, result, fitted = require("jinja2", "report"), data.result, data.fitted
     environment = jinja2.Environment(
@@ -48,6 +50,8 @@ def render_page(data: ReportData, of_model: ModelSummary) -> tuple[str, list[str
         settings={flag(n): v for n, v in fitted.options.settings().items() if v != defaults.get(n)},
         limits=fitted.limits,
         fitted_rows=fitted.model.count,
+        hold=watch["hold"],
+        events=watch["events"],
         history=fitted.history_entries(),
         spectrum=model_figures.spectrum(fitted).svg(),
         loadings=loadings(fitted).svg(),

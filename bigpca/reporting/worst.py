@@ -1,17 +1,14 @@
 """The worst rows: what they are called, and which features are to blame."""
 
 import math
-from contextlib import suppress
 from typing import NamedTuple
 
-import numpy as np
-
-from bigpca.errors import BigpcaError, InputError, MissingExtraError
+from bigpca.errors import BigpcaError, InputError
 from bigpca.linalg.spectrum import SMALLEST_ROW_ERROR
 from bigpca.pca.explain import explain_row, with_row_numbers
 from bigpca.pca.inputs import open_for_scoring
+from bigpca.pca.row_labels import label_text, readable
 from bigpca.pca.stored_options import scoring_options
-from bigpca.readers.cf.coordinates import with_dates
 from bigpca.readers.schema import Coordinate
 from bigpca.reporting.data import ReportData
 from bigpca.results.format import stored_name
@@ -20,7 +17,6 @@ from bigpca.summaries import Contribution
 from bigpca.types import Data
 
 FEATURES = 8
-LONGEST_LABEL = 200
 AGREEMENT = 1e-3  # well above the rounding of stored outputs
 ADVICE = "To see their features, give the rows that were scored with --data INPUT."
 
@@ -35,19 +31,9 @@ class BadRow(NamedTuple):
 
 
 def _text(coordinate: Coordinate) -> str:
-    values = coordinate.values
     if coordinate.attrs.get("units") == TIME_ATTRS["units"]:  # a table's labels need no xarray
-        values = values.astype("M8[us]")
-    else:
-        with suppress(MissingExtraError):
-            values = with_dates(coordinate)
-    if values.dtype.kind == "M":
-        return str(np.datetime_as_string(values[0], "auto"))
-    return f"{values[0]:.7g}" if values.dtype.kind == "f" else _shortened(str(values[0]))
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= LONGEST_LABEL else f"{text[:LONGEST_LABEL]}…"
+        return label_text(coordinate.values.astype("M8[us]")[0])
+    return label_text(readable(coordinate)[0])
 
 
 def _label(data: ReportData, position: int) -> str:

@@ -1,4 +1,8 @@
-"""Giving a stored result other control limits."""
+"""Making a result from a stored one: with other control limits, or with some of its files."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
@@ -14,10 +18,28 @@ from bigpca.summaries import OutlierSummary
 SUMMARY_KEYS = ("model_id", "q_limit", "t2_limit", "alpha", "limits_method")
 
 
+def hand_on(source: Location, stage: Location, keys: Mapping[str, str]) -> None:
+    """Give files of a result to the next one, under new keys, without writing their bytes again.
+
+    A result's files are replaced and never changed, so two results can share them.
+    """
+
+    def link_or_copy(key: str) -> None:
+        file, target = source / key, stage / keys[key]
+        if not source.is_remote:
+            target.delete()  # a killed job's link, through which a copy would overwrite the file
+            os.makedirs(str(target.parent), exist_ok=True)
+            with suppress(OSError):  # not every file system has links
+                return os.link(str(file), str(target))
+        file.copy_to(target)
+
+    source.each(link_or_copy, keys)
+
+
 def restage_with_limits(result: Result, fitted: FittedModel, stage: Location) -> Root:
     """Copy a result to `stage` with its rows flagged anew. Returns the root document."""
     source = result.location
-    source.each(lambda key: (source / key).copy_to(stage / key), source.walk().keys() - {METADATA})
+    hand_on(source, stage, {key: key for key in source.walk().keys() - {METADATA}})
     changed = encode_model(fitted).attributes
     summary = {**result.attrs["summary"], **{k: v for k, v in changed.items() if k in SUMMARY_KEYS}}
     if "outlier" in result:

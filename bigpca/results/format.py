@@ -6,16 +6,17 @@ storage only through the `*_format.py` files.
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import NotRequired, TypedDict
+from typing import NotRequired, TypeAlias, TypedDict
 
 from bigpca.results.limits_format import LimitsAttributes
-from bigpca.summaries import Provenance
+from bigpca.summaries import Event, Provenance, Trouble
 from bigpca.types import Json
 
 FORMAT_VERSION = 1
 MARK = "bigpca_format"  # the attribute that holds the version
 METADATA = "zarr.json"  # of the root, and of each array
 ROW_OUTPUTS = ("scores", "reconstruction_error", "t2", "outlier")
+SCORED_ROWS = "scored_rows"  # in the summary of a night's scores: its ranges of rows
 RESERVED = {
     *("mean", "scale", "components", "explained_variance", "explained_variance_ratio"),
     *("reconstruction", "component", "model", "moments", METADATA, *ROW_OUTPUTS),
@@ -73,11 +74,49 @@ class SamplesDocument(TypedDict):
     coords: dict[str, list[str]]
 
 
+RangeDocument: TypeAlias = tuple[str, int, int]  # a source, and the start and stop of rows in it
+
+
+class HoldDocument(TypedDict):
+    gates: list[float | None]  # --max-outliers and --max-drift
+    rows: list[RangeDocument]
+    reason: str
+    stamps: Mapping[str, Mapping[str, Json] | None]
+    skipped: NotRequired[list[RangeDocument]]
+    since: NotRequired[str | None]
+    trouble: NotRequired[Trouble | None]
+
+
+class UndoneRows(TypedDict):
+    """The rows that an update came to know."""
+
+    rows: list[RangeDocument]
+    skipped: list[RangeDocument]  # those of them that it left out
+    stamps: Mapping[str, Mapping[str, Json] | None]
+    has_changed_rows: bool  # old ones, which it read again
+
+
+class UndoPoint(TypedDict):
+    """The model before an update."""
+
+    number: int  # names its array in `past_models/`
+    scatters: dict[str, str]  # where this store has each of its scatter matrices
+    history_until: float  # the time of its last update
+    undone: UndoneRows
+
+
+class NightlyDocument(TypedDict):
+    undo: list[UndoPoint]  # the latest first
+    hold: HoldDocument | None
+    events: list[Event]
+
+
 class RootAttributes(ModelAttributes):
     samples: SamplesDocument | None  # None for a model alone
     provenance: Provenance
     summary: Mapping[str, object]
     coordinates: NotRequired[str]  # for xarray
+    nightly: NotRequired[NightlyDocument]
 
 
 class NamedConfiguration(TypedDict):
@@ -157,11 +196,9 @@ class LedgerDocument(TypedDict):
     sources: dict[str, SnapshotDocument]
 
 
-class HoldDocument(TypedDict):
+class HoldFile(HoldDocument):
     """The file `.MODEL.held`."""
 
-    model: list[float]
-    gates: list[float | None]  # --max-outliers and --max-drift
-    rows: list[tuple[str, int, int]]
-    reason: str
-    stamps: Mapping[str, Mapping[str, Json] | None]
+    model: list[float]  # the count, total variance and rows seen of its model; empty with no hold
+    store: str | None  # which publishing of the model it belongs to
+    events: list[Event]

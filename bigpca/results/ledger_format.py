@@ -15,6 +15,10 @@ from bigpca.results.migrations import current_snapshot
 LEDGER = "moments/ledger"
 
 
+def scatter_name(segment: int) -> str:
+    return f"moments/scatter_{segment}"
+
+
 def encode_ledger(ledger: Ledger) -> dict[str, StoredArray]:
     arrays, segments = {}, []
     for number, segment in enumerate(ledger.segments):
@@ -23,9 +27,7 @@ def encode_ledger(ledger: Ledger) -> dict[str, StoredArray]:
         if moments := segment.moments:
             document["count"], document["weight"] = moments.count, moments.weight
             vectors = np.stack([moments.origin, moments.offset, moments.bias, moments.noise])
-            arrays[f"moments/scatter_{number}"] = StoredArray(
-                ("active", "active_2"), moments.scatter
-            )
+            arrays[scatter_name(number)] = StoredArray(("active", "active_2"), moments.scatter)
             arrays[f"moments/vectors_{number}"] = StoredArray(("vector", "active"), vectors)
         segments.append(document)
     sources = {name: _encode_snapshot(snapshot) for name, snapshot in ledger.sources.items()}
@@ -46,7 +48,7 @@ def decode_ledger(arrays: Mapping[str, StoredArray]) -> Ledger:
                 weight=entry["weight"],
                 origin=origin,
                 offset=offset,
-                scatter=arrays[f"moments/scatter_{number}"].values,
+                scatter=arrays[scatter_name(number)].values,
                 bias=bias,
                 noise=noise,
             )

@@ -10,7 +10,7 @@ import numpy as np
 from bigpca.readers.features import Features
 from bigpca.results.format import (
     FeaturesDocument,
-    HoldDocument,
+    HoldFile,
     RootAttributes,
     SamplesDocument,
     SnapshotDocument,
@@ -50,5 +50,5 @@ def unrecorded_table_columns(document: FeaturesDocument, features: Features) -> 
     return ()
 
 
-def current_hold(document: HoldDocument) -> HoldDocument:
-    return cast(HoldDocument, {"stamps": {}, **document})
+def current_hold(document: HoldFile) -> HoldFile:
+    return cast(HoldFile, {"stamps": {}, "store": None, "events": [], **document})

@@ -1,7 +1,7 @@
-"""A journal's values as JSON, for checkpoints.
+"""A journal's values as JSON, for checkpoints; and plain values, for the past that a model keeps.
 
 They are not pickled, so loading a checkpoint runs no code that it names. Unlike a result, a
-checkpoint is only ever read by the version that wrote it.
+checkpoint is only ever read by the version that wrote it, and so only it may hold records.
 """
 
 import dataclasses

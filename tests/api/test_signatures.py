@@ -46,7 +46,7 @@ def test_keywords_are_options_with_their_defaults_and_choices(function):
         # None tells an option that was left out from one that was given.
         is_inherited = function.__name__ in TAKE_STORED_OPTIONS and name in STORED
         default = None if is_inherited or DECLARED[name].alias else getattr(DEFAULTS, name)
-        if name in ("model", "row"):
+        if name == "model":
             default = inspect.Parameter.empty
         assert parameter.default == (None if default == () else default), keyword
 

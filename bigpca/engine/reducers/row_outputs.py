@@ -6,7 +6,7 @@ The commands' sink is a zarr store, and the estimator's an array.
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 from bigpca.engine.batches import Batch
 from bigpca.engine.reducers.reducer import Demands, Reducer
 from bigpca.errors import InputError
+from bigpca.monitoring.findings import Findings
 from bigpca.readers.partitions import Partition
 from bigpca.types import Matrix
 
@@ -40,8 +41,10 @@ class RowTotals:
     is_finite: bool = True  # every statistic was
     fragments: tuple[Fragment, ...] = ()
     label_bytes: int = 0  # the mean size of a text label, in the batch where that was largest
+    findings: Findings | None = None  # if the rows were inspected for the gates
 
     def merge(self, other: "RowTotals") -> "RowTotals":
+        ours, theirs = self.findings, other.findings
         return RowTotals(
             count=self.count + other.count,
             weight=self.weight + other.weight,
@@ -50,6 +53,7 @@ class RowTotals:
             is_finite=self.is_finite and other.is_finite,
             fragments=self.fragments + other.fragments,
             label_bytes=max(self.label_bytes, other.label_bytes),
+            findings=ours.merge(theirs) if ours and theirs else ours or theirs,
         )
 
 
@@ -115,6 +119,7 @@ class RowOutputReducer(Reducer[RowTotals, _State]):
     sink: RowSink | None  # None for the totals alone
     source_offsets: tuple[int, ...] | None = None  # given if the rows are to be numbered
     row_bytes: int = 0  # as in `Demands`
+    inspect: Callable[[Batch, Mapping[str, np.ndarray]], Findings] | None = None  # and its outputs
 
     def start(self, partition: Partition) -> _State:
         return _State(self.sink.writer(partition) if self.sink else None, RowTotals())
@@ -123,6 +128,8 @@ class RowOutputReducer(Reducer[RowTotals, _State]):
         writer = state.writer
         out = writer.destination(batch.size) if writer and batch.kept is None else None
         outputs, totals = self.function(batch.rows, batch.weights, out)
+        if self.inspect:
+            totals = replace(totals, findings=self.inspect(batch, outputs))
         if writer and self.sink:
             if batch.kept is not None:
                 outputs = {name: _spread(values, batch.kept) for name, values in outputs.items()}

@@ -1,0 +1,178 @@
+"""An update of a model that exists: decisions on held rows first, and then the gates."""
+
+from dataclasses import replace
+
+from bigpca.commands import remarks
+from bigpca.commands.call import now
+from bigpca.commands.night_outputs import NightOutputs
+from bigpca.errors import InputError
+from bigpca.nightly.alerts import holding
+from bigpca.nightly.baseline import lined_up
+from bigpca.nightly.changes import Changes
+from bigpca.nightly.gates import update_gates
+from bigpca.nightly.held_rows import Choice, HeldRows, event_of
+from bigpca.nightly.reading_rules import fitted_afresh, refuse_other_values
+from bigpca.nightly.request import UpdateStep
+from bigpca.nightly.step import take_step
+from bigpca.options import Options
+from bigpca.pca.fitted import FittedModel
+from bigpca.pca.flagged import flagged_spans
+from bigpca.pca.ledger import RowRange, joined, ranges_of, without
+from bigpca.pca.request import refuse_other_feature_weights
+from bigpca.pca.weights import with_sample_weights
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.repeats import refuse_repeated_rows
+from bigpca.summaries import Event, UpdateSummary
+
+
+class Night:
+    """It takes up to three steps, each of which may publish a model."""
+
+    def __init__(
+        self,
+        outputs: NightOutputs,
+        dataset: Dataset,
+        old: FittedModel,
+        baseline: FittedModel | None,
+        options: Options,
+    ) -> None:
+        self._outputs, self._model, self._executor = outputs, outputs.model, outputs.executor
+        self._old, self._baseline, self._options = old, baseline, options
+        outputs.remarks += remarks.on_input(dataset, options)
+        self._dataset = with_sample_weights(dataset, options, self._executor)
+        refuse_other_feature_weights(self._dataset, options, old)
+        self._changes: Changes | None = None  # since the model was last published
+
+    def run(self) -> UpdateSummary:
+        options, changes, noted = self._options, self._found_changes(), self._outputs.remarks
+        if options.keep_vanished and changes.rewritten & {rows.source for rows in changes.vanished}:
+            noted.append("In a store that lost chunks, the old rows left were taken as unchanged.")
+        if changes.under_other_rules and options.refit:
+            self._old = fitted_afresh(self._old, changes, options, self._executor)
+        elif changes.under_other_rules:
+            refuse_other_values(self._old, changes, options, self._executor)
+
+        held = self._model.watch.held
+        held = held.within(self._dataset) if held else None
+        if held and (choice := self._choice(held)):
+            if alert := self._decide(held, choice):
+                return alert
+            held = None
+        elif options.accept or options.skip:
+            noted.append("No gate was holding any rows, so there was nothing to decide.")
+        # A decision covers the held rows. Any later ones still meet the gates.
+        alert = self._through_the_gates(self._step(), held, with_scores=True)
+        return alert or self._outputs.summary(self._old)
+
+    def _choice(self, held: HeldRows) -> Choice | None:
+        """What is decided tonight, if the held rows are to be dealt with apart from later ones."""
+        options = self._options
+        if options.accept or options.skip:
+            decisions = [e for e in self._model.watch.events if e["kind"] in ("accept", "skip")]
+            return held.chosen_by(options, decisions[-1]["files"] if decisions else ())
+        if held.skipped and (held.is_loosened_by(options) or not held.waiting):
+            return Choice((), flagged=False)
+        return None
+
+    def _decide(self, held: HeldRows, choice: Choice) -> UpdateSummary | None:
+        """Accept or skip the chosen rows, and judge the others again. An alert if those trip."""
+        options, others = self._options, without(held.rows, choice.whole)
+        events, skipped = [], held.skipped
+        if choice.flagged:  # by the model that held them
+            flagged = self._flagged(self._step().limited_to(others).skipping(skipped))
+            events.append(event_of("skip" if options.skip else "accept", now(), flagged, "flagged"))
+            if options.skip:
+                skipped = joined([*skipped, *flagged])
+        rest = replace(held, rows=others, skipped=skipped) if others else None
+        if choice.whole or not held.rows:
+            self._decide_whole(choice.whole, held, rest)
+        if rest is None:
+            return None
+        step = self._step().limited_to(others).skipping(skipped)
+        step = replace(step, accepts_flagged=choice.flagged and options.accept)
+        return self._through_the_gates(step, rest, with_scores=False, events=events)
+
+    def _decide_whole(
+        self, rows: tuple[RowRange, ...], held: HeldRows, rest: HeldRows | None
+    ) -> None:
+        is_skip, step = self._options.skip, self._step().limited_to(rows)
+        step = step.skipping_all() if is_skip else step.skipping(held.skipped)
+        event = event_of("skip" if is_skip else "accept", now(), without(rows, held.skipped))
+        if outcome := take_step(step, self._model, None, self._executor):
+            result = self._outputs.step_summary(step, outcome)
+            self._go_on_from(self._outputs.publish_model(step, outcome, result, [event], rest))
+
+    def _flagged(self, step: UpdateStep) -> tuple[RowRange, ...]:
+        dataset = step.changes.dataset
+        judges = [step.old, *([step.baseline] if step.baseline else [])]
+        spans = flagged_spans(dataset.only(step.new), judges, step.options, self._executor)
+        return joined(ranges_of(dataset.only(spans)))
+
+    def _through_the_gates(
+        self,
+        step: UpdateStep,
+        held: HeldRows | None,
+        with_scores: bool,
+        events: list[Event] | None = None,
+    ) -> UpdateSummary | None:
+        """Publish the new rows' scores, and then either the model or a hold and its alert."""
+        outputs, model, events = self._outputs, self._model, events or []
+        outcome = take_step(step, model, outputs.scores if with_scores else None, self._executor)
+        if outcome is None:
+            model.record(model.watch._replace(held=None))
+            return None
+        result = outputs.step_summary(step, outcome)
+        is_released = held is None or step.only is not None or held.is_loosened_by(step.options)
+        if held and step.options.max_outliers == 1 and held.is_loosened_by(step.options):
+            step = replace(step, accepts_flagged=True)  # as the user has allowed any share of them
+        # Rows that are skipped in any case would only bring back an alert that has been dealt with.
+        is_judged = is_released or not (held and held.skipped)
+        trip = update_gates(step, outcome, result) if is_judged else None
+        hold = None
+        if (trip or not is_released) and (outcome.new_rows or step.changes.rewritten):
+            hold = holding(step, outcome, trip, held, now())
+        outputs.publish_scores(step, outcome, hold)
+        if hold is None:
+            self._go_on_from(outputs.publish_model(step, outcome, result, events, None))
+            return None
+        if step.accepts_flagged:  # nothing was folded in
+            events = []
+        if trip and not _is_same_alert(hold, model.watch.held):
+            events.append(event_of("alert", now(), hold.waiting, hold.reason))
+        model.record(model.watch._replace(held=hold).noting(*events))
+        return outputs.alert_summary(step, result, hold)
+
+    def _step(self) -> UpdateStep:
+        baseline = self._baseline and lined_up(self._baseline, self._old, self._dataset)
+        return UpdateStep.of(self._old, baseline, self._found_changes(), self._options)
+
+    def _go_on_from(self, fitted: FittedModel) -> None:
+        self._old, self._changes = fitted, None
+        self._options = replace(self._options, refit=False, n_components=fitted.model.n_components)
+
+    def _found_changes(self) -> Changes:
+        if self._changes is None:
+            self._changes = self._find_changes(self._dataset, self._options, self._old)
+        return self._changes
+
+    def _find_changes(self, dataset: Dataset, options: Options, old: FittedModel) -> Changes:
+        if old.ledger is None:
+            raise InputError(
+                "this result was written by transform or reconstruct, which keep no record of the "
+                "fitted rows.\nUpdate the model that it was made with."
+            )
+        old.check_features(dataset)
+        changes = Changes.find(old.ledger, dataset, options.window)
+        if changes.rewritten or self._outputs.scores or options.refit:
+            changes = changes.with_counts(self._executor.counted(changes.dataset))
+        if not options.refit:
+            changes.refuse_rewritten_table()
+        if changes.vanished and not (options.keep_vanished or options.refit):
+            raise changes.vanished_error()
+        refuse_repeated_rows(changes.dataset, among={span.source for span in changes.new})
+        return changes
+
+
+def _is_same_alert(hold: HeldRows, earlier: HeldRows | None) -> bool:
+    """A retry is no further alert."""
+    return earlier is not None and (hold.waiting, hold.reason) == (earlier.waiting, earlier.reason)

@@ -1,0 +1,75 @@
+"""How much the flagged rows would distort a model, however few they are."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bigpca.monitoring.findings import RowSums
+from bigpca.nightly.spread import SWITCH_LEVELS, Spread
+from bigpca.pca.fitted import FittedModel
+
+# The most by which flagged rows may multiply a variance. Empirical: docs/nightly.md has the figures
+# of healthy and of faulty nights.
+MOST_INFLUENCE = 1.5
+# The error limit is about twice the mean error of good rows. A model of few rows fits its own far
+# better than fresh ones, and then only the limit tells what a usual error is.
+LIMIT_OVER_MEAN_ERROR = 2
+LARGEST_RATIO = 1e15  # stands for infinity, which JSON lacks
+
+
+class Influence(NamedTuple):
+    ratio: float
+    on: str  # what it would multiply, in words
+
+
+def influence_of(flagged: RowSums, old: FittedModel, total_weight: float) -> Influence:
+    """The largest variance with the flagged rows over that without, in a model of this weight.
+
+    A feature's variance sets its scale, a component's sets T², and the mean error sets the error
+    limit. So a fault that any of them swallows is not seen again.
+    """
+    model, floor = old.model, _variance_floor(old)
+    others = max(0.0, 1 - flagged.weight / total_weight)
+
+    def ratios(before: np.ndarray, squares: np.ndarray) -> np.ndarray:
+        return _ratios(others * before + squares / total_weight + floor, before + floor)
+
+    variances = (model.deviation / model.standardization.scale) ** 2
+    of_features = _of_features(ratios(variances, flagged.squares), old)
+    is_real = model.inverse_variance > 0
+    of_components = np.where(is_real, ratios(model.variance, flagged.squared_scores), 1)
+    usual_error = max(model.mean_errors[model.n_components], old.limits.q / LIMIT_OVER_MEAN_ERROR)
+    [of_error] = _ratios(
+        np.array([others * usual_error + flagged.error.sum() / total_weight]),
+        np.array([usual_error]),
+    )
+    component = int(of_components.argmax())
+    return max(
+        of_features,
+        Influence(float(of_components[component]), f"the variance of component {component + 1}"),
+        Influence(float(of_error), "the mean reconstruction error"),
+    )
+
+
+def influence_of_change(old: FittedModel, new: FittedModel) -> Influence:
+    """For old rows that changed, which cannot be told from those that stayed."""
+    scale, floor = old.model.standardization.scale, _variance_floor(old)
+    before, after = Spread.of(old), Spread.of(new)
+    ratios = _ratios(after.variance / scale**2 + floor, before.variance / scale**2 + floor)
+    is_switch = after.is_switch(0, 1) | after.is_switch(*SWITCH_LEVELS)
+    return _of_features(np.where(is_switch, 1, ratios), old)
+
+
+def _variance_floor(fitted: FittedModel) -> float:
+    """Unless features are scaled up, a variance far below the noise has no say in the model."""
+    return 0.0 if fitted.options.standardize else fitted.model.noise_variance
+
+
+def _ratios(after: np.ndarray, before: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return np.where(after == before, 1, np.fmin(after / before, LARGEST_RATIO))
+
+
+def _of_features(ratios: np.ndarray, fitted: FittedModel) -> Influence:
+    worst = int(ratios.argmax())
+    return Influence(float(ratios[worst]), f"the variance of {fitted.features.label(worst)!r}")

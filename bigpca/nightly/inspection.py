@@ -1,0 +1,88 @@
+"""Looking at new rows for the gates, in the pass that scores them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigpca.engine.batches import Batch
+from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings
+from bigpca.linalg.matrices import densified, tiles
+from bigpca.linalg.products import product_rows
+from bigpca.monitoring.findings import Findings, Flagged, RowSums
+from bigpca.monitoring.limits import Limits
+from bigpca.monitoring.onset import Onset
+from bigpca.monitoring.runs import Runs, column_ranges
+from bigpca.nightly.request import UpdateStep
+from bigpca.nightly.spread import Spread
+from bigpca.pca.score import Scorer
+from bigpca.readers.dataset import Dataset
+
+Outputs = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Inspector:
+    scorer: Scorer  # the pass's own
+    baseline: Scorer | None
+    spread: Spread
+
+    def __call__(self, batch: Batch, outputs: Outputs) -> Findings:
+        """`outputs` are the scorer's, for the batch's kept rows."""
+        rows = batch.rows
+        weights = np.ones(rows.shape[0]) if batch.weights is None else batch.weights
+        scored = [(self.scorer, outputs)]
+        if self.baseline:
+            scored.append((self.baseline, self.baseline(rows, None, None)[0]))
+        with no_float_warnings():
+            return Findings(
+                sums=_column_sums(batch, weights),
+                runs=Runs.of(rows, batch.kept),
+                flagged=tuple(self._flagged(batch, weights, *each) for each in scored),
+            )
+
+    def _flagged(
+        self, batch: Batch, weights: np.ndarray, scorer: Scorer, outputs: Outputs
+    ) -> Flagged:
+        model, limits = scorer.projector.model, scorer.limits
+        assert limits is not None
+        severity = _severity(limits, outputs["reconstruction_error"], outputs["t2"])
+        flagged, sums = np.flatnonzero(outputs["outlier"]), RowSums.empty(model)
+        low, high = self._switch_levels(batch) if len(flagged) else (np.nan, np.nan)
+        for _, chosen in tiles(flagged, product_rows(model.width, Arithmetic())):
+            rows = densified(batch.rows[chosen])
+            if (is_level := (rows == low) | (rows == high)).any():
+                # An event is rare, and still no fault. What counts is the rest of its row.
+                rows = np.where(is_level, self.spread.mean, rows)
+                _, errors, t2 = scorer.projector.project(rows)
+                severity[chosen] = _severity(limits, errors, t2)
+                is_past = limits.exceeded(errors, t2)
+                rows, chosen = rows[is_past], chosen[is_past]
+            analysed = model.standardization.analysed(rows)
+            sums = sums.merge(RowSums.of(model, analysed, weights[chosen]))
+        as_read = np.ones(batch.size)  # a row that was left out speaks for neither side
+        as_read[slice(None) if batch.kept is None else batch.kept] = severity
+        return Flagged(count=len(flagged), sums=sums, onset=Onset.of(as_read))
+
+    def _switch_levels(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """The two levels (d,) of the features that are switches, and NaN for the others."""
+        low, high = column_ranges(batch.rows)
+        low = np.where(low == high, np.minimum(low, 0), low)  # it may be on throughout
+        is_switch = self.spread.is_switch(low, high)
+        return np.where(is_switch, low, np.nan), np.where(is_switch, high, np.nan)
+
+
+def inspector_for(step: UpdateStep, rows: Dataset) -> Inspector:
+    baseline = Scorer.of(step.baseline, rows, step.options) if step.baseline else None
+    return Inspector(Scorer.of(step.old, rows, step.options), baseline, Spread.of(step.old))
+
+
+def _column_sums(batch: Batch, weights: np.ndarray) -> np.ndarray:
+    if batch.weights is None:  # a product would first copy the rows in float64
+        return batch.rows.sum(axis=0, dtype=np.float64)
+    return weights @ batch.rows
+
+
+def _severity(limits: Limits, errors: np.ndarray, t2: np.ndarray) -> np.ndarray:
+    """How many times its limit (n,) the worse of each row's two statistics is."""
+    return np.fmax(errors.astype(float) / (limits.q or 1), t2.astype(float) / (limits.t2 or 1))
