@@ -82,17 +82,12 @@ def _roll_back(call: Call, model: ModelOutput, options: Options) -> RollbackSumm
 
 def _holding(undone: Sequence[UndoneRows], held: HeldRows | None, reason: str) -> HeldRows | None:
     """The hold on the rows of these updates, the latest first, and on any that were held."""
-    rows, skipped, stamps = [], [], {}
-    for update in reversed(undone):
+    rows, skipped = list(held.rows if held else ()), list(held.skipped if held else ())
+    stamps = dict(held.stamps if held else {})
+    for update in undone:
         rows += decode_ranges(update["rows"])
         skipped += decode_ranges(update["skipped"])
-        stamps |= update["stamps"]
-    if held:
-        rows, skipped, stamps = (
-            [*rows, *held.rows],
-            [*skipped, *held.skipped],
-            {**stamps, **held.stamps},
-        )
+        stamps = {**update["stamps"], **stamps}
     if not (rows or held or any(update["has_changed_rows"] for update in undone)):
         return None
     return HeldRows(

@@ -73,7 +73,7 @@ def gate_figures(step: UpdateStep, outcome: UpdateOutcome) -> GateFigures:
 def _influence(step: UpdateStep, outcome: UpdateOutcome) -> Influence:
     assert outcome.scored.findings is not None
     flagged = outcome.scored.findings.flagged[0]
-    return influence_of(flagged.sums, step.old, outcome.fitted.model.weight)
+    return influence_of(flagged.sums, step.old, outcome.fitted)
 
 
 def update_gates(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummary) -> Trip | None:
@@ -175,5 +175,5 @@ def _leading_features(blame: np.ndarray, fitted: FittedModel) -> tuple[str, ...]
 
 def _leading(names: list[str], blame: np.ndarray) -> tuple[str, ...]:
     """Those of the names, which come worst first, that are worth naming."""
-    count = np.count_nonzero((blame > 0) & (blame >= SMALLEST_BLAME * blame[0]))
+    count = int(np.count_nonzero((blame > 0) & (blame >= SMALLEST_BLAME * blame[0])))
     return tuple(names[: min(count, LISTED_FEATURES)])

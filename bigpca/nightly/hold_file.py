@@ -35,11 +35,17 @@ class Watch(NamedTuple):
         return WatchSummary(hold=hold, events=list(self.events))
 
 
+def _in_model(model: Result) -> Watch:
+    nightly = model.attrs.get("nightly")
+    if nightly is None:
+        return Watch()
+    return Watch(
+        decode_hold(nightly["hold"]) if nightly["hold"] else None, tuple(nightly["events"])
+    )
+
+
 def load_watch(model: Result) -> Watch:
-    nightly, watch = model.attrs.get("nightly"), Watch()
-    if nightly:
-        held = decode_hold(nightly["hold"]) if nightly["hold"] else None
-        watch = Watch(held, tuple(nightly["events"]))
+    watch = _in_model(model)
     if LEDGER not in model or not model.location.can_list:
         return watch
     text = beside(model.location, "held").read()
@@ -71,13 +77,16 @@ def _version(model: Result) -> list[float]:
 
 
 def save_watch(model: Result, watch: Watch) -> None:
+    file = beside(model.location, "held")
+    if watch == _in_model(model):
+        file.delete_file()
+        return
     document: HoldFile = {
         **(encode_hold(watch.held) if watch.held else NO_HOLD),
         "model": _version(model) if watch.held else [],
         "store": _store_id(model),
         "events": list(watch.events),
     }
-    file = beside(model.location, "held")
     file.write(json.dumps(document).encode())
     sync(file, file.parent)
 

@@ -22,20 +22,23 @@ class Influence(NamedTuple):
     on: str  # what it would multiply, in words
 
 
-def influence_of(flagged: RowSums, old: FittedModel, total_weight: float) -> Influence:
-    """The largest variance with the flagged rows over that without, in a model of this weight.
+def influence_of(flagged: RowSums, old: FittedModel, new: FittedModel) -> Influence:
+    """The largest variance with the flagged rows over that without, which `new` holds.
 
     A feature's variance sets its scale, a component's sets T², and the mean error sets the error
     limit. So a fault that any of them swallows is not seen again.
     """
-    model, floor = old.model, _variance_floor(old)
+    model, floor, total_weight = old.model, _variance_floor(old), new.model.weight
     others = max(0.0, 1 - flagged.weight / total_weight)
 
     def ratios(before: np.ndarray, squares: np.ndarray) -> np.ndarray:
         return _ratios(others * before + squares / total_weight + floor, before + floor)
 
     variances = (model.deviation / model.standardization.scale) ** 2
-    of_features = _of_features(ratios(variances, flagged.squares), old)
+    # A feature may also wander within the limits. Then the good new rows have raised its variance.
+    of_features = _of_features(
+        np.fmin(ratios(variances, flagged.squares), _ratios_within(new, flagged, old)), old
+    )
     is_real = model.inverse_variance > 0
     of_components = np.where(is_real, ratios(model.variance, flagged.squared_scores), 1)
     usual_error = max(model.mean_errors[model.n_components], old.limits.q / LIMIT_OVER_MEAN_ERROR)
@@ -49,6 +52,19 @@ def influence_of(flagged: RowSums, old: FittedModel, total_weight: float) -> Inf
         Influence(float(of_components[component]), f"the variance of component {component + 1}"),
         Influence(float(of_error), "the mean reconstruction error"),
     )
+
+
+def _ratios_within(new: FittedModel, flagged: RowSums, old: FittedModel) -> np.ndarray:
+    """Each feature's variance (d,) in the new model, over that in its unflagged rows."""
+    weight, spread = new.model.weight, Spread.of(new)
+    others, standardization = weight - flagged.weight, old.model.standardization
+    if others <= 0:
+        return np.full(new.model.width, LARGEST_RATIO)
+    mean = (spread.mean - standardization.mean) / standardization.scale
+    variance = spread.variance / standardization.scale**2
+    others_mean = (weight * mean - flagged.values) / others
+    without = (weight * (variance + mean**2) - flagged.squares) / others - others_mean**2
+    return _ratios(variance, without.clip(0))
 
 
 def influence_of_change(old: FittedModel, new: FittedModel) -> Influence:

@@ -38,9 +38,8 @@ class ModelOutput(OutputTransaction):
 
     def record(self, watch: Watch) -> None:
         """Beside the model, which stays as it is."""
-        if watch != self.watch:
-            save_watch(self.stored, watch)
-            self.watch = watch
+        save_watch(self.stored, watch)
+        self.watch = watch
 
     def keep(
         self, points: Sequence[UndoPoint], nodes: dict[str, Node], held: HeldRows | None

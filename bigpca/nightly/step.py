@@ -160,7 +160,7 @@ def _job_key(
 ) -> str | None:
     options = step.options
     choices = (options.refit, options.keep_vanished, step.skipped, options.scores, step.new)
-    judges = (step.old.model_id, step.baseline and step.baseline.model_id, options.has_gate)
+    judges = (step.old.model_id, step.baseline.model_id if step.baseline else "", options.has_gate)
     stamps = [snapshot.stamp for snapshot in snapshots.values()]
     return job_key("update", options, identity(dataset, stamps), judges, choices)
 

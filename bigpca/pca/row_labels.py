@@ -49,7 +49,7 @@ def label_of_row(dataset: Dataset, source: int, row: int) -> str | None:
     slab, within = divmod(row, schema.slab_rows)
     only_that_slab = Span(source, slab * schema.slab_rows, (slab + 1) * schema.slab_rows)
     axes = _axes(dataset.only([only_that_slab]))
-    indices = (0, *np.unravel_index(within, schema.sample_shape or (1,)))
+    indices = [0, *map(int, np.unravel_index(within, schema.sample_shape or (1,)))]
     first = (dataset.offsets[source] or 0) // schema.slab_rows + slab
     parts = {
         dim: label_text(axes[dim][index]) if dim in axes else str(index if place else first)
@@ -78,7 +78,7 @@ def find_row(dataset: Dataset, label: str, executor: Executor) -> int:
 
 
 def _row_on_axes(dataset: Dataset, label: str) -> int:
-    """`label` is NAME=VALUE for each sample axis, or else an index for each if there are several."""
+    """`label` is NAME=VALUE for each sample axis; or, if there are several, an index for each."""
     schema, axes = dataset.schema, _axes(dataset)
     dims = schema.sample_dims
     shape = ((dataset.n_rows or 0) // schema.slab_rows, *schema.sample_shape)

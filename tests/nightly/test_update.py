@@ -49,7 +49,7 @@ def test_thirty_nights_equal_one_fit(store, model, tmp_path):
         previous = components
         sizes.append(sum(len(content) for _, content in snapshot(model).values()))
     assert_model(model, np.vstack(nights), standardize=True)
-    assert sizes[-1] < 1.02 * sizes[1]
+    assert sizes[-1] < 1.02 * sizes[8]  # by then it keeps all that a rollback can undo
     history = bigpca.info(model)["history"]
     assert [entry["rows_added"] for entry in history] == [len(rows) for rows in nights]
     assert history[-1]["max_principal_angle"] == summary["drift"]["max_principal_angle"] < 1
