@@ -73,7 +73,7 @@ def match(
             moves[name] = Move(new_name, likeness)
             taken.add(new_name)
     left = [name for name in sought if name not in moves and not sought[name].is_gone]
-    return moves | _with_their_folder(left, set(free) - taken, moves)
+    return moves | _namesakes(left, set(free) - taken - sought.keys(), moves)
 
 
 def _likeness(
@@ -105,18 +105,27 @@ def _likeness(
     return Likeness.OTHER
 
 
-def _with_their_folder(
+def _namesakes(
     left: Iterable[str], free: Collection[str], moves: Mapping[str, Move]
 ) -> dict[str, Move]:
-    """Where a folder has moved, a file with the name of a missing one is that one, changed."""
+    """Missing files whose rows changed on their way, as in a conversion that drops digits.
+
+    Such a file has kept its name, and either has another format or lies where its folder went.
+    """
     folders = {
         os.path.dirname(name): os.path.dirname(move.name)
         for name, move in moves.items()
-        if os.path.basename(name) == os.path.basename(move.name)
+        if stem(name) == stem(move.name)
     }
+    by_stem: dict[str, list[str]] = {}
+    for name in free:
+        by_stem.setdefault(stem(name), []).append(name)
     found = {}
     for name in left:
-        folder, own_name = os.path.split(name)
-        if folder in folders and (new_name := os.path.join(folders[folder], own_name)) in free:
-            found[name] = Move(new_name, Likeness.OTHER)
+        namesakes = by_stem.get(stem(name), [])
+        fitting = [n for n in namesakes if os.path.dirname(n) == folders.get(os.path.dirname(name))]
+        fitting = fitting or [n for n in namesakes if os.path.basename(n) != os.path.basename(name)]
+        if len(fitting) == 1:
+            found[name] = Move(fitting[0], Likeness.OTHER)
+            namesakes.remove(fitting[0])
     return found

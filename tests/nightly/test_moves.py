@@ -1,0 +1,197 @@
+"""Files that were moved, copied or replaced, or that only look like others."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from day_files import COLUMNS, day, set_time, write
+from reference import assert_model
+
+import bigpca
+from bigpca.nightly import contents
+
+DAYS = [day(seed) for seed in range(4)]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "days"
+
+
+@pytest.fixture(params=["update", "fit"])
+def start(request, folder, model):
+    """A model from fit knows as little of its files as one of version 0.2.0."""
+
+    def make(suffix, days=DAYS[:2]):
+        paths = [write(folder / f"{number}{suffix}", rows) for number, rows in enumerate(days)]
+        for path in paths:
+            set_time(path)
+        getattr(bigpca, request.param)(folder, model, k=2)
+        return paths
+
+    return make
+
+
+@pytest.fixture
+def hashed(monkeypatch):
+    """The names of the files whose rows were hashed."""
+    names, hashed_batches = [], contents._hashed_batches
+
+    def recording(reader, dataset, number, limit):
+        names.append(dataset.sources[number].location.name)
+        return hashed_batches(reader, dataset, number, limit)
+
+    monkeypatch.setattr(contents, "_hashed_batches", recording)
+    return names
+
+
+@pytest.mark.parametrize("name", ["0.csv.gz", "old.csv.zst", "archive/0.parquet"])
+def test_an_old_file_that_was_compressed_or_converted(name, start, folder, model):
+    start(".csv")[0].unlink()
+    write(folder / name, DAYS[0])
+    write(folder / "2.csv", DAYS[2])
+    assert bigpca.update(folder, model, keep_vanished=True)["rows_added"] == 40
+    assert_model(model, np.vstack(DAYS[:3]))
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".parquet", ".csv"])
+def test_a_folder_that_was_copied_to_a_new_disk(suffix, start, folder, model, tmp_path):
+    start(suffix, DAYS[:3])
+    copied = shutil.copytree(folder, tmp_path / "disk", copy_function=shutil.copy)
+    (copied / f"1{suffix}").unlink()
+    write(copied / f"3{suffix}", DAYS[3])
+    with pytest.raises(bigpca.InputError, match=r"^40 rows .* vanished"):
+        bigpca.update(copied, model)
+    bigpca.update(copied, model, keep_vanished=True)
+    assert_model(model, np.vstack(DAYS))
+
+
+def test_a_zarr_store_that_was_copied_and_then_grew(store, model, tmp_path):
+    data = store(np.vstack(DAYS[:2]), (30, 4))
+    bigpca.update(data, model, k=2)
+    copied = shutil.copytree(data, tmp_path / "copy.zarr", copy_function=shutil.copy)
+    zarr.open_array(copied).append(DAYS[2])
+    bigpca.update(copied, model, keep_vanished=True)
+    assert_model(model, np.vstack(DAYS[:3]))
+
+
+def test_a_file_that_was_edited_as_its_folder_moved(start, folder, model, tmp_path):
+    start(".npy")
+    moved = folder.rename(tmp_path / "disk")
+    write(moved / "1.npy", DAYS[1] + 0.5)
+    bigpca.update(moved, model, keep_vanished=True)
+    assert_model(model, np.vstack([DAYS[0], DAYS[1] + 0.5]))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda table: table.astype("f4"), lambda table: table.round(1), lambda t: t[sorted(COLUMNS)]],
+    ids=["float32", "fewer digits", "other order"],
+)
+def test_a_conversion_that_is_not_exact(change, start, folder, model):
+    for path in start(".csv"):
+        change(pd.read_csv(path)).to_parquet(path.with_suffix(".parquet"))
+        path.unlink()
+    write(folder / "2.parquet", DAYS[2])
+    assert bigpca.update(folder, model, keep_vanished=True)["n_samples"] == 120
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".csv"])
+def test_a_new_file_with_the_size_and_time_of_a_deleted_one(suffix, start, folder, model):
+    start(suffix)[0].unlink()
+    set_time(write(folder / f"2{suffix}", DAYS[0][::-1]))
+    assert bigpca.update(folder, model, keep_vanished=True)["n_samples"] == 120
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".csv"])
+def test_a_file_that_is_replaced_with_its_size_and_time(suffix, start, folder, model):
+    rows = DAYS[1].copy()
+    rows[:, 0] = rows[::-1, 0]
+    set_time(write(start(suffix)[1], rows))
+    bigpca.update(folder, model)
+    assert_model(model, np.vstack([DAYS[0], rows]))
+
+
+def test_a_log_that_is_rotated_until_its_oldest_file_is_overwritten(folder, model):
+    names = [folder / name for name in ("log.csv", "log.1.csv", "log.2.csv.gz")]
+    days = [day(seed) for seed in range(5)]
+    for night in range(5):
+        for path, rows in zip(names, days[night::-1], strict=False):
+            write(path, rows)
+        assert bigpca.update(folder, model, k=2, keep_vanished=True)["rows_read"] == 40
+    assert_model(model, np.vstack(days))
+
+
+@pytest.mark.parametrize("height", [25, 40, 80])
+def test_a_copy_beside_its_original(height, start, folder, model):
+    original = start(".npy")[1]
+    rows = np.vstack([DAYS[1], DAYS[2]])
+    write(folder / "0 spare.npy", rows[:height])
+    write(folder / "3.npy", DAYS[3])
+    expected = np.vstack([DAYS[0], rows[: max(40, height)], DAYS[3]])
+    bigpca.update(folder, model)
+    assert_model(model, expected)
+    if height >= 40:
+        original.unlink()
+        bigpca.update(folder, model, refit=True)
+        assert_model(model, expected)
+
+
+def test_days_that_are_alike_by_chance_all_count(start, folder, model):
+    start(".npy")
+    for night in (2, 3):
+        write(folder / f"{night}.npy", np.zeros((40, 4)))
+        assert bigpca.update(folder, model)["rows_added"] == 40
+
+
+def test_the_same_values_at_other_times_are_new(folder, model):
+    folder.mkdir()
+    for night in range(1, 5):
+        times = pd.date_range(f"2026-01-{night}", periods=40, freq="min", name="time")
+        pd.DataFrame(DAYS[0], times, COLUMNS).to_csv(folder / f"{night}.csv")
+        (folder / f"{night - 2}.csv").unlink(missing_ok=True)
+        summary = bigpca.update(folder, model, k=2, index="time", keep_vanished=True)
+        assert summary["n_samples"] == 40 * night
+
+
+def test_files_that_are_longer_than_their_digests(folder, model, tmp_path, monkeypatch):
+    monkeypatch.setattr(contents, "KNOWN_ROWS", 10)
+    days = [day(seed, idle=15) for seed in range(3)]
+    for number, rows in enumerate(days):
+        write(folder / f"{number}.npy", rows)
+        bigpca.update(folder, model, k=2)
+    write(folder / "spare.npy", days[2])
+    copied = shutil.copytree(folder, tmp_path / "disk", copy_function=shutil.copy)
+    days[1][-1] += 1
+    write(copied / "1.npy", days[1])
+    bigpca.update(copied, model)
+    assert_model(model, np.vstack(days))
+
+
+def test_a_night_hashes_only_what_is_new(folder, model, hashed):
+    for night in range(8):
+        write(folder / f"{night}.npy", day(night, idle=15))
+        (folder / f"{night - 5}.npy").unlink(missing_ok=True)
+        hashed.clear()
+        bigpca.update(folder, model, k=2, keep_vanished=True)
+    assert set(hashed) == {"7.npy"}
+    hashed.clear()
+    assert not bigpca.update(folder, model)["updated"]
+    assert not hashed
+
+
+def test_a_held_file_that_is_compressed_stays_held(start, folder, model):
+    start(".csv")
+    bad = write(folder / "2.csv", DAYS[2] + np.array([50, 0, 0, 0]))
+    with pytest.raises(bigpca.GateError):
+        bigpca.update(folder, model, max_outliers=0.5)
+    write(folder / "suspect.csv.gz", pd.read_csv(bad).to_numpy())
+    bad.unlink()
+    write(folder / "3.csv", DAYS[3])
+    assert bigpca.update(folder, model, skip=True)["rows_skipped"] == 40
+    assert_model(model, np.vstack([*DAYS[:2], DAYS[3]]))
+    write(folder / "suspect.csv.gz", DAYS[2])  # exported again, and mended
+    bigpca.update(folder, model)
+    assert_model(model, np.vstack(DAYS))
