@@ -13,7 +13,8 @@ from bigpca.engine.rechunking import rechunked, size_as_read
 from bigpca.engine.reducers.sample import SampleReducer
 from bigpca.errors import InputError
 from bigpca.linalg.projection import Projector
-from bigpca.monitoring.limits import Limits, calibrated_tails, statistics_at_cuts
+from bigpca.monitoring.calibration import calibrated_limits, statistics_at_cuts
+from bigpca.monitoring.limits import cuts_of
 from bigpca.monitoring.sample import RowSample
 from bigpca.options import Options
 from bigpca.pca.eigenproblem import size_of
@@ -28,7 +29,8 @@ from bigpca.types import Data, PathLike
 
 # The sample holds each row's Q and T², which take far less room than the row.
 SAMPLE_ROWS = 100_000
-SAMPLE_ROW_BYTES = 500
+BYTES_PER_CUT = 24  # two statistics, and room for the sample to outgrow its capacity
+KEY_BYTES = 32  # a row's key, and its share of sorting one statistic
 CALIBRATING_PASS = Pass[RowSample](Stage.JOB, "calibrating pass", label="calibrating")
 
 
@@ -47,7 +49,8 @@ def calibrate(data: Data, path: PathLike, options: Options) -> CalibrateSummary:
 
         with call.executor(options, source) as executor:
             size = size_as_read(size_of(source, fitted.preprocessing), executor.resources)
-            held = min(size.n_rows, SAMPLE_ROWS) * SAMPLE_ROW_BYTES
+            row_bytes = KEY_BYTES + BYTES_PER_CUT * len(cuts_of(model))
+            held = min(size.n_rows, SAMPLE_ROWS) * row_bytes
             tasks = schedule(scoring_cost(size, k, 8 * k, held), executor.resources)
             absent_chunks = refuse_unwritten_rows(source, options)
             executor.work_in(output.begin(None, options))
@@ -63,7 +66,7 @@ def calibrate(data: Data, path: PathLike, options: Options) -> CalibrateSummary:
                 f"{sample.count} rows cannot set a limit that {alpha:g} of rows pass. "
                 f"That takes at least {math.ceil(1 / alpha)} rows, or a larger --alpha."
             )
-        limits = Limits.of(model, alpha, calibrated_tails(model, sample, alpha), "calibrated")
+        limits = calibrated_limits(model, sample, alpha)
         fitted = fitted.with_options(replace(fitted.options, alpha=alpha))
         fitted = replace(fitted, control_limits=replace(limits, calibrated_at=now()))
         output.publish(restage_with_limits(stored, fitted, output.stage))

@@ -58,9 +58,11 @@ def _merged(parts: Sequence[Result], options: Options, resources: Resources) -> 
     check_enough_rows(segment.moments.count, segment.moments.weight, width, stored)
     base = replace(
         first.with_options(stored),
-        control_limits=replace(first.limits, tails=union.tails, calibrated_at=None),
+        control_limits=replace(first.limits, calibrated_at=None),
         ledger=Ledger((), union.sources),
         history=(),
         lineage=None,
     )
-    return add_rows(base, NextModelRows(segments=[segment]), k, keep_signs=False)
+    # The limits need each part's moments again, once the components are known.
+    merged = (union.remembered(p.fitted(with_moments=True), str(p.location)) for p in parts)
+    return add_rows(base, NextModelRows(segments=[segment], merged=merged), k, keep_signs=False)

@@ -6,13 +6,14 @@ from typing import Generic, Never, Self, TypeVar, overload
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
+from bigpca.estimator.growing import GrowingModel
 from bigpca.pca.fitted import FittedModel
 
 T = TypeVar("T")
 
 
 class HoldsModel:
-    _model: FittedModel | None = None
+    _model: FittedModel | GrowingModel | None = None
 
     @property
     def _fitted(self) -> FittedModel:
@@ -20,7 +21,7 @@ class HoldsModel:
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
-        return self._model
+        return self._model.solved if isinstance(self._model, GrowingModel) else self._model
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None

@@ -1,6 +1,7 @@
 """The estimator's parameters and methods. The work is done by what the commands use too."""
 
 from dataclasses import replace
+from operator import itemgetter
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,8 @@ from bigpca.commands.explain import explain
 from bigpca.errors import InputError
 from bigpca.estimator import fitting, outputs
 from bigpca.estimator.attributes import FittedAttributes
+from bigpca.estimator.batches import SummedBatches
+from bigpca.estimator.growing import GrowingModel
 from bigpca.estimator.outputs import Array, ReadyScorer
 from bigpca.estimator.validation import checked, checked_for_model
 from bigpca.linalg.probabilistic import model_covariance, model_precision
@@ -196,6 +199,8 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def partial_fit(self, X: Data, y: object = None, sample_weight: Weights | None = None) -> Self:
         """Add rows. The result is that of one fit on all rows so far, but keeps its signs.
 
+        The rows are only checked and summed here. The model is solved when it is next used.
+
         Parameters
         ----------
         X : path or array of shape (n_samples, n_features)
@@ -212,11 +217,24 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         >>> bigpca.PCA(2).partial_fit(rows[:600]).partial_fit(rows[600:]).n_samples_seen_
         1000
         """
+        model, parameters = self._model, _parameter_values(vars(self))
+        if isinstance(model, GrowingModel) and sample_weight is None:
+            queued = model.queueing(X, parameters)
+            if queued is not None:
+                return self._adopt(queued)
         options = self._fitting_options(sample_weight)
-        if self._model is None:
-            return self._adopt(fitting.fit_data(checked(X, self), options, is_first_batch=True))
-        data = checked_for_model(X, self._model, self)
-        return self._adopt(fitting.add_batch(self._model, data, options))
+        if model is None:
+            data = checked(X, self)
+            summed = SummedBatches.first(data, options)
+        else:
+            summed = (
+                model.so_far()
+                if isinstance(model, GrowingModel)
+                else SummedBatches.onto(model, options)
+            )
+            data = checked_for_model(X, summed.old, self)
+            summed = summed.adding(data, options)
+        return self._adopt(GrowingModel.after(summed, data, parameters))
 
     def transform(self, X: Data) -> Array:
         """Project rows onto the components.
@@ -418,7 +436,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         """
         fitting.save(self._fitted, path, self._options(overwrite=overwrite))
 
-    def _adopt(self, fitted: FittedModel) -> Self:
+    def _adopt(self, fitted: FittedModel | GrowingModel) -> Self:
         self._model = fitted
         self._ready: dict[object, ReadyScorer] = {}
         return self
@@ -469,7 +487,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         """The model goes in its stored format, which later versions read too."""
         state = {**super().__getstate__(), "_ready": {}}
         if self._model:
-            state["_model"] = model_state(self._model)
+            state["_model"] = model_state(self._fitted)
         return state
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -486,4 +504,5 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
 
 PARAMETERS = ("n_components", *option_names(PCA.__init__))
+_parameter_values = itemgetter(*PARAMETERS)
 PCA.__doc__ = fill_docstring(PCA.__doc__, options=describe_options(PARAMETERS, aliases=False))

@@ -60,7 +60,7 @@ def _q_limits(model: Model, cuts: tuple[int, ...], alpha: float) -> np.ndarray:
     theta_2 = theta_2.clip(SMALLEST_THETA_2)
     theta_3 = theta_3.clip(SMALLEST_THETA_3)
     freedom = (theta_2**1.5 / theta_3) ** 2
-    limits = (theta_1 + theta_3 / theta_2 * (_chi_squared(freedom, alpha) - freedom)) * unit
+    limits = (theta_1 + theta_3 / theta_2 * (chi_squared(freedom, alpha) - freedom)) * unit
     limits = np.where(theta_1 > 0, limits, 0.0)
     # The mean and the kept components were fitted to the rows, whose errors are smaller for it.
     n = effective_rows(model)
@@ -72,11 +72,11 @@ def _t2_limits(model: Model, cuts: tuple[int, ...], alpha: float) -> np.ndarray:
     n = effective_rows(model)
     # Components that are only rounding take no part in T².
     freedom = np.cumsum(model.inverse_variance > 0)[np.array(cuts) - 1].clip(1)
-    exponent = _chi_squared(freedom, alpha) / np.maximum(n - 1 - freedom / 2, 1)
+    exponent = chi_squared(freedom, alpha) / np.maximum(n - 1 - freedom / 2, 1)
     return (n * n - 1) / n * np.expm1(exponent.clip(None, LARGEST_EXPONENT))
 
 
-def _chi_squared(freedom: np.ndarray, alpha: float) -> np.ndarray:
+def chi_squared(freedom: np.ndarray, alpha: float) -> np.ndarray:
     """The upper quantile (c,), by Wilson and Hilferty's cube root; scipy is slow to import."""
     variance = 2 / (9 * freedom)
     cube_root = 1 - variance - NormalDist().inv_cdf(alpha) * np.sqrt(variance)

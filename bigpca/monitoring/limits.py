@@ -1,34 +1,36 @@
 """Control limits on the reconstruction error (Q) and on Hotelling's T².
 
-A limit is what Gaussian rows with the model's spectrum would give, times a factor measured on a
-sample of real rows. The factors carry the shape of the tails, so they still serve when the
-spectrum or the number of components has changed and the rows are gone. For that they are measured
-at c cuts: numbers of leading components that are kept.
+A limit is an upper quantile of the statistic over rows that the model was fitted without; see
+`measuring`. It is measured at c cuts, which are numbers of leading components that are kept, so
+that it still serves when fewer components are asked for and the rows are gone.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.linalg.arithmetic import Arithmetic
 from bigpca.linalg.model import Model
-from bigpca.linalg.projection import Projector
-from bigpca.linalg.spectrum import NEGLIGIBLE
-from bigpca.monitoring.gaussian import gaussian_limits
-from bigpca.monitoring.overfitting import as_if_left_out
+from bigpca.linalg.spectrum import FLOAT32_ROW_TOLERANCE, NEGLIGIBLE
+from bigpca.monitoring.cohorts import Cohort
+from bigpca.monitoring.digest import Digest
+from bigpca.monitoring.gaussian import chi_squared, gaussian_limits
+from bigpca.monitoring.left_out import variance_unit
 from bigpca.monitoring.sample import RowSample
-from bigpca.types import Matrix
 
-# Where a measured factor is unsure, it may widen the Gaussian limit but not narrow it. Both bounds
-# are empirical.
-FEW_EXCEEDANCES = 10  # sampled rows past a limit; a count of 10 is uncertain by a third
-FEW_ROWS_PER_COMPONENT = 10  # the correction for overfitting needs k well below n
+FEWEST_ROWS = 10  # empirical: with 6 rows, even widened limits flag up to 8 times alpha
+NO_LIMIT = 1e100  # stands for infinity, which JSON lacks
 ROUNDING_MARGIN = 100  # empirical: of the Q limit over the mean error that rounding alone gives
-# 1, 2, 4, 6, 10, 16, 26, ...: close enough to interpolate between, and few for any k.
-STANDARD_CUTS = tuple(sorted({int(1.6**power) for power in range(40)}))
+# 1 to 12, then 15, 18, 23, 29, ...: close enough to interpolate between, and few for any k.
+STANDARD_CUTS = (*range(1, 12), *(int(12 * 1.25**power) for power in range(50)))
+
+
+def cuts_of(model: Model) -> tuple[int, ...]:
+    """The numbers of components at which limits are measured: the model's, and some fewer."""
+    k = model.n_components
+    return (*(cut for cut in STANDARD_CUTS if cut < k), k)
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,33 @@ class TailFactors:
         """The factors for Q and for T² (2, len(cuts)), interpolated."""
         return np.array([np.interp(cuts, self.cuts, factors) for factors in (self.q, self.t2)])
 
-    def merge(self, other: "TailFactors") -> "TailFactors":
-        """The weighted mean of both, at the cuts of either."""
-        cuts = tuple(sorted({*self.cuts, *other.cuts}))
-        weight = self.weight + other.weight
-        q, t2 = (self.at(cuts) * self.weight + other.at(cuts) * other.weight) / weight
-        return TailFactors(cuts=cuts, q=tuple(q.tolist()), t2=tuple(t2.tolist()), weight=weight)
+
+@dataclass(frozen=True)
+class Profile:
+    """What is kept of the rows' statistics, for when more rows join them."""
+
+    cuts: tuple[int, ...]
+    cohorts: tuple[Cohort, ...]  # oldest first
+
+    def cuts_below(self, cuts: tuple[int, ...]) -> list[Cohort]:
+        """The cohorts at other cuts, each of which takes the nearest that is not above it."""
+        chosen = np.searchsorted(self.cuts, cuts, side="right") - 1
+        return [
+            replace(
+                cohort,
+                digest=Digest(cohort.digest.values[:, chosen], cohort.digest.shares[:, chosen]),
+                level=cohort.level[:, chosen],
+                freedom=cohort.freedom[:, chosen],
+            )
+            for cohort in self.cohorts
+        ]
+
+    def reordered(self, order: np.ndarray) -> "Profile":
+        """That of `rows[:, order]`, for a permutation (d,)."""
+        cohorts = (
+            c if c.offset is None else replace(c, offset=c.offset[order]) for c in self.cohorts
+        )
+        return Profile(self.cuts, tuple(cohorts))
 
 
 @dataclass(frozen=True)
@@ -57,10 +80,17 @@ class Limits:
     alpha: float  # the share of fresh good rows that pass each limit
     q: float
     t2: float
-    method: str  # sample, gaussian, carried or calibrated
-    tails: TailFactors | None = None
+    method: str  # sample, gaussian, carried, calibrated or none
+    tails: TailFactors | None = None  # for a change of k
     calibrated_at: str | None = None
     no_limit_reason: str | None = None  # why none could be set; then no row is flagged
+    profile: Profile | None = field(default=None, compare=False)
+
+    @classmethod
+    def none(cls, model: Model, alpha: float) -> "Limits":
+        """For a model of fewer than `FEWEST_ROWS`."""
+        reason = f"it takes {FEWEST_ROWS} rows to set a limit, and the model has {model.count}"
+        return cls(alpha=alpha, q=NO_LIMIT, t2=NO_LIMIT, method="none", no_limit_reason=reason)
 
     @classmethod
     def of(cls, model: Model, alpha: float, tails: TailFactors | None, method: str) -> "Limits":
@@ -71,14 +101,41 @@ class Limits:
             method = "gaussian"
         else:
             limits *= tails.at(cuts)
-        q, t2 = limits[:, 0].tolist()
-        return cls(alpha=alpha, q=max(q, _rounding_floor(model)), t2=t2, method=method, tails=tails)
+        return cls._bounded(model, alpha, limits[:, 0], method, tails)
+
+    @classmethod
+    def measured(
+        cls, model: Model, alpha: float, quantiles: np.ndarray, n: float, method: str
+    ) -> "Limits":
+        """From the upper quantiles (2, c) of n rows' statistics, with Q over the total variance."""
+        every_cut = tuple(range(1, model.n_components + 1))
+        gaussian = gaussian_limits(model, every_cut, alpha)
+        # Many rows may share the very value of a limit, and must not pass it by rounding.
+        limits = quantiles * (1 + FLOAT32_ROW_TOLERANCE)
+        limits[0] *= variance_unit(model)
+        limits = _at_every_cut(limits, cuts_of(model), gaussian[0], alpha)
+        if (n + 1) * alpha < 1:
+            limits, method = np.maximum(limits, gaussian), "gaussian"
+        q, t2 = np.divide(limits, gaussian, out=np.ones_like(limits), where=gaussian > 0).tolist()
+        tails = TailFactors(cuts=every_cut, q=tuple(q), t2=tuple(t2), weight=model.weight)
+        return cls._bounded(model, alpha, limits[:, -1], method, tails)
+
+    @classmethod
+    def _bounded(
+        cls, model: Model, alpha: float, limits: np.ndarray, method: str, tails: TailFactors | None
+    ) -> "Limits":
+        q, t2 = limits.tolist()
+        # With k = d, every error is exactly 0.
+        q = 0.0 if model.is_complete else max(q, _rounding_floor(model))
+        return cls(alpha=alpha, q=q, t2=t2, method=method, tails=tails)
 
     def carried_to(self, model: Model) -> "Limits":
         """These limits for the same rows under another number of components."""
+        if self.no_limit_reason:
+            return self
         method = "carried" if self.method == "sample" else self.method
         limits = Limits.of(model, self.alpha, self.tails, method)
-        return replace(limits, calibrated_at=self.calibrated_at)
+        return replace(limits, calibrated_at=self.calibrated_at, profile=self.profile)
 
     def require(self, gate: str) -> None:
         """Refuse a gate, named by its flag, that could never trip because there are no limits."""
@@ -96,13 +153,14 @@ class Limits:
 class PendingLimits:
     """Limits that are worked out when they are first wanted; a small fit would feel their cost."""
 
-    def __init__(self, compute: Callable[[], Limits]) -> None:
+    def __init__(self, compute: Callable[[], Limits], sample: RowSample | None = None) -> None:
         self._compute = compute
+        self.sample = sample  # of all the model's rows, until the limits are known
 
     @cached_property
     def limits(self) -> Limits:
         limits = self._compute()
-        self._compute = lambda: limits  # the first function holds the sample, which can go now
+        self._compute, self.sample = lambda: limits, None  # the sample can go now
         return limits
 
     def __reduce__(self) -> tuple[Callable[[Limits], Limits], tuple[Limits]]:
@@ -110,81 +168,28 @@ class PendingLimits:
         return replace, (self.limits,)
 
 
+def _at_every_cut(
+    limits: np.ndarray, cuts: tuple[int, ...], gaussian_q: np.ndarray, alpha: float
+) -> np.ndarray:
+    """Limits (2, k) from those (2, c) at some cuts, given the Gaussian ones on Q (k,).
+
+    Between two cuts a limit follows the Gaussian curve through the wider of them. But Q is no
+    larger than with fewer components, and T² no larger than with more.
+    """
+    every_cut = np.arange(1, cuts[-1] + 1)
+    curves = np.array([gaussian_q, chi_squared(every_cut, alpha)])
+    at_cuts = curves[:, np.array(cuts) - 1]
+    factors = np.divide(limits, at_cuts, out=np.ones_like(limits), where=at_cuts > 0)
+    below = np.searchsorted(cuts, every_cut, side="right") - 1
+    above = np.searchsorted(cuts, every_cut, side="left")
+    between = curves * np.maximum(factors[:, below], factors[:, above])
+    between = np.minimum(between, [limits[0, below], limits[1, above]])
+    return np.where(below == above, limits[:, below], between)
+
+
 def _rounding_floor(model: Model) -> float:
     """The least Q limit. An error that is only rounding is no reason to flag a row."""
-    if model.is_complete:  # every error is exactly 0
-        return 0.0
     rounding = model.rounding.sum() + NEGLIGIBLE * model.total_variance
     if model.discarded[model.n_components] <= rounding:
         return float(ROUNDING_MARGIN * rounding)
     return 0.0
-
-
-def measure_tails(
-    model: Model, sample: RowSample, alpha: float, weight: float, arithmetic: Arithmetic
-) -> TailFactors | None:
-    """From a sample of fitted rows that stands for this weight of them; None if it is too small."""
-    if (sample.count + 1) * alpha < 1:
-        return None
-    cuts = _cuts(model)
-    projector = Projector(replace(model, whiten=False), arithmetic)
-    fitted = np.hstack([statistics_at_cuts(projector, rows).T for rows in sample.batches()])
-    q, t2 = np.split(fitted, 2)
-    fresh = np.concatenate(as_if_left_out(model, cuts, q, t2))
-    measured = _upper_quantiles(fresh, sample.weights(), alpha)
-
-    few_rows = np.array(cuts) > model.count / FEW_ROWS_PER_COMPONENT
-    few_exceedances = sample.count * alpha < FEW_EXCEEDANCES
-    smallest_factors = np.where(few_rows | few_exceedances, 1.0, 0.0)
-    return _tails(model, measured, alpha, weight, smallest_factors)
-
-
-def calibrated_tails(model: Model, sample: RowSample, alpha: float) -> TailFactors:
-    """From a sample of the `statistics` of fresh, known-good rows."""
-    measured = []
-    for i in range(2 * len(_cuts(model))):  # one at a time, so that they are not all copied
-        values = np.concatenate([piece.rows[:, i] for piece in sample.pieces])
-        measured.append(_upper_quantiles(values[None], None, alpha))
-    return _tails(model, np.concatenate(measured), alpha, weight=sample.count)
-
-
-def statistics_at_cuts(projector: Projector, rows: Matrix) -> np.ndarray:
-    """Q at each cut and then T² at each cut (n, 2c), of rows (n, d). The model must not whiten."""
-    model = projector.model
-    cuts = _cuts(model)
-    is_kept = np.arange(model.n_components)[:, None] < cuts  # (k, c)
-    # A squared score belongs to Q where its component is cut off, and over λ to T² where it is not.
-    factors = np.hstack([~is_kept, np.where(is_kept, model.inverse_variance[:, None], 0)])
-    scores, errors, _ = projector.project(rows)
-    found = np.square(scores, dtype=np.float64) @ factors
-    found[:, : len(cuts)] += errors[:, None]
-    return found
-
-
-def _cuts(model: Model) -> tuple[int, ...]:
-    """The numbers of components at which factors are measured: some small ones, and the model's."""
-    k = model.n_components
-    return (*(cut for cut in STANDARD_CUTS if cut < k), k)
-
-
-def _upper_quantiles(values: np.ndarray, weights: np.ndarray | None, alpha: float) -> np.ndarray:
-    """The value (j,) that a share `alpha` of each row of `values` (j, n) lies above."""
-    if weights is None:  # the position past which a fresh row falls with chance alpha
-        return np.quantile(values, 1 - alpha, axis=1, method="weibull")
-    return np.quantile(values, 1 - alpha, axis=1, method="inverted_cdf", weights=weights)
-
-
-def _tails(
-    model: Model,
-    measured: np.ndarray,
-    alpha: float,
-    weight: float,
-    smallest_factors: np.ndarray | float = 0.0,
-) -> TailFactors:
-    """The measured limits (2c,) over the Gaussian ones, but no less than `smallest_factors`."""
-    cuts = _cuts(model)
-    gaussian = gaussian_limits(model, cuts, alpha)
-    measured = measured.reshape(gaussian.shape)
-    factors = np.divide(measured, gaussian, out=np.ones_like(measured), where=gaussian > 0)
-    q, t2 = factors.clip(smallest_factors)
-    return TailFactors(cuts=cuts, q=tuple(q.tolist()), t2=tuple(t2.tolist()), weight=weight)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bigpca.linalg.matrices import row_slice
 from bigpca.types import Matrix
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
@@ -97,15 +98,35 @@ class RowSample:
         """The rows (·, d), in order, with small dense pieces joined."""
         group: list[np.ndarray] = []
         for piece in self.pieces:
-            if not isinstance(piece.rows, np.ndarray):
-                yield piece.rows
-                continue
-            group.append(piece.rows)
-            if len(group) * piece.rows.nbytes > BATCH_BYTES or piece is self.pieces[-1]:
-                yield group[0] if len(group) == 1 else np.concatenate(group)
+            rows = piece.rows
+            is_dense = isinstance(rows, np.ndarray)
+            if group and (not is_dense or len(group) * rows.nbytes > BATCH_BYTES):
+                yield _joined(group)
                 group = []
+            if is_dense:
+                group.append(rows)
+            else:
+                yield rows
+        if group:
+            yield _joined(group)
 
-    def weights(self) -> np.ndarray | None:
-        """The rows' weights (count,), if they have any."""
-        parts = [piece.weights for piece in self.pieces if piece.weights is not None]
-        return np.concatenate(parts) if parts else None
+    def few_rows(self, count: int) -> list[Matrix]:
+        """Up to this many of the rows, each as a matrix (1, d), from all over the sample."""
+        keys = np.concatenate([piece.keys for piece in self.pieces])
+        bound = np.sort(keys)[:count][-1]
+        return [
+            row_slice(piece.rows, i, i + 1)
+            for piece in self.pieces
+            for i in np.flatnonzero(piece.keys <= bound).tolist()
+        ]
+
+    def weights(self) -> np.ndarray:
+        """The rows' weights (count,)."""
+        return np.concatenate(
+            [np.ones(len(p.keys)) if p.weights is None else p.weights for p in self.pieces],
+            dtype=float,
+        )
+
+
+def _joined(pieces: list[np.ndarray]) -> np.ndarray:
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

@@ -3,9 +3,9 @@
 Only a model that stores no moments is solved anew from all its rows, and joins at `next_model`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial
 from typing import Protocol
 
 from bigpca.engine import host
@@ -16,7 +16,9 @@ from bigpca.linalg.eigen import eigendecompose
 from bigpca.linalg.error_bounds import first_inaccurate
 from bigpca.linalg.model import Model
 from bigpca.linalg.spectrum import Eigenpairs
-from bigpca.monitoring.limits import Limits, PendingLimits, TailFactors, measure_tails
+from bigpca.monitoring.limits import Limits, PendingLimits
+from bigpca.monitoring.measuring import RememberedRows, SampledRows, set_limits
+from bigpca.pca.control_limits import limit_settings
 from bigpca.pca.eigenproblem import component_target
 from bigpca.pca.fitted import FittedModel, build_model
 from bigpca.pca.ledger import Ledger, Segment, as_one_segment, total_moments
@@ -26,7 +28,6 @@ from bigpca.pca.measure import MeasuredRows
 # largest eigenvalue. Deeper than that, even float64 moments have too few digits.
 STORED_TOLERANCE = 1e-6
 STORED_DEPTH = 1e-9
-WEIGHT_ROUNDING = 1e-9  # a difference of total weights below this share of them is none
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,8 @@ class NextModelRows:
     segments: Sequence[Segment]  # old and new, with their moments
     # Those that were just read. The old limits speak for the others.
     measured: Sequence[MeasuredRows] = ()
+    # Rows that other models held, in place of the old one's. They are gone through once, at once.
+    merged: Iterable[RememberedRows] | None = None
     arithmetic_for: Callable[[Model], Arithmetic] = lambda model: Arithmetic()  # to score samples
 
 
@@ -112,36 +115,34 @@ def next_model(
         old,
         preprocessing=old.preprocessing.learning_from(moments),
         model=model,
-        control_limits=_next_limits(old, model, model_rows),
+        control_limits=_next_limits(old, model, covariance, model_rows),
         ledger=Ledger(segments, old.ledger.sources),
     )
 
 
 def _next_limits(
-    old: FittedModel, model: Model, model_rows: NextModelRows
+    old: FittedModel, model: Model, covariance: Covariance, model_rows: NextModelRows
 ) -> Limits | PendingLimits:
-    limits = old.limits
-    if limits.calibrated_at:
-        return limits if model.n_components == old.model.n_components else limits.carried_to(model)
-    samples = [
-        (rows.sample, rows.moments.weight)
+    if isinstance(old.control_limits, Limits) and old.limits.calibrated_at:
+        is_same_k = model.n_components == old.model.n_components
+        return old.limits if is_same_k else old.limits.carried_to(model)
+    settings = limit_settings(old.options, old.options.alpha, model_rows.arithmetic_for(model))
+    if model_rows.merged is not None:
+        return set_limits(model, covariance, settings, model_rows.merged)
+
+    sampled = [
+        SampledRows(rows.moments, rows.sample)
         for rows in model_rows.measured
         if rows.sample and rows.moments
     ]
-    unread_weight = model.weight - sum(weight for _, weight in samples)
-    carried = []
-    if limits.tails and unread_weight > WEIGHT_ROUNDING * model.weight:
-        carried.append(replace(limits.tails, weight=unread_weight))
-
-    arithmetic = model_rows.arithmetic_for(model)
-
-    def compute() -> Limits:
-        fresh = [
-            measure_tails(model, sample, limits.alpha, weight, arithmetic)
-            for sample, weight in samples
+    remembered = []
+    if sum(rows.moments.count for rows in sampled) < model.count:
+        unread = [
+            segment.moments
+            for segment in model_rows.segments
+            if segment.moments and not any(segment.moments is rows.moments for rows in sampled)
         ]
-        parts = [tails for tails in (*carried, *fresh) if tails]
-        merged = reduce(TailFactors.merge, parts) if parts else None
-        return Limits.of(model, limits.alpha, merged, "carried" if carried else "sample")
-
-    return PendingLimits(compute)
+        remembered = [RememberedRows(unread, old.limits, old.model.standardization.mean)]
+    of_all_rows = sampled[0].sample if len(sampled) == 1 and not remembered else None
+    compute = partial(set_limits, model, covariance, settings, remembered, sampled)
+    return PendingLimits(compute, of_all_rows)

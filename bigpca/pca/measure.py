@@ -11,6 +11,7 @@ from bigpca.engine.rechunking import rechunked
 from bigpca.engine.reducers.moments import MomentsReducer
 from bigpca.engine.reducers.reducer import IfGiven, Together
 from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
+from bigpca.engine.reducers.sample import SampleReducer
 from bigpca.linalg.moments import Moments
 from bigpca.monitoring.sample import RowSample
 from bigpca.options import Options
@@ -63,11 +64,13 @@ def measure_rows(
     key: MeasuringPass,
     executor: Executor,
     scoring: RowOutputReducer | None = None,
+    sampling: SampleReducer | None = None,
 ) -> MeasuredRows:
     """The moments are always in float64: a later solve may want more of them than today's."""
     summing = None
     if SOLVERS[problem.route.solver].keeps_moments:
-        summing = Together(MomentsReducer(problem.arithmetic()), problem.sample_reducer())
+        sampling = sampling or problem.sample_reducer()
+        summing = Together(MomentsReducer(problem.arithmetic()), sampling)
     reducer = Together(IfGiven(summing), IfGiven(scoring))
     counts, (summed, scored) = executor.reduce(problem.rows, reducer, schedule, key)
     moments, sample = summed or (None, None)

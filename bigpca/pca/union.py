@@ -6,7 +6,7 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.linalg.moments import Moments
-from bigpca.monitoring.limits import TailFactors
+from bigpca.monitoring.measuring import RememberedRows
 from bigpca.options import FIXED
 from bigpca.options.spelling import flag
 from bigpca.pca.fitted import FittedModel
@@ -41,7 +41,6 @@ class ModelUnion:
         self._asked: set[float] = set()
         self._most_components = 0
         self.sources: dict[str, SourceSnapshot] = {}
-        self.tails: TailFactors | None = None
 
     def add(self, part: FittedModel, name: str) -> None:
         ledger = _ledger_with_moments(part, name)
@@ -50,9 +49,6 @@ class ModelUnion:
         self._refuse_a_copy(moments, name)
         self._add_named_rows(ledger, name)
         self._moments = self._moments.merge(moments) if self._moments else moments
-        if part.limits.tails:
-            tails = replace(part.limits.tails, weight=moments.weight)
-            self.tails = self.tails.merge(tails) if self.tails else tails
         self._asked.add(part.options.n_components)
         self._most_components = max(self._most_components, part.model.n_components)
 
@@ -63,6 +59,15 @@ class ModelUnion:
 
     def segment(self) -> Segment:
         return Segment(joined(self._rows), self._moments, self._has_lost_rows)
+
+    def remembered(self, part: FittedModel, name: str) -> RememberedRows:
+        """What a part knows of its rows' statistics, with the features in the union's order."""
+        order, limits = self._feature_order(part, name), part.limits
+        segments = _ledger_with_moments(part, name).segments
+        moments = [segment.moments.reordered(order) for segment in segments if segment.moments]
+        if limits.profile:
+            limits = replace(limits, profile=limits.profile.reordered(order))
+        return RememberedRows(moments, limits, part.model.standardization.mean[order])
 
     def _refuse_other_options(self, part: FittedModel, name: str) -> None:
         ours, theirs = self._first.options.settings(), part.options.settings()

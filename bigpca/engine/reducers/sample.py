@@ -20,13 +20,14 @@ def _whole(rows: Matrix) -> Matrix:
 class SampleReducer(Reducer[RowSample, RowSample]):
     empty: RowSample
     keep: Callable[[Matrix], Matrix] = _whole  # what to keep of the chosen rows
+    rows_before: int = 0  # of a sample that this one is to join, so that the keys go on from there
 
     def start(self, partition: Partition) -> RowSample:
         return self.empty
 
     def add(self, state: RowSample, batch: Batch) -> RowSample:
         batch = batch.without_zero_weights()
-        keys = row_keys(batch.source * SOURCE_STRIDE + batch.start, batch.size)
+        keys = row_keys(self.rows_before + batch.source * SOURCE_STRIDE + batch.start, batch.size)
         if batch.kept is not None:
             keys = keys[batch.kept]
         return state.add(keys, batch.rows, batch.weights, self.keep)
