@@ -1,4 +1,4 @@
-"""Kill `bigpca run` and `bigpca update` at random moments, and check what they leave.
+"""Kill `bigpca run`, `update` and `rollback` at random moments, and check what they leave.
 
     python scripts/kill_test.py [--kills 200] [--seed 0] [--storage disk|s3]
 
@@ -151,7 +151,7 @@ class Trial:
 
     def _survive(self, words: list[Any], outputs: list[str], old: list[Arrays]) -> list[Arrays]:
         """Kill a command up to three times in a row, let it finish, and judge each state seen."""
-        states = []
+        states, has_ended = [], False
         for _ in range(self._random.randint(1, 3)):
             if self.counts["kills"] == self._kills or not self._attempt(words, kill=True):
                 break
@@ -162,7 +162,10 @@ class Trial:
                     outcome = self._start(["info", output]).wait()
                     assert outcome.code == 0, f"a result was lost: {outcome.stderr}"
                     self.counts["brought back by info"] += 1
-        self._attempt(words, kill=False)
+            if has_ended := self._has_rolled_back(words, old[0]):
+                break
+        if not has_ended:
+            self._attempt(words, kill=False)
         new = self._read(outputs)
         for state in states:
             ages = list(map(age, state, old, new))
@@ -172,6 +175,38 @@ class Trial:
         litter = [key for key in keys if "/." in f"/{key}"]
         assert not litter, litter
         return new
+
+    def _has_rolled_back(self, words: list[Any], old: Arrays) -> bool:
+        """Whether a rollback was killed only as it exited. Run again, it would undo more."""
+        if words[0] != "rollback":
+            return False
+        folder, _, name = words[1].rpartition("/")
+        if any(key.endswith(f".{name}.rollback") for key in self.storage.keys(folder)):
+            return False
+        if np.array_equal(self._read([words[1]])[0][""], old[""]):
+            return False
+        # A refused call takes over the lock that the dead job may have left.
+        assert self._start(["rollback", words[1], "--updates", NIGHTS]).wait().code == 2
+        return True
+
+    def _rollbacks(self) -> Iterator[None]:
+        while True:
+            folder, nights = self.storage.bucket(), [self._rows() for _ in range(NIGHTS)]
+            model = f"{folder}/model.zarr"
+            update = ["update", f"{folder}/days/*.zarr", model, "-k", K]
+            for night, rows in enumerate(nights):
+                self.storage.upload(f"{folder}/days/{night}.zarr", zarr_files(rows, CHUNK_ROWS))
+                assert self._start(update).wait().code == 0
+            left = NIGHTS
+            while left > 1:
+                count = self._random.randint(1, min(2, left - 1))
+                words, left = ["rollback", model, "--updates", count], left - count
+                [found] = self._survive(words, [model], self._read([model]))
+                check_against_svd(found, np.concatenate(nights[:left]), None)
+                yield
+            assert self._start(update).wait().code == 3, "the rows are not held"
+            assert self._start([*update, "--accept"]).wait().code == 0
+            check_against_svd(self._read([model])[0], np.concatenate(nights), None)
 
     def _runs(self) -> Iterator[None]:
         while True:
@@ -201,7 +236,7 @@ class Trial:
 
     def run(self, kills: int) -> Counter[str]:
         self._kills = kills
-        for rounds in itertools.cycle([self._runs(), self._updates()]):
+        for rounds in itertools.cycle([self._runs(), self._updates(), self._rollbacks()]):
             if self.counts["kills"] == kills:
                 break
             next(rounds)

@@ -14,6 +14,7 @@ from bigpca.errors import GateError, InputError
 from bigpca.nightly.alerts import alert_text
 from bigpca.nightly.baseline import open_baseline
 from bigpca.nightly.changes import files_digest
+from bigpca.nightly.gates import require_limits
 from bigpca.nightly.model_output import ModelOutput
 from bigpca.nightly.scores_output import begin_scores, refuse_other_results
 from bigpca.options import Options
@@ -96,6 +97,7 @@ def _create_model(
     will_score = scores is not None
     request = request_fit(dataset, options, executor, will_score=will_score, will_grow=True)
     fit = fit_with_checkpoints(call, request, fit_key(call, request), model, executor)
+    require_limits(fit.fitted, options)
     ledger, count = fit.fitted.ledger, fit.fitted.model.count
     assert ledger is not None
     sources = {name: replace(s, files_digest=digests[name]) for name, s in ledger.sources.items()}

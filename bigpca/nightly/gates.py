@@ -50,6 +50,12 @@ def _too_many_dropped(summary: GatedSummary, limit: float | None) -> str | None:
     return f"{dropped:.1%} of the rows cannot be judged: they lack values, mostly of {worst!r}"
 
 
+def require_limits(fitted: FittedModel, options: Options) -> None:
+    """Either gate judges the flagged rows, so it is an error if the model can flag none."""
+    if options.has_gate:
+        fitted.limits.require("--max-drift" if options.max_outliers is None else "--max-outliers")
+
+
 def gate_figures(step: UpdateStep, outcome: UpdateOutcome) -> GateFigures:
     """For the summary: how the new rows look to the model and to its baseline."""
     figures, scored, baseline = GateFigures(), outcome.scored, step.baseline
@@ -80,6 +86,8 @@ def update_gates(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummar
     """Why the new rows may not enter the model, if they may not."""
     if not step.options.has_gate:
         return None
+    for judge in filter(None, (step.old, step.baseline)):
+        require_limits(judge, step.options)
     if trip := _feed_gate(step, outcome, summary):
         return trip
     if step.accepts_flagged:  # the rest could only trip on their account

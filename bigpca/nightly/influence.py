@@ -1,5 +1,6 @@
 """How much the flagged rows would distort a model, however few they are."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,13 +35,22 @@ def influence_of(flagged: RowSums, old: FittedModel, new: FittedModel) -> Influe
     def ratios(before: np.ndarray, squares: np.ndarray) -> np.ndarray:
         return _ratios(others * before + squares / total_weight + floor, before + floor)
 
-    variances = (model.deviation / model.standardization.scale) ** 2
-    # A feature may also wander within the limits. Then the good new rows have raised its variance.
-    of_features = _of_features(
-        np.fmin(ratios(variances, flagged.squares), _ratios_within(new, flagged, old)), old
+    # Rows may also wander within the limits. Then the good new ones have raised the variance too.
+    standardization, spread = model.standardization, Spread.of(new)
+    mean = (spread.mean - standardization.mean) / standardization.scale
+    variances = spread.variance / standardization.scale**2
+    within = partial(_ratios_within, total_weight, flagged.weight)
+    of_features = np.fmin(
+        ratios((model.deviation / standardization.scale) ** 2, flagged.squares),
+        within(mean, variances, flagged.values, flagged.squares),
     )
-    is_real = model.inverse_variance > 0
-    of_components = np.where(is_real, ratios(model.variance, flagged.squared_scores), 1)
+    rescaled = model.components * (new.model.standardization.scale / standardization.scale)
+    variances = (rescaled @ new.model.components.T) ** 2 @ new.model.variance  # or more
+    of_components = np.fmin(
+        ratios(model.variance, flagged.squared_scores),
+        within(model.components @ mean, variances, flagged.scores, flagged.squared_scores),
+    )
+    of_components[model.inverse_variance == 0] = 1
     usual_error = max(model.mean_errors[model.n_components], old.limits.q / LIMIT_OVER_MEAN_ERROR)
     [of_error] = _ratios(
         np.array([others * usual_error + flagged.error.sum() / total_weight]),
@@ -48,22 +58,26 @@ def influence_of(flagged: RowSums, old: FittedModel, new: FittedModel) -> Influe
     )
     component = int(of_components.argmax())
     return max(
-        of_features,
+        _of_features(of_features, old),
         Influence(float(of_components[component]), f"the variance of component {component + 1}"),
         Influence(float(of_error), "the mean reconstruction error"),
     )
 
 
-def _ratios_within(new: FittedModel, flagged: RowSums, old: FittedModel) -> np.ndarray:
-    """Each feature's variance (d,) in the new model, over that in its unflagged rows."""
-    weight, spread = new.model.weight, Spread.of(new)
-    others, standardization = weight - flagged.weight, old.model.standardization
+def _ratios_within(
+    weight: float,
+    flagged_weight: float,
+    mean: np.ndarray,
+    variance: np.ndarray,
+    flagged_sums: np.ndarray,
+    flagged_squares: np.ndarray,
+) -> np.ndarray:
+    """Variances (j,) of rows with this weight and mean (j,), over those of the unflagged ones."""
+    others = weight - flagged_weight
     if others <= 0:
-        return np.full(new.model.width, LARGEST_RATIO)
-    mean = (spread.mean - standardization.mean) / standardization.scale
-    variance = spread.variance / standardization.scale**2
-    others_mean = (weight * mean - flagged.values) / others
-    without = (weight * (variance + mean**2) - flagged.squares) / others - others_mean**2
+        return np.full(len(mean), LARGEST_RATIO)
+    others_mean = (weight * mean - flagged_sums) / others
+    without = (weight * (variance + mean**2) - flagged_squares) / others - others_mean**2
     return _ratios(variance, without.clip(0))
 
 

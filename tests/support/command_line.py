@@ -16,5 +16,5 @@ def invoke(*words, code=0):
     finally:
         signals.signal(signals.SIGTERM, handler)
         host.owns_process = False
-    assert done.exit_code == code, done.output
+    assert code in (None, done.exit_code), done.output
     return done

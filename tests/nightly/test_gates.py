@@ -1,0 +1,190 @@
+"""With a gate set, an update never learns what would blind it."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import zarr
+from plant import FAULTS, HEIGHT, Nights, Simulated, time_of
+from reference import append, signal
+
+import bigpca
+from bigpca import GateError, InputError
+
+SIMULATED = Simulated()
+
+
+def test_influence_is_the_variance_with_the_flagged_rows_over_that_without(tmp_path):
+    nights, rows = Nights(tmp_path).warm(SIMULATED), SIMULATED.good(3)
+    rows[300:340, 7] += 7 * SIMULATED.deviation[7]
+    flagged = bigpca.load(nights.model).outlier(pd.DataFrame(rows).add_prefix("s"))
+    old = np.vstack([SIMULATED.good(night) for night in range(3)])
+    summary = nights.update(rows)
+    ratio = np.vstack([old, rows])[:, 7].var() / np.vstack([old, rows[~flagged]])[:, 7].var()
+    assert "variance of 's7'" in summary["gate"]
+    assert summary["influence"] == pytest.approx(ratio, rel=0.02)
+    assert summary["trouble"]["features"] == ["s7"]
+    assert pd.Timestamp(summary["trouble"]["began"]["label"]) == time_of(3, 300)
+
+
+def trouble(plant, random):
+    rows = plant.good(int(random.integers(3, 10)))
+    row, column, kind = random.integers(HEIGHT - 90), random.integers(52), random.integers(4)
+    if kind == 0:
+        rows[row, column] = random.choice([-9999, -999, 0, 32767, 1e30])
+    elif kind == 1:
+        rows[row : row + 3, column] += 10 ** random.uniform(0.5, 2.5) * plant.deviation[column]
+    elif kind == 2:
+        rows[row : row + random.integers(1, 90), random.random(52) < random.random()] = np.nan
+    else:
+        length = random.integers(1, 90)
+        rows[row : row + length] = plant.fault(random.choice(FAULTS))[row : row + length]
+    return rows
+
+
+@pytest.mark.parametrize(("k", "missing"), [(11, "drop-rows"), (0.95, "mean")])
+def test_no_night_that_is_learned_blinds_the_model(plant, k, missing, tmp_path):
+    nights = Nights(tmp_path, k=k, missing=missing).warm(plant)
+    random, learned = np.random.default_rng(len(missing)), 0
+    faults = pd.DataFrame(np.vstack([*map(plant.fault, FAULTS)])).add_prefix("s")
+    for _ in range(8):
+        path = nights.write(trouble(plant, random))
+        if "gate" in nights.update():
+            path.unlink()
+            continue
+        learned += 1
+        shares = bigpca.load(nights.model).outlier(faults).reshape(5, -1).mean(axis=1)
+        assert (shares > 0.5).all()
+    assert 0 < learned < 8
+
+
+def test_a_fault_too_small_for_any_feature_trips_by_the_error(store, model):
+    data, rows = store(signal(2000, 12, noise=0.001)), signal(300, 12, seed=1, noise=0.001)
+    bigpca.update(data, model, k=5, max_outliers=0.2)
+    rows[7, 3] += 1
+    append(data, rows)
+    with pytest.raises(GateError, match=r"(?s)mean reconstruction error.*began at row 2007 of"):
+        bigpca.update(data, model)
+
+
+def dead(kind):
+    rows = SIMULATED.good(3)
+    if kind == "blank":
+        rows[:] = np.nan
+    elif kind == "nodata":
+        rows[:, 20:] = -1
+    elif kind == "nearly-blank":
+        rows[:, 1:] = np.nan
+    elif kind == "flickering":
+        rows[np.random.default_rng(0).random(rows.shape) < 0.7] = np.nan
+    elif kind == "one-sensor":
+        rows[:, 4] = np.nan
+    else:
+        rows[:, : int(kind)] = rows.mean(axis=0)[: int(kind)]
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "reason"),
+    [
+        ("blank", {}, "52 of the 52"),
+        ("blank", {"max_outliers": None, "max_drift": 80}, "52 of the 52"),
+        ("nearly-blank", {"missing": "mean"}, "51 of the 52"),
+        ("flickering", {"missing": "mean"}, "52 of the 52"),
+        ("nodata", {"missing": "mean", "nodata": -1}, "32 of the 52"),
+        ("one-sensor", {"missing": "drop-rows"}, "lack values, mostly of 's4'"),
+        ("52", {"solver": "gram"}, "52 of the 52"),
+        ("27", {"max_outliers": 1}, "27 of the 52"),
+    ],
+    ids=str,
+)
+def test_a_dead_feed_trips(kind, settings, reason, tmp_path):
+    summary = Nights(tmp_path, **settings).warm(SIMULATED, 2).update(dead(kind))
+    assert reason in summary["gate"]
+    assert summary["trouble"]["began"]["row_in_file"] == 0
+
+
+def test_one_frozen_night_among_several_trips(tmp_path, small_tasks):
+    nights = Nights(tmp_path).warm(SIMULATED, 1)
+    summary = nights.update(SIMULATED.good(1), dead("52"), SIMULATED.good(2))
+    assert pd.Timestamp(summary["trouble"]["began"]["label"]) == time_of(2)
+
+
+@pytest.mark.parametrize(("levels", "first_events"), [((0, 1), 0), ((0, 1), 1), ((500, 20), 2)])
+def test_rare_events_trip_nothing_but_a_sentinel_among_them_does(levels, first_events, tmp_path):
+    def with_events(night, count):
+        events = np.full((HEIGHT, 60), float(levels[0]))  # more columns than those that vary
+        events[100 : 100 + count] = levels[1]
+        events[:, 1:] = events[:, 1:] if night == 0 else levels[0]
+        return np.hstack([SIMULATED.good(night), events])
+
+    nights = Nights(tmp_path)
+    nights.update(with_events(0, first_events))
+    for night, count in enumerate([12, 0] if levels[0] == 0 else [12], 1):
+        rows = with_events(night, count)
+        if levels[0]:  # only a rest at 0 tells a quiet switch from a frozen sensor
+            rows[200, 53:] = levels[1]
+        assert "gate" not in nights.update(rows)
+    rows = with_events(5, 3)
+    rows[101, 52] = -9999
+    rows[200, 53:] = levels[1]
+    assert "variance of 's52'" in nights.update(rows)["gate"]
+
+
+def test_sparse_counts_are_no_dead_feed_until_they_stop(model, tmp_path):
+    def night(number, rate=0.02):
+        counts = np.random.default_rng(number).poisson(rate, (400, 300)).astype(np.float32)
+        cells = pytest.importorskip("anndata").AnnData(scipy.sparse.csr_matrix(counts))
+        cells.write_zarr(tmp_path / f"days/{number}.zarr")
+        return bigpca.update(tmp_path / "days/*.zarr", model, k=3, max_outliers=0.3)
+
+    assert night(0)["updated"] and night(1)["updated"]
+    with pytest.raises(GateError, match="the feed is dead"):
+        night(2, rate=0)
+
+
+def test_a_sentinel_in_place_of_an_old_value_trips(store, model):
+    data = store(signal(500, 12))
+    bigpca.update(data, model, k=5, max_outliers=0.2)
+    zarr.open_array(data)[17, 4] = -9999
+    with pytest.raises(GateError, match=r"rows that changed .* variance of '4'"):
+        bigpca.update(data, model)
+
+
+@pytest.mark.parametrize("window", [None, 5])
+def test_a_baseline_sees_the_drift_that_the_model_absorbs(plant, window, tmp_path):
+    nights = Nights(tmp_path, window=window).warm(plant, 5)
+    shuffled = pd.read_parquet(nights.days).iloc[:, ::-1]
+    bigpca.fit(shuffled, tmp_path / "baseline.zarr", k=9, standardize=True, index="time")
+    for night in range(1, 16):
+        rows = plant.good(4 + night)
+        rows[:, 10] += 0.3 * night * plant.deviation[10]
+        # It is given once, and then comes from the model.
+        summary = nights.update(rows, baseline=tmp_path / "baseline.zarr" if night == 1 else None)
+        if "gate" in summary:
+            break
+    assert "by the baseline" in summary["gate"]
+    assert summary["outlier_fraction"] < 0.2 < summary["baseline_outlier_fraction"]
+    [most, *_] = summary["moved_most"]
+    before = shuffled["s10"]
+    assert most["feature"] == summary["trouble"]["features"][0] == "s10"
+    assert most["shift"] == pytest.approx((rows[:, 10].mean() - before.mean()) / before.std(ddof=0))
+
+
+def test_a_baseline_that_cannot_judge_is_an_error(store, model, out, tmp_path):
+    data = store(signal(500, 8))
+    bigpca.update(data, model, k=3)
+    append(data, signal(100, 8, seed=1))
+    with pytest.raises(InputError, match=r"baseline cannot be used: .* does not exist"):
+        bigpca.update(data, model, max_outliers=0.2, baseline=out)
+    shutil.copytree(model, out)
+    with pytest.raises(InputError, match="none is set"):
+        bigpca.update(data, model, baseline=out)
+    with pytest.raises(InputError, match="overlaps"):
+        bigpca.update(data, model, max_outliers=0.2, baseline=model)
+    for settings, message in (({"exclude": 2}, "only one of"), ({"normalize_l2": True}, "differ")):
+        bigpca.fit(data, out, k=3, overwrite=True, **settings)
+        with pytest.raises(InputError, match=message):
+            bigpca.update(data, model, max_outliers=0.2, baseline=out)
