@@ -153,7 +153,10 @@ class Trial:
         """Kill a command up to three times in a row, let it finish, and judge each state seen."""
         states, has_ended = [], False
         for _ in range(self._random.randint(1, 3)):
-            if self.counts["kills"] == self._kills or not self._attempt(words, kill=True):
+            if self.counts["kills"] == self._kills:
+                break
+            if not self._attempt(words, kill=True):
+                has_ended = words[0] == "rollback"  # which alone does more when it is repeated
                 break
             self.counts.update(["kills", f"kills of {words[0]}"])
             states.append(self._read(outputs))

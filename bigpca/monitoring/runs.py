@@ -101,5 +101,7 @@ class Runs:
 
 def column_ranges(rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """The least (d,) and the greatest (d,) value of each column of rows (n, d), as floats."""
-    low, high = (densified(end).ravel().astype(float) for end in (rows.min(0), rows.max(0)))
-    return low, high
+    low, high = rows.min(axis=0), rows.max(axis=0)
+    if is_sparse(rows):
+        low, high = low.toarray().ravel(), high.toarray().ravel()
+    return low.astype(float), high.astype(float)

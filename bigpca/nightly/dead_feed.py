@@ -36,12 +36,12 @@ def dead_feed(runs: Runs, counts: ScanCounts, old: FittedModel) -> DeadFeed | No
     if runs.size > 1 and (runs.longest == runs.size).all() and _would_have_moved(spread, runs):
         is_frozen[:] = True
     else:
-        is_resting = is_frozen & (runs.longest_value == 0) & spread.is_mostly_zero
+        is_zero = (runs.longest_value == 0) & spread.is_mostly_zero
+        is_resting = is_frozen & (is_zero | spread.is_usual_switch)
         varies = varies & (is_lacking | ~is_resting)
     dead = np.flatnonzero(varies & (is_lacking | is_frozen))
     if len(dead) <= MOST_DEAD_FEATURES * varies.sum():
         return None
-    # A run begins with its last good value, unless it was filled in.
     starts = np.where(is_frozen, runs.longest_start, 0)[dead]
     return DeadFeed(dead, int(varies.sum()), int(np.quantile(starts, 0.5, method="higher")))
 

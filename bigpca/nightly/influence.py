@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigpca.monitoring.findings import RowSums
-from bigpca.nightly.spread import SWITCH_LEVELS, Spread
+from bigpca.nightly.spread import Spread
 from bigpca.pca.fitted import FittedModel
 
 # The most by which flagged rows may multiply a variance. Empirical: docs/nightly.md has the figures
@@ -86,8 +86,7 @@ def influence_of_change(old: FittedModel, new: FittedModel) -> Influence:
     scale, floor = old.model.standardization.scale, _variance_floor(old)
     before, after = Spread.of(old), Spread.of(new)
     ratios = _ratios(after.variance / scale**2 + floor, before.variance / scale**2 + floor)
-    is_switch = after.is_switch(0, 1) | after.is_switch(*SWITCH_LEVELS)
-    return _of_features(np.where(is_switch, 1, ratios), old)
+    return _of_features(np.where(after.is_usual_switch, 1, ratios), old)
 
 
 def _variance_floor(fitted: FittedModel) -> float:

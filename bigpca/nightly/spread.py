@@ -52,6 +52,11 @@ class Spread(NamedTuple):
         return np.where(self.varies, has_switched, has_rested & are_usual)
 
     @property
+    def is_usual_switch(self) -> np.ndarray:
+        """Which features (d,) are switches whose levels need not be seen to be known."""
+        return self.is_switch(0, 1) | self.is_switch(*SWITCH_LEVELS)
+
+    @property
     def is_mostly_zero(self) -> np.ndarray:
         """Which features (d,) may be counts or events that are 0 in most rows."""
         return (self.mean > 0) & (self.mean**2 < self.variance)

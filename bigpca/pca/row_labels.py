@@ -20,6 +20,7 @@ from bigpca.readers.sample_coordinates import sample_coordinates
 from bigpca.readers.schema import Coordinate
 from bigpca.steps.preprocessing import NO_STEPS
 
+DATE = re.compile(r"\d{4}-\d\d-\d\d")
 LISTED_MATCHES = 5
 LONGEST_LABEL = 200
 SAME_NUMBER = 1e-6  # relative; a coordinate is often float32, and is printed to seven digits
@@ -124,6 +125,8 @@ def _matches(labels: np.ndarray, text: str, first: int) -> _Matches:
             exact = labels == float(text)
         else:
             exact = np.array([str(each) == text for each in labels], bool)
+            if not exact.any() and DATE.match(text):  # times that were kept as text
+                return _matches(np.array([_as_time(str(each)) for each in labels]), text, first)
     places = (first + np.flatnonzero(mask)[:LISTED_MATCHES] for mask in (exact, close))
     return _Matches(*(tuple(each.tolist()) for each in places))
 

@@ -21,6 +21,8 @@ def test_a_row_by_its_time_or_name(model, tmp_path):
     bigpca.fit(path, model, k=2, index="time")
     for at in ("2026-03-02T05:00", "2026-03-02 06:00+01:00", datetime(2026, 3, 2, 5)):
         assert bigpca.explain(path, model=model, at=at)["row"] == 29
+    as_text = frame.add_prefix("s").set_axis(frame.index.astype(str))
+    assert bigpca.explain(as_text, model=model, at="2026-03-02T05:00")["row"] == 29
     named = frame.add_prefix("s").set_axis([f"c,{i % 100}" for i in range(120)])
     assert bigpca.explain(named, model=model, at="c,77")["row"] == 77
     for data, at, message in ((path, "noon", "no row"), (named, "c,3", "numbered 3, 103")):

@@ -2,6 +2,7 @@
 
 import shutil
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,33 +113,33 @@ def test_one_frozen_night_among_several_trips(tmp_path, small_tasks):
     assert pd.Timestamp(summary["trouble"]["began"]["label"]) == time_of(2)
 
 
-@pytest.mark.parametrize(("levels", "first_events"), [((0, 1), 0), ((0, 1), 1), ((500, 20), 2)])
-def test_rare_events_trip_nothing_but_a_sentinel_among_them_does(levels, first_events, tmp_path):
+@pytest.mark.parametrize(
+    ("rest", "on", "first_events", "width"),
+    [(0, 1, 0, 1), (0, 5, 1, 60), (1, 0, 1, 60), (500, 20, 2, 1)],
+)
+def test_rare_events_trip_nothing_but_a_sentinel_among_them_does(
+    rest, on, first_events, width, tmp_path
+):
     def with_events(night, count):
-        events = np.full((HEIGHT, 60), float(levels[0]))  # more columns than those that vary
-        events[100 : 100 + count] = levels[1]
-        events[:, 1:] = events[:, 1:] if night == 0 else levels[0]
+        events = np.full((HEIGHT, width), float(rest))
+        events[100 : 100 + count, : 1 if night else width] = on
         return np.hstack([SIMULATED.good(night), events])
 
     nights = Nights(tmp_path)
-    nights.update(with_events(0, first_events))
-    for night, count in enumerate([12, 0] if levels[0] == 0 else [12], 1):
-        rows = with_events(night, count)
-        if levels[0]:  # only a rest at 0 tells a quiet switch from a frozen sensor
-            rows[200, 53:] = levels[1]
-        assert "gate" not in nights.update(rows)
-    rows = with_events(5, 3)
+    for night, count in enumerate([first_events, 12, 0]):
+        assert "gate" not in nights.update(with_events(night, count))
+    rows = with_events(3, 3)
     rows[101, 52] = -9999
-    rows[200, 53:] = levels[1]
     assert "variance of 's52'" in nights.update(rows)["gate"]
 
 
 def test_sparse_counts_are_no_dead_feed_until_they_stop(model, tmp_path):
     def night(number, rate=0.02):
         counts = np.random.default_rng(number).poisson(rate, (400, 300)).astype(np.float32)
-        cells = pytest.importorskip("anndata").AnnData(scipy.sparse.csr_matrix(counts))
-        cells.write_zarr(tmp_path / f"days/{number}.zarr")
-        return bigpca.update(tmp_path / "days/*.zarr", model, k=3, max_outliers=0.3)
+        cells = anndata.AnnData(scipy.sparse.csr_matrix(counts))
+        with anndata.settings.override(allow_write_nullable_strings=True):
+            cells.write_h5ad(tmp_path / f"{number}.h5ad")
+        return bigpca.update(tmp_path / "*.h5ad", model, k=3, max_outliers=0.3)
 
     assert night(0)["updated"] and night(1)["updated"]
     with pytest.raises(GateError, match="the feed is dead"):

@@ -79,7 +79,7 @@ def test_each_trouble_is_caught_and_mended_and_no_other_night_alerts(plant, tmp_
             rows[100, 50] = 99999
             _, alert = site.night(night, rows, code=3)
             at = time_of(night, 100).isoformat(timespec="hours")
-            assert f"began at '{at}" in alert and "carry it: 's50'." in alert
+            assert f"began at '{at}" in alert and "carry it: 's50'." in alert, alert
             site.run("^bigpca (info|report) ")
             for how in ("--flagged", "--at"):
                 told, _ = site.run(f"^bigpca explain .*{how}", changes=[("2026-03-07T20", at)])

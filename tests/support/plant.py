@@ -68,7 +68,7 @@ def time_of(night, row=0):
 def write_day(folder, night, rows, suffix="parquet"):
     path = folder / f"{time_of(night).date()}.{suffix}"
     frame = pd.DataFrame(rows, columns=[f"s{i}" for i in range(rows.shape[1])])
-    frame.insert(0, "time", pd.date_range(time_of(night), periods=len(rows), freq="3min"))
+    frame.insert(0, "time", pd.date_range(time_of(night), periods=len(rows), freq="3min", unit="s"))
     folder.mkdir(exist_ok=True)
     if suffix == "csv":
         pyarrow.csv.write_csv(pyarrow.Table.from_pandas(frame, preserve_index=False), path)
