@@ -5,7 +5,7 @@ from bigpca.commands.call import Call
 from bigpca.engine.fetching import copies_of, copy_space, remote_bytes
 from bigpca.engine.planning.schedule import megabytes
 from bigpca.engine.planning.sizes import ProblemSize, Resources
-from bigpca.engine.rechunking import wants_rechunking
+from bigpca.engine.rechunking import copies_to_scratch, wants_rechunking
 from bigpca.engine.startup import start_executor
 from bigpca.filesystem import locate
 from bigpca.filesystem.temporary import temporary_folder
@@ -30,7 +30,7 @@ def plan(data: Data, options: Options) -> PlanSummary:
         resources = executor.resources
     planned = choose_plan(request.workload(resources), resources)
     size = size_of(dataset, preprocessing)
-    rechunkings = 1 if wants_rechunking(size, resources) else 0
+    rechunkings = 1 if copies_to_scratch(dataset, size, resources) else 0
     noted = list(remarks.on_input(dataset, options))
     if dataset.n_rows is None:
         noted.append("Only reading tells the number of rows; the plan assumes a million.")

@@ -11,6 +11,7 @@ from bigpca.engine.executors.threads import ThreadBackend
 from bigpca.engine.executors.work import Backend
 from bigpca.engine.fetching import copies_of, copy_memory, fetching_once, new_copy_file
 from bigpca.engine.planning.sizes import TRIVIAL_RESOURCES, Resources
+from bigpca.engine.raster_cache import limited_raster_cache
 from bigpca.options import Options
 from bigpca.readers.dataset import Dataset
 
@@ -57,6 +58,9 @@ def start_executor(
             local = local_resources(options, baseline)
             if is_copied:
                 local = replace(local, base=local.base + copy_memory(local))
+            if dataset and not dataset.is_stored and not dataset.in_memory:
+                cache_bytes = cleanup.enter_context(limited_raster_cache(dataset, options, local))
+                local = replace(local, base=local.base + cache_bytes)
             cleanup.enter_context(host.blas_threads(local.threads))
             backend = ThreadBackend(local)
             if scheduler:

@@ -1,9 +1,10 @@
-"""The stored array behind a lazy one, which knows what dask and xarray hide: its absent chunks.
+"""The stored array behind a lazy one, which knows what dask and xarray hide about its chunks.
 
 Neither library has a public way to it. Where none is found, nothing is known to be absent.
 """
 
 import os
+from typing import TYPE_CHECKING
 
 import zarr
 
@@ -15,6 +16,9 @@ from bigpca.readers.hdf5.grid import Hdf5Grid, hdf5_file
 from bigpca.readers.source import Absence
 from bigpca.readers.zarr.grid import ZarrGrid
 from bigpca.readers.zarr.open_stores import location_of
+
+if TYPE_CHECKING:
+    import xarray
 
 
 def absence_behind(lazy: object, axis: int, path: object = None) -> Absence:
@@ -32,11 +36,43 @@ def absence_behind(lazy: object, axis: int, path: object = None) -> Absence:
     return grid.absence(axis)
 
 
+def _given_to_dask(array: object) -> object:
+    """What a dask array merely cuts into chunks. Any other array is its own."""
+    if hasattr(array, "dask") and hasattr(array, "name"):
+        return array.dask.get(f"original-{array.name}", array)
+    return array
+
+
+def without_dask(variable: "xarray.Variable") -> "xarray.Variable":
+    """As if it had been opened without `chunks`, if nothing has been computed from it since."""
+    adapter = _given_to_dask(variable._data)
+    if variable.chunks and type(adapter).__module__.startswith("xarray."):
+        return variable.copy(deep=False, data=getattr(adapter, "array", variable.data))
+    return variable
+
+
+def raster_tile(variable: "xarray.Variable") -> dict[str, int]:
+    """The shape of what GDAL decodes at once, if rioxarray reads the variable from a raster.
+
+    rioxarray does not report it along with `chunks`, and never says that a tile holds all bands.
+    """
+    reader = _given_to_dask(variable._data)
+    while type(reader).__module__.startswith("xarray."):
+        reader = getattr(reader, "array", None)
+    files = getattr(reader, "manager", None)
+    if files is None or not type(reader).__module__.startswith("rioxarray."):
+        return {}
+    raster = files.acquire()
+    height, width = raster.block_shapes[0]
+    if variable.ndim < 3 and "band" not in variable.dims:
+        return {"y": height, "x": width}
+    holds_all_bands = getattr(raster.interleaving, "name", "") == "pixel"
+    return {"band": raster.count if holds_all_bands else 1, "y": height, "x": width}
+
+
 def stored_array(lazy: object) -> object:
     """The innermost of the arrays that wrap each other. A computed array is its own."""
-    inner = getattr(lazy, "_data", lazy)
-    if hasattr(inner, "dask") and hasattr(inner, "name"):
-        inner = inner.dask.get(f"original-{inner.name}", inner)
+    inner = _given_to_dask(getattr(lazy, "_data", lazy))
     while type(inner).__module__.startswith("xarray."):
         if hasattr(inner, "get_array"):
             return inner.get_array()

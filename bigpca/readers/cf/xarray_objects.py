@@ -10,13 +10,22 @@ import xarray
 
 from bigpca.errors import InputError
 from bigpca.readers.arrays.base import Grid, SlicedGrid
-from bigpca.readers.arrays.deferred import DeferredSource, chunked_along_one_axis, share_absence
+from bigpca.readers.arrays.deferred import (
+    DeferredSource,
+    chunked_along_one_axis,
+    count_held_blocks,
+    largest_block_bytes,
+    share_absence,
+)
 from bigpca.readers.arrays.narrow_floats import WidenedGrid
 from bigpca.readers.arrays.objects import object_grid
 from bigpca.readers.arrays.regions import Region
+from bigpca.readers.arrays.tall_chunks import RowsOf, TallChunks
 from bigpca.readers.cf.catalogue import Catalogue
 from bigpca.readers.cf.layout import CfLayout, lay_out
-from bigpca.readers.cf.lazy_arrays import absence_behind
+from bigpca.readers.cf.lazy_arrays import absence_behind, without_dask
+from bigpca.readers.cf.stored_chunks import cache_bytes, is_badly_chunked, stored_chunks
+from bigpca.readers.cf.transposed import INDEX_BYTES, Transposed, is_indexed_by_value
 from bigpca.readers.cf.variables import CfVariable
 from bigpca.readers.cf.xarray_encoding import is_as_opened, remaining_encoding
 from bigpca.readers.schema import Schema
@@ -36,9 +45,14 @@ def xarray_sources(data: object, selection: Selection) -> Sequence[Source]:
     layout = lay_out(_catalogue(variables, data.coords, selection), selection)
     grids = [_unconverted(variable.grid) for variable in layout.variables]
     chosen = [grid.variable for grid in grids if isinstance(grid, _XarrayGrid)]
-    if any(variable.chunks for variable in chosen):
-        return _deferred_sources(layout, chosen)
-    return [layout.source()]
+    if not any(variable.chunks for variable in chosen):
+        return [layout.source()]
+    most_bytes = largest_block_bytes(selection)
+    if any(is_badly_chunked(variable, most_bytes) for variable in chosen):
+        stored = [without_dask(variable) for variable in chosen]
+        if not any(variable.chunks for variable in stored):
+            return [layout.with_grids([_XarrayGrid(variable) for variable in stored]).source()]
+    return _deferred_sources(layout, chosen, most_bytes // len(chosen))
 
 
 def _unconverted(grid: Grid) -> Grid:
@@ -55,8 +69,9 @@ class _XarrayGrid(SlicedGrid):
     """Slicing an xarray Variable reads only the slice, and caches nothing in the original."""
 
     def __init__(self, variable: xarray.Variable) -> None:
-        super().__init__(variable, _stored_chunks(variable))
+        super().__init__(variable, stored_chunks(variable))
         self.variable = variable
+        self._transposed = Transposed.of(variable)
         self._absence_by_axis: dict[int, Absence] = {}
         self.in_memory = is_loaded(variable)
         if not isinstance(self.dtype, np.dtype):  # one of pandas' own
@@ -65,26 +80,20 @@ class _XarrayGrid(SlicedGrid):
             self.dtype = self.dtype.newbyteorder("=")
 
     def read_bytes(self, region_bytes: int) -> int:
-        return super().read_bytes(region_bytes) + 2 * region_bytes  # a backend's decoding copies
+        decoding_copies = 2 * region_bytes
+        if is_indexed_by_value(self.variable) and not self._transposed:
+            decoding_copies += INDEX_BYTES * len(self.shape) * region_bytes // self.dtype.itemsize
+        return super().read_bytes(region_bytes) + decoding_copies + cache_bytes(self.variable)
 
     def regions(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
-        return (values.astype(self.dtype, copy=False) for values in super().regions(regions))
+        read = map(self._transposed.read, regions) if self._transposed else super().regions(regions)
+        return (values.astype(self.dtype, copy=False) for values in read)
 
     def absence(self, axis: int) -> Absence:
         if axis not in self._absence_by_axis:
             path = self.variable.encoding.get("source")
             self._absence_by_axis[axis] = absence_behind(self.variable, axis, path)
         return self._absence_by_axis[axis]
-
-
-def _stored_chunks(variable: xarray.Variable) -> tuple[int, ...]:
-    """The chunks of the file behind a variable, as its backend reports them."""
-    preferred = variable.encoding.get("preferred_chunks", {})
-    chunks = []
-    for dim, size in zip(variable.dims, variable.shape, strict=True):
-        longest = int(np.max(preferred.get(dim, 1)))  # it may list the length of each
-        chunks.append(max(1, min(longest, size)))
-    return tuple(chunks)
 
 
 def _catalogue(
@@ -120,18 +129,22 @@ def _cf_variable(
     )
 
 
-def _deferred_sources(layout: CfLayout, variables: Sequence[xarray.Variable]) -> Sequence[Source]:
+def _deferred_sources(
+    layout: CfLayout, variables: Sequence[xarray.Variable], most_bytes: int
+) -> Sequence[Source]:
     """A source for each dask chunk of the first sample axis."""
     import dask.array
 
     row_dim = layout.schema.sample_dims[0]
     lengths = next(variable.chunksizes[row_dim] for variable in variables if variable.chunks)
     arrays_and_axes: list[object] = []
+    originals = []
     for number, variable in enumerate(variables):
         lazy = variable if variable.chunks else variable.chunk({row_dim: lengths})
         # They share only that axis, as far as dask is to know.
         axes = tuple(dim if dim == row_dim else f"{number}/{dim}" for dim in variable.dims)
-        arrays_and_axes += [chunked_along_one_axis(lazy.data, axes.index(row_dim)), axes]
+        originals.append(RowsOf(lazy.data, axes.index(row_dim)))
+        arrays_and_axes += [chunked_along_one_axis(originals[-1], most_bytes), axes]
     # One graph for all the variables, so that what they have in common is computed once.
     bands = dask.array.blockwise(
         _as_tuple, (row_dim,), *arrays_and_axes, concatenate=True, meta=np.empty(0, object)
@@ -147,6 +160,8 @@ def _deferred_sources(layout: CfLayout, variables: Sequence[xarray.Variable]) ->
         schema = _schema_of_band(layout.schema, start, stop)
         reader = partial(_computed_source, replace(without_values, schema=schema))
         sources.append(DeferredSource(band, reader, schema, (stop - start) * schema.slab_rows))
+    caches = sum(map(cache_bytes, variables))
+    count_held_blocks(sources, TallChunks(originals, _as_tuple), caches)
     rows = sorted({pair for absent in absences for pair in absent.rows})
     share_absence(sources, Absence(rows, sum(absent.chunks for absent in absences)))
     return sources
