@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import anndata
+import distributed
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,7 +26,7 @@ from reference import signal as rows_of
 
 import bigpca
 from bigpca.engine.executor import Executor
-from bigpca.errors import InputError, StorageError
+from bigpca.errors import ClusterError, InputError, StorageError
 from bigpca.filesystem import copy_file, locate, range_reader, temporary
 from bigpca.filesystem.copy_file import CopyFile
 from bigpca.filesystem.local_copy import Fetched, LocalCopy
@@ -305,6 +306,19 @@ def test_scratch_for_a_remote_output_is_local_and_private(remote, store, tmp, be
     bigpca.run(whole_row_chunks(store, rows), out, n_components=3, solver="gram")
     assert set(seen) == {stat.S_IFDIR | 0o700} and not list(tmp.iterdir())
     assert not [exchange for exchange in remote.s3.log if "scratch" in exchange.path]
+
+
+def test_workers_that_cannot_see_the_temporary_folder_ask_for_scratch(remote, tmp, monkeypatch):
+    url, out = remote.put("plain.zarr"), f"{remote.bucket}/out.zarr"
+    settings = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(**settings) as cluster:
+        monkeypatch.chdir(tmp)
+        monkeypatch.setattr(tempfile, "tempdir", "/proc/self/cwd")  # another in each process
+        options = {"n_components": 3, "solver": "gram", "scheduler": cluster.scheduler_address}
+        assert bigpca.plan(url, **options)["local_copy_bytes"] == 0
+        with pytest.raises(ClusterError, match=r"(?s)cannot see /proc/self/cwd.*`scratch`"):
+            bigpca.run(url, out, **options)
+    assert not remote.sent and not list(tmp.glob("bigpca*"))
 
 
 def whole_row_chunks(store, rows):

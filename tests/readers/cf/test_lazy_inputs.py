@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import dask.array as da
+import distributed
 import numpy as np
 import pytest
 import xarray as xr
@@ -75,6 +76,15 @@ def test_tall_dask_chunks_are_computed_once(thin_bands, out, wrap, options):
     assert_result(out, ROWS, 3)
     assert "The input was rechunked once, to scratch space." in summary["remarks"]
     assert max(computed.values()) == (2 if isinstance(data, list) else 1)
+
+
+def test_a_cluster_rechunks_by_itself(thin_bands, out):
+    data = 1 * da.from_array(ROWS, chunks=(-1, 1))
+    settings = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.Client(**settings):
+        assert bigpca.plan(data, n_components=3)["scratch_bytes"] == 0
+        assert bigpca.run(data, out, n_components=3)["passes"] == 2
+    assert_result(out, ROWS, 3)
 
 
 def test_chunks_that_are_in_memory_need_no_copy(thin_bands):
