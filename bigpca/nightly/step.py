@@ -179,9 +179,7 @@ def _read_new_rows(
     old, options = step.old, step.options
     problem = problem_for(dataset.only(step.new), old, route, options, executor)
     rows, schedule = problem.rows.dataset, measuring_schedule(problem, old, executor)
-    # Without a gate, all that is wanted of it is the rows' mean, which moments give too.
-    is_inspected = options.has_gate or not SOLVERS[route.solver].keeps_moments
-    inspector = inspector_for(step, rows) if is_inspected else None
+    inspector = inspector_for(step, rows) if options.has_gate else None
     if not scores:
         scoring = RowOutputReducer(Scorer.of(old, rows, options), sink=None, inspect=inspector)
         return measure_rows(problem, schedule, NEW_ROWS_PASS, executor, scoring), None

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from command_line import invoke
 from places import ROOT
-from plant import FAULTS, HEIGHT, time_of, write_day
+from plant import FAULTS, HEIGHT, Simulated, time_of, write_day
 from reference import assert_model
 
 PAGE = (ROOT / "docs/nightly.md").read_text("utf-8")
@@ -25,19 +25,19 @@ def documented(pattern):
 
 
 class Site:
-    def __init__(self, folder):
-        self.folder, self.learned = folder, {}
+    def __init__(self, folder, suffix):
+        self.folder, self.suffix, self.learned = folder, suffix, {}
 
     def run(self, pattern, code=0, changes=()):
         for command in documented(pattern):
-            for old, new in changes:
+            for old, new in (*changes, (".csv", f".{self.suffix}")):
                 command = command.replace(old, new)
             words = [word.replace("/data/", f"{self.folder}/") for word in shlex.split(command)]
             done = invoke(*words, *["--json"] * ("--json" not in words), code=code)
         return json.loads(done.stdout), done.stderr
 
     def night(self, night, rows, code=0):
-        write_day(self.folder / "days", night, rows, "csv")
+        write_day(self.folder / "days", night, rows, self.suffix)
         summary, alert = self.run(r"^15 2 \* \* \*", code)
         if summary["updated"]:
             self.learned[night] = rows[(np.isfinite(rows) & (rows != -9999)).all(axis=1)]
@@ -47,7 +47,7 @@ class Site:
         self.run("tonight.parquet")
         flagged = pd.read_parquet(self.folder / "tonight.parquet")["outlier"].to_numpy()
         baseline = self.folder / "baseline.zarr"
-        day = self.folder / f"days/{time_of(night).date()}.csv"
+        day = self.folder / f"days/{time_of(night).date()}.{self.suffix}"
         invoke("transform", day, self.folder / "t.zarr", "--model", baseline, "--overwrite")
         invoke("export", self.folder / "t.zarr", self.folder / "t.parquet", "--overwrite")
         flagged = flagged | pd.read_parquet(self.folder / "t.parquet")["outlier"].to_numpy()
@@ -60,10 +60,11 @@ def began(summary):
 
 
 def test_each_trouble_is_caught_and_mended_and_no_other_night_alerts(plant, tmp_path):
-    site, is_drifting = Site(tmp_path), True
+    site = Site(tmp_path, "parquet" if isinstance(plant, Simulated) else "csv")
+    is_drifting = True
     for night in range(FIRST_WEEK):
         site.learned[night] = plant.good(night)
-        write_day(tmp_path / "days", night, site.learned[night], "csv")
+        write_day(tmp_path / "days", night, site.learned[night], site.suffix)
     site.run("^bigpca fit .*baseline")
     site.run(r"^15 2 \* \* \*")
 

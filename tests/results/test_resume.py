@@ -198,7 +198,7 @@ def test_update_scores_again_when_its_staged_scores_are_gone(data, out, tmp_path
     model, more = arrays(out), rows_of(480, 150, seed=1)
     zarr.open_array(data, mode="a").append(more)
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr("bigpca.commands.update._Update._publish_model", lambda *_: fail())
+        patch.setattr("bigpca.commands.night_outputs.NightOutputs.publish_model", lambda *_: fail())
         update()
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr("bigpca.nightly.step.measure_rows", lambda *_: fail())
