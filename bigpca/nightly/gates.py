@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigpca.errors import InputError
 from bigpca.monitoring import drift
 from bigpca.monitoring.findings import Flagged
 from bigpca.nightly.dead_feed import dead_feed
@@ -31,6 +32,11 @@ class Trip(NamedTuple):
 def outlier_gate(summary: GatedSummary, options: Options) -> str | None:
     """Why the gate on outliers trips, if it does."""
     limit = options.max_outliers
+    if limit is not None and (reason := summary.get("no_limit_reason")):
+        raise InputError(
+            f"--max-outliers needs control limits, and the model has none: {reason}.\n"
+            "The result was written. Fit the model to more rows, or set its limits with calibrate."
+        )
     return _too_many_outliers(summary.get("outlier_fraction", 0), limit) or _too_many_dropped(
         summary, limit
     )

@@ -1,24 +1,30 @@
 """Looking at new rows for the gates, in the pass that scores them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bigpca.engine.batches import Batch
+from bigpca.engine.planning.memory import scoring_needs
 from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings
 from bigpca.linalg.matrices import densified, tiles
 from bigpca.linalg.products import product_rows
 from bigpca.monitoring.findings import Findings, Flagged, RowSums
 from bigpca.monitoring.limits import Limits
 from bigpca.monitoring.onset import Onset
-from bigpca.monitoring.runs import Runs, column_ranges
+from bigpca.monitoring.runs import POSITION_BYTES, Runs, column_ranges
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.spread import Spread
+from bigpca.pca.eigenproblem import Eigenproblem
 from bigpca.pca.score import Scorer
 from bigpca.readers.dataset import Dataset
 
 Outputs = Mapping[str, np.ndarray]
+
+TILE_COPIES = 5  # of flagged rows: as read, analysed, their residuals, whitened, and a square
+VECTORS = 60  # (d,) in the findings of a batch, of those before it, and of both
+RUNS_BYTES = 5 * POSITION_BYTES
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,18 @@ class Inspector:
 def inspector_for(step: UpdateStep, rows: Dataset) -> Inspector:
     baseline = Scorer.of(step.baseline, rows, step.options) if step.baseline else None
     return Inspector(Scorer.of(step.old, rows, step.options), baseline, Spread.of(step.old))
+
+
+def with_room_to_inspect(problem: Eigenproblem, step: UpdateStep) -> Eigenproblem:
+    """For planning: with the inspector's arrays charged to each task, as its reader's are."""
+    size = problem.size
+    tile_rows = min(size.batch_rows, product_rows(size.width, Arithmetic()))
+    extra = 8 * size.width * (TILE_COPIES * tile_rows + VECTORS) + RUNS_BYTES
+    extra += size.batch_rows * size.row_bytes  # for comparing each row with the one before
+    if step.baseline:
+        needs = scoring_needs(size, step.baseline.model.n_components, output_row_bytes=0)
+        extra += needs.task - size.reader_bytes + needs.shared
+    return replace(problem, size=replace(size, read_bytes=size.read_bytes + extra))
 
 
 def _column_sums(batch: Batch, weights: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from bigpca.engine.rechunking import size_as_read
 from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
 from bigpca.nightly.bookkeeping import completed_ledger, with_drift, with_time_ranges
 from bigpca.nightly.changes import within_window
-from bigpca.nightly.inspection import inspector_for
+from bigpca.nightly.inspection import inspector_for, with_room_to_inspect
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.rereading import Rereader
 from bigpca.nightly.scores_output import begin_scores
@@ -178,8 +178,10 @@ def _read_new_rows(
         return MeasuredRows(counts=ScanCounts()), None
     old, options = step.old, step.options
     problem = problem_for(dataset.only(step.new), old, route, options, executor)
-    rows, schedule = problem.rows.dataset, measuring_schedule(problem, old, executor)
-    inspector = inspector_for(step, rows) if options.has_gate else None
+    rows, planned, inspector = problem.rows.dataset, problem, None
+    if options.has_gate:
+        planned, inspector = with_room_to_inspect(problem, step), inspector_for(step, rows)
+    schedule = measuring_schedule(planned, old, executor)
     if not scores:
         scoring = RowOutputReducer(Scorer.of(old, rows, options), sink=None, inspect=inspector)
         return measure_rows(problem, schedule, NEW_ROWS_PASS, executor, scoring), None

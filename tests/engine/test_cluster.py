@@ -131,7 +131,8 @@ def test_update_uses_an_active_client(cluster, data, out, tmp_path):
         bigpca.update(data, out, n_components=4)
         first, before = arrays(out), cluster.tasks_done()
         zarr.open_array(data, mode="a").append(more)
-        assert bigpca.update(data, out, scores=scores)["rows_read"] == len(more)
+        summary = bigpca.update(data, out, scores=scores, max_outliers=1)
+        assert summary["rows_read"] == len(more) and "influence" in summary
         assert client.status == "running"
     assert sum(cluster.tasks_done().values()) > sum(before.values())
     expected = svd(np.vstack([ROWS, more])).values[:4]

@@ -159,6 +159,24 @@ def test_models_update_calibrate_merge_and_export(s3, bucket):
     assert 0.07 < (frame["reconstruction_error"] > limit).mean() <= 0.1
 
 
+def test_gates_decisions_and_rollback(s3, bucket):
+    days, model = f"{bucket}/days/*.zarr", f"{bucket}/model.zarr"
+    spoiled = ROWS[400:].copy()
+    spoiled[7, 2] = -9999
+    for day, rows in enumerate((ROWS[:200], ROWS[200:400])):
+        s3.upload(f"{bucket}/days/{day}.zarr", zarr_files(rows, 200))
+        bigpca.update(days, model, n_components=3, max_outliers=0.2)
+    s3.upload(f"{bucket}/days/2.zarr", zarr_files(spoiled, 200))
+    with pytest.raises(bigpca.GateError, match="began at row 7 of"):
+        bigpca.update(days, model)
+    assert bigpca.info(model)["hold"]["files"] == [f"{bucket}/days/2.zarr"]
+    bigpca.update(days, model, accept=True)
+    assert bigpca.rollback(model, updates=2)["n_samples"] == 200
+    bigpca.update(days, model, skip=True, only="2.zarr")
+    assert_stored(s3, model, ROWS[:400])
+    assert not [key for key in s3.keys(bucket) if key.startswith(".")]
+
+
 def test_nothing_foreign_is_replaced(s3, bucket, data):
     s3.upload(bucket, {"file": b"mine"})
     for output in (data, f"{bucket}/file"):

@@ -189,3 +189,16 @@ def test_a_baseline_that_cannot_judge_is_an_error(store, model, out, tmp_path):
         bigpca.fit(data, out, k=3, overwrite=True, **settings)
         with pytest.raises(InputError, match=message):
             bigpca.update(data, model, max_outliers=0.2, baseline=out)
+
+
+def test_a_gate_without_limits_is_an_error(store, model, out):
+    data = store(signal(2, 8))
+    with pytest.raises(InputError, match="needs control limits"):
+        bigpca.update(data, model, k=1, max_outliers=0.2)
+    bigpca.update(data, model, k=1)
+    append(data, signal(100, 8, seed=1))
+    with pytest.raises(InputError, match="needs control limits"):
+        bigpca.update(data, model, max_drift=10)
+    with pytest.raises(InputError, match="needs control limits"):
+        bigpca.transform(data, out, model=model, max_outliers=0.2)
+    assert bigpca.update(data, model)["n_samples"] == 102
