@@ -57,7 +57,7 @@ class Call:
         rechunked = [f"{name} was rechunked once, to scratch space." for name in usage.rechunked]
         return CallSummary(
             command=self.command,
-            passes=usage.passes,
+            passes=usage.passes + len(usage.rechunked),
             rows_read=usage.rows_read,
             seconds=round(time.perf_counter() - self.started, 4),
             remarks=list(dict.fromkeys([*remarks, *rechunked])),

@@ -7,11 +7,11 @@ from bigpca.commands.call import Call
 from bigpca.engine import host
 from bigpca.engine.executor import Executor
 from bigpca.engine.journal import Key, Stage
-from bigpca.engine.rechunking import rechunked
 from bigpca.pca.fit import FitOutcome, fit
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.identity import identity, job_key
 from bigpca.pca.inputs import refuse_unwritten_rows
+from bigpca.pca.known_projections import KnownProjections
 from bigpca.pca.request import FitRequest
 from bigpca.readers.dataset import Dataset
 from bigpca.results.transaction import OutputTransaction
@@ -23,8 +23,9 @@ OUTCOME = Key[FitOutcome](Stage.JOB, "model")
 @dataclass(frozen=True, kw_only=True)
 class FinishedFit:
     fitted: FittedModel
-    dataset: Dataset  # as further passes should read it: counted, and rechunked if need be
+    dataset: Dataset  # with the lengths that the fit has found
     retained_bytes: int
+    known_projections: KnownProjections | None
     summary: FitSummary
 
 
@@ -40,7 +41,6 @@ def fit_with_checkpoints(
     options, source = request.options, request.dataset
     absent_chunks = refuse_unwritten_rows(source, options)
     executor.work_in(output.begin(key, options))
-    request = replace(request, dataset=rechunked(source, executor))
 
     if OUTCOME not in executor.journal:
         outcome = fit(request, executor)
@@ -58,6 +58,7 @@ def fit_with_checkpoints(
         fitted=fitted,
         dataset=dataset,
         retained_bytes=outcome.retained_bytes,
+        known_projections=outcome.known_projections,
         summary={
             **summary.of_model(fitted),
             "solver_reason": outcome.solver_reason,

@@ -30,7 +30,8 @@ def plan(data: Data, options: Options) -> PlanSummary:
         resources = executor.resources
     planned = choose_plan(request.workload(resources), resources)
     size = size_of(dataset, preprocessing)
-    rechunkings = 1 if copies_to_scratch(dataset, size, resources) else 0
+    reads_rows = not planned.route.column_step
+    rechunkings = 1 if reads_rows and copies_to_scratch(dataset, size, resources) else 0
     noted = list(remarks.on_input(dataset, options))
     if dataset.n_rows is None:
         noted.append("Only reading tells the number of rows; the plan assumes a million.")

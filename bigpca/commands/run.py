@@ -33,6 +33,7 @@ def run(data: Data, path: PathLike, options: Options) -> RunSummary:
             options,
             executor,
             retained_bytes=fit.retained_bytes,
+            known=fit.known_projections,
         )
 
         result: RunSummary = {

@@ -52,9 +52,13 @@ class Batch(NamedTuple):
     start: int  # in that source
     size: int  # rows as read
     rows: Matrix  # (kept rows, d)
-    kept: np.ndarray | None  # a mask (size,); None if all are kept
-    weights: np.ndarray | None  # (kept rows,)
-    labels: np.ndarray | None  # (size,)
+    kept: np.ndarray | None = None  # a mask (size,); None if all are kept
+    weights: np.ndarray | None = None  # (kept rows,)
+    labels: np.ndarray | None = None  # (size,)
+
+    @property
+    def span(self) -> Span:
+        return Span(self.source, self.start, self.start + self.size)
 
     def without_zero_weights(self) -> "Batch":
         """Rows of weight 0 are scored but not fitted."""
@@ -150,7 +154,7 @@ class BatchReader:
             blank_rows=prepared.blank_rows,
             dropped_rows=size - prepared.values.shape[0] - prepared.blank_rows,
             missing_counts=prepared.missing_counts,
-            first_row_digests=((source, _first_row_digest(values)),) if is_first else (),
+            first_row_digests=((source, first_row_digest(values)),) if is_first else (),
         )
         self.counts = self.counts.merge(counts)
         return Batch(
@@ -178,6 +182,6 @@ class BatchReader:
         return weights if prepared.kept is None else weights[prepared.kept]
 
 
-def _first_row_digest(values: Matrix) -> str:
+def first_row_digest(values: Matrix) -> str:
     first = np.ascontiguousarray(densified(values[:1]), np.float64)
     return hashlib.sha256(first.data).hexdigest()[:16]

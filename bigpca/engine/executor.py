@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Generic, NamedTuple, TypeVar
 
 from bigpca.engine.bad_cells import BadCell, BadCellError, cell_error
-from bigpca.engine.batches import PreparedDataset, ScanCounts
+from bigpca.engine.batches import Batch, PreparedDataset, ScanCounts
+from bigpca.engine.executors.threads import ThreadBackend
 from bigpca.engine.executors.work import Backend, Tick, Work, no_tick
 from bigpca.engine.journal import Journal, Key
 from bigpca.engine.planning.memory import reading_needs
@@ -15,14 +16,24 @@ from bigpca.engine.planning.schedule import PassCost, Schedule, schedule, second
 from bigpca.engine.planning.sizes import ProblemSize, Resources
 from bigpca.engine.reducers.first_rows import FirstRows, FirstRowsReducer
 from bigpca.engine.reducers.reducer import ReducerOf
-from bigpca.engine.tasks import CallableTask, CountTask, PartitionTask, Reduced, work_on_partitions
+from bigpca.engine.tasks import (
+    CallableTask,
+    CountTask,
+    HeldBatchesTask,
+    PartitionTask,
+    Reduced,
+    held_partitions,
+    work_on_partitions,
+)
 from bigpca.engine.workspace import MARKER, SCRATCH_ATTEMPT, Workspace, scratch_elsewhere
 from bigpca.filesystem import Location
 from bigpca.options import Options
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Partition, Span
+from bigpca.readers.source import Source
 
 T = TypeVar("T")
+Sources = tuple[Source, ...]
 
 # With more tasks than this for each thread, trying one twice costs little.
 SHORT_TASKS_FROM = 4
@@ -39,6 +50,7 @@ class Pass(Key[PassProgress[T]]):
     """The journal's key for a pass whose reducer gives a T."""
 
     label: str = field(kw_only=True)  # of its progress bar
+    is_whole: bool = field(default=True, kw_only=True)  # or else it reads only a few of the rows
 
 
 @dataclass
@@ -58,6 +70,8 @@ class Executor:
         self._workspace = Workspace()
         self._scratch: Location | None = None
         self.usage = Usage()
+        # The copies that stand for some sources, of which these rows were chosen.
+        self.rechunked_sources: dict[tuple[Sources, tuple[Span, ...] | None], Sources] = {}
 
     @property
     def resources(self) -> Resources:
@@ -103,10 +117,24 @@ class Executor:
         total = journal[key].total
         if total is None:  # there were no rows
             total = Reduced(ScanCounts(), reducer.finish(reducer.start(Partition((), 0))))
-        self.usage.passes += 1
+        if key.is_whole:
+            self.usage.passes += 1
         if rows.is_input:
             self.usage.rows_read += total.counts.rows - rows_done
         return total
+
+    def reduce_held(self, batches: Sequence[Batch], reducer: ReducerOf[T], concurrency: int) -> T:
+        """As `reduce`, on the driver's threads, for batches that it holds. Not a pass."""
+        resources = self.resources.driver or self.resources
+        groups = held_partitions(batches, min(concurrency, resources.threads))
+        totals: list[T] = []
+
+        def consume(count: int, value: T) -> None:
+            totals.append(reducer.settle(reducer.merge(totals.pop(), value) if totals else value))
+
+        work = Work(task=HeldBatchesTask(reducer), items=groups, concurrency=len(groups))
+        ThreadBackend(resources).run(work, consume, no_tick)
+        return totals[0]
 
     def first_rows(
         self, rows: PreparedDataset, count: int, with_label: bool = False
@@ -168,7 +196,6 @@ class Executor:
             shared = self._markers()
             work = Work(task=CallableTask(), items=left, concurrency=concurrency, shared=shared)
             self._backend.run(work, consume, no_tick)
-        self.usage.passes += 1
 
     def reading_schedule(self, dataset: Dataset) -> Schedule:
         """For a pass that does little more than read."""

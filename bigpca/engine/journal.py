@@ -11,6 +11,7 @@ T = TypeVar("T")
 class Stage(StrEnum):
     JOB = "job"  # needed until the job ends
     FIT = "fit"  # needed until the model is known
+    ATTEMPT = "fit/attempt"  # the part of that which holds for one treatment of missing values
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,15 @@ def _copying_threads(size: ProblemSize, resources: Resources) -> int:
 
 
 def rechunked(dataset: Dataset, executor: Executor) -> Dataset:
-    """The data set, with the sources that need it replaced by their copies."""
+    """The data set, with the sources that need it replaced by their copies. Those are made once."""
+    key = (dataset.sources, dataset.chosen)
+    if key not in executor.rechunked_sources:
+        executor.rechunked_sources[key] = _rechunked(dataset, executor).sources
+    sources = executor.rechunked_sources[key]
+    return dataset if sources is dataset.sources else replace(dataset, sources=sources)
+
+
+def _rechunked(dataset: Dataset, executor: Executor) -> Dataset:
     if not any(source.relayout_bytes for source in dataset.sources):
         return dataset
     if dataset.is_deferred:

@@ -1,13 +1,14 @@
 """What one task does: read a partition and reduce it, count its rows, or call a function."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from bigpca.engine.batches import BatchReader, PreparedDataset, ScanCounts, batch_rows
+from bigpca.engine.batches import Batch, BatchReader, PreparedDataset, ScanCounts, batch_rows
 from bigpca.engine.executors.work import Task, Tick, Work
 from bigpca.engine.reducers.reducer import ReducerOf
 from bigpca.filesystem import Location
@@ -84,6 +85,37 @@ class PartitionTask(Task[Partition, Reduced[T]]):
         if dataset.weights or dataset.weights_column:  # rows of weight 0 are not reduced
             return False
         return dataset.schema.dtype in (np.float32, np.float64) and dataset.schema.density is None
+
+
+HeldPartition: TypeAlias = tuple[Partition, Sequence[Batch]]
+
+
+@dataclass(frozen=True)
+class HeldBatchesTask(Task[HeldPartition, T]):
+    """Reduces batches that need no reading."""
+
+    reducer: ReducerOf[T]
+
+    def run(self, item: HeldPartition, computed: Mapping[int, object], tick: Tick) -> T:
+        partition, batches = item
+        state = self.reducer.start(partition)
+        for batch in batches:
+            state = self.reducer.add(state, batch)
+            tick(batch.size)
+        return self.reducer.finish(state)
+
+    def merge(self, first: T, second: T) -> T:
+        return self.reducer.merge(first, second)
+
+
+def held_partitions(batches: Sequence[Batch], count: int) -> list[HeldPartition]:
+    """At most so many groups of consecutive batches."""
+    groups, first_row, length = [], 0, math.ceil(len(batches) / count)
+    for start in range(0, len(batches), length):
+        group = batches[start : start + length]
+        groups.append((Partition(tuple(batch.span for batch in group), first_row), group))
+        first_row += sum(batch.size for batch in group)
+    return groups
 
 
 @dataclass(frozen=True)

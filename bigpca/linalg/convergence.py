@@ -1,5 +1,6 @@
 """When the Krylov solver may stop: the residual ‖A v - λ v‖ that each Ritz pair has to reach."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -74,9 +75,7 @@ class StoppingRule:
         """The residual (count,) that each of the first pairs must reach."""
         smallest = SMALLEST_PROMISED_EIGENVALUE * largest
         values = ritz.values[:count].clip(smallest)
-        # An estimate from above of the largest eigenvalue that the block lacks.
-        last = len(ritz.residual_norms) - 1
-        beyond = max(ritz.values[last] + ritz.residual_norms[last], 0)
+        beyond = ritz.beyond
         eigengaps = (values - beyond).clip(0)
 
         # The error of a deflated pair passes on to every eigenvalue below it.
@@ -108,6 +107,18 @@ class StoppingRule:
         # The smaller half of the vectors, whose products are no noisier than an eigenvalue's own.
         noise = np.sqrt((asymmetry**2)[:count, size // 2 :].mean(axis=1))
         return bool((NOISE_MARGIN * noise > self.tolerance * ritz.values[:count]).any())
+
+
+def steps_to_gain(factor: float, last: float, beyond: float) -> float:
+    """About how many steps shrink an error by this factor, by Chebyshev's bound.
+
+    `last` is the last wanted eigenvalue, and `beyond` the largest that the block lacks.
+    """
+    if factor <= 1 or beyond <= 0:
+        return 0
+    if last <= beyond:
+        return math.inf
+    return math.log(factor) / math.acosh(2 * last / beyond - 1)
 
 
 def has_stalled(history: tuple[float, ...], worst: float, steps: int) -> bool:

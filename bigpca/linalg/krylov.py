@@ -17,9 +17,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigpca.errors import AccuracyError
-from bigpca.linalg.convergence import Convergence, StoppingRule, has_stalled
+from bigpca.linalg.convergence import Convergence, StoppingRule, has_stalled, steps_to_gain
 from bigpca.linalg.counting import first_true, round_up
-from bigpca.linalg.spectrum import ComponentTarget, Eigenpairs, leaves_tiny_errors
+from bigpca.linalg.missed_eigenvalues import may_hide_eigenvalue, probe_residuals, random_probes
+from bigpca.linalg.sampled_subspace import SampleCovariance
+from bigpca.linalg.spectrum import (
+    SMALLEST_PROMISED_EIGENVALUE,
+    ComponentTarget,
+    Eigenpairs,
+    leaves_tiny_errors,
+)
 from bigpca.linalg.subspace import RitzPairs, Subspace, orthonormal
 
 # Empirical choices. The accuracy of the kept pairs rests on `convergence`, not on these.
@@ -27,6 +34,7 @@ FIRST_GUESS = 24  # components, when a fraction is wanted
 DEEPEST_BASIS = 12  # blocks
 PATIENCE = 25  # steps in which the worst residual has to halve, or the solver fails
 FLOAT32_PATIENCE = 3  # the same in float32, or it goes on in float64
+PRECONDITIONED_STEPS = 8  # a sample that has not helped by then is misleading
 SETTLED = 0.1  # a residual below this share of its target adds no direction to the search
 # A Ritz value beyond k is reported if its residual, which bounds its error, is this share of it.
 REPORTED_RESIDUAL = 1e-3
@@ -50,6 +58,10 @@ class KrylovState:
     widest_block: int  # so far: no eigenvalue is found more times than this
     history: tuple[float, ...] = ()  # the worst residual over its target, at each step
     needs_float64: bool = False  # float32 products will not do
+    probes: np.ndarray | None = None  # (d, 8), if the first block was not random
+    n_judged: int = 0  # Ritz pairs whose residuals are computed, if more than a block's
+    steps: int = 0
+    steps_left: float = 0  # an estimate
     result: Eigenpairs | None = None
 
     @classmethod
@@ -77,6 +89,25 @@ class KrylovState:
             needs_float64=in_memory,
         )
 
+    def starting_from(self, block: np.ndarray) -> "KrylovState":
+        """With this orthonormal first block (d, b), which may be wider than the later ones.
+
+        It saves a step if it spans `random_probes`.
+        """
+        probes = random_probes(self._width)
+        return replace(self, block=block, probes=probes, n_judged=block.shape[1])
+
+    def widened(self, directions: np.ndarray) -> "KrylovState":
+        """With what these directions (d, j) add to the next block, as far as there is room."""
+        room = self.capacity - self.subspace.dimension - self.block.shape[1]
+        added = orthonormal(directions[:, : max(room, 0)], *self.known)
+        return replace(self, block=np.hstack([self.block, added]))
+
+    @property
+    def known(self) -> tuple[np.ndarray, ...]:
+        """All the vectors that it has, as orthonormal blocks (d, ·)."""
+        return (self.locked, *self.subspace.basis, self.block)
+
     @property
     def _width(self) -> int:
         return self.locked.shape[0]
@@ -85,35 +116,59 @@ class KrylovState:
     def _n_locked(self) -> int:
         return self.locked.shape[1]
 
-    def advance(self, image: np.ndarray) -> "KrylovState":
-        """The next state, given A @ block (d, b)."""
+    def advance(self, image: np.ndarray, sample: SampleCovariance | None = None) -> "KrylovState":
+        """The next state, given A @ block (d, b). A sample preconditions the next block."""
         if not np.isfinite(image).all():
             return self._restarted_in_float64(self.block)
         if self._n_locked:
             image = image - self.locked @ (self.locked.T @ image)
-        return replace(self, subspace=self.subspace.with_block(self.block, image))._next()
+        subspace = self.subspace.with_block(self.block, image)
+        return replace(self, subspace=subspace, steps=self.steps + 1)._next(sample)
 
-    def _next(self) -> "KrylovState":
+    def _next(self, sample: SampleCovariance | None) -> "KrylovState":
         """Judge the Ritz pairs, and then change precision, deflate, finish or search on."""
         values, rotation = self.subspace.rayleigh_ritz()
         wanted = max(1, self.target.count(self._spectrum(values), self.rule.total) - self._n_locked)
         size = self._block_size(wanted)
-        ritz = self.subspace.ritz_pairs(values, rotation, size)
-        convergence = self.rule.judge(ritz, self.locked_values, wanted)
+        ritz = self.subspace.ritz_pairs(values, rotation, max(size, self.n_judged))
+        convergence = self.rule.judge(ritz, self.locked_values, min(wanted, size))
 
         if not self.needs_float64 and self._float32_falls_short(ritz, convergence, wanted):
-            return self._restarted_in_float64(ritz.vectors)
+            return self._restarted_in_float64(ritz.vectors[:, :size])
         spans_everything = self.subspace.dimension + self._n_locked >= self._width
-        converged = convergence.worst <= 1
+        probing = self._probe_residuals(ritz, count=len(convergence.excess))
+        converged = convergence.worst <= 1 and not probing.size
         if convergence.must_deflate and (spans_everything or converged):
-            return self._deflated(ritz, count=len(convergence.excess))
+            return self._deflated(ritz, count=len(convergence.excess), size=size)
         if spans_everything or (converged and wanted <= self.widest_block):
             return self._finished(ritz, wanted)
 
         state = self._with_progress(convergence.worst)
-        directions = _unsettled_residuals(ritz, convergence)
+        last, beyond = values[len(convergence.excess) - 1], ritz.beyond
+        state = replace(state, steps_left=steps_to_gain(convergence.worst, last, beyond))
+        unsettled = _unsettled(ritz, convergence, size)
+        directions = np.hstack([ritz.residuals[:, unsettled], probing])
         del ritz  # its two (d, b) arrays make room for the next block
-        return state._with_room(rotation, size)._with_next_block(directions, size)
+        if sample and self.steps <= PRECONDITIONED_STEPS and not self._n_locked:
+            shifts = np.append(values[unsettled].clip(last), np.full(probing.shape[1], last))
+            directions = sample.preconditioned(directions, shifts, self.subspace, beyond)
+        return state._with_room(rotation, size, probing)._with_next_block(directions, size)
+
+    def _probe_residuals(self, ritz: RitzPairs, count: int) -> np.ndarray:
+        """Directions (d, 8) in which an eigenvalue above the first `count` may hide, or (d, 0)."""
+        nothing = np.empty((self._width, 0))
+        # After that many steps, the probes have served as a random start.
+        if self.probes is None or self.steps > PATIENCE:
+            return nothing
+        spectrum = self._spectrum(ritz.values)
+        level = max(ritz.values[count - 1], SMALLEST_PROMISED_EIGENVALUE * spectrum[0])
+        if level <= 0:
+            return nothing if self.rule.total <= 0 else self.probes
+        # An eigenvalue within the tolerance of the last one is as good as it.
+        n_found = int((ritz.values >= level * (1 - self.rule.tolerance)).sum())
+        probes = self.probes - self.locked @ (self.locked.T @ self.probes)
+        residuals = probe_residuals(probes, self.subspace, ritz, n_found, level)
+        return residuals if may_hide_eigenvalue(residuals) else nothing
 
     def _spectrum(self, ritz_values: np.ndarray) -> np.ndarray:
         """The eigenvalues (l + m,) as far as they are known, the deflated ones first."""
@@ -145,7 +200,13 @@ class KrylovState:
         reported = max(wanted, first_true(norms > REPORTED_RESIDUAL * ritz.values[: len(norms)]))
         values = self._spectrum(ritz.values)[: self._n_locked + reported]
         pairs = Eigenpairs.leading(values, vectors.T, self.rule.total, self.target)
-        return replace(self, result=pairs)
+        residuals = np.zeros_like(pairs.vectors)  # those of the locked pairs are far smaller
+        free = slice(0, max(len(residuals) - self._n_locked, 0))
+        images = self.subspace.image(ritz.rotation[:, free]).T
+        residuals[self._n_locked :] = (
+            images - ritz.values[free, None] * pairs.vectors[self._n_locked :]
+        )
+        return replace(self, result=replace(pairs, residuals=residuals))
 
     def _with_progress(self, worst: float) -> "KrylovState":
         """With this step in the history, unless the solver has stalled."""
@@ -155,18 +216,21 @@ class KrylovState:
                 "the eigenvalues near the last component lie too close together.\n"
                 "Raise --memory, which allows a larger basis or another solver, or change -k."
             )
-        return replace(self, history=(*self.history, worst))
+        return replace(self, history=(*self.history, worst) if worst > 1 else ())
 
-    def _with_room(self, rotation: np.ndarray, size: int) -> "KrylovState":
-        """A thick restart, onto the leading Ritz vectors, if `size` more vectors do not fit."""
+    def _with_room(self, rotation: np.ndarray, size: int, probing: np.ndarray) -> "KrylovState":
+        """A thick restart, onto the leading Ritz vectors, if the next block does not fit."""
         room = min(self.capacity, DEEPEST_BASIS * size)
-        if self.subspace.dimension + size <= room or room + self._n_locked >= self._width:
+        free = room - size - probing.shape[1]
+        if self.subspace.dimension <= free or room + self._n_locked >= self._width:
             return self
-        kept = max(size, (room - size) // 2)
-        return replace(self, subspace=self.subspace.restricted(rotation[:, :kept]))
+        subspace = self.subspace.restricted(rotation[:, : max(size, free // 2)])
+        # The probes' residuals keep what the lost vectors had done for them.
+        probes = probing if probing.size else None
+        return replace(self, subspace=subspace, probes=probes, n_judged=0)
 
     def _with_next_block(self, directions: np.ndarray, size: int) -> "KrylovState":
-        """What the directions (d, ≤ size) add to the subspace, and random ones where needed."""
+        """What the directions (d, ·) add to the subspace, and random ones where needed."""
         known = (self.locked, *self.subspace.basis)
         block = orthonormal(directions, *known)
         # Random directions widen the block, or replace it if the residuals brought nothing new.
@@ -182,14 +246,14 @@ class KrylovState:
             history=self.history[-1:],
         )
 
-    def _deflated(self, ritz: RitzPairs, count: int) -> "KrylovState":
+    def _deflated(self, ritz: RitzPairs, count: int, size: int) -> "KrylovState":
         """Lock the first `count` pairs, and search again from the other Ritz vectors."""
         state = replace(
             self,
             locked=np.hstack([self.locked, ritz.vectors[:, :count]]),
             locked_values=np.concatenate([self.locked_values, ritz.values[:count]]),
         )
-        return state._restarted(ritz.vectors[:, count:])
+        return state._restarted(ritz.vectors[:, count:size])
 
     def _restarted_in_float64(self, block: np.ndarray) -> "KrylovState":
         if self.needs_float64:
@@ -199,11 +263,11 @@ class KrylovState:
     def _restarted(self, block: np.ndarray) -> "KrylovState":
         """With an empty subspace, and this block (d, b) to begin from."""
         block = orthonormal(block, self.locked)
-        return replace(self, block=block, subspace=Subspace.empty(), history=())
+        return replace(self, block=block, subspace=Subspace.empty(), history=(), n_judged=0)
 
 
-def _unsettled_residuals(ritz: RitzPairs, convergence: Convergence) -> np.ndarray:
-    """The residuals (d, ≤ b) of the pairs that are not yet well within a target."""
-    unsettled = np.ones(len(ritz.residual_norms), bool)
-    unsettled[: len(convergence.excess)] = convergence.excess > SETTLED
-    return ritz.residuals[:, unsettled]
+def _unsettled(ritz: RitzPairs, convergence: Convergence, size: int) -> np.ndarray:
+    """The places, among the first `size`, of the pairs that are not yet well within a target."""
+    unsettled = np.arange(len(ritz.residual_norms)) < size
+    unsettled[: len(convergence.excess)] &= convergence.excess > SETTLED
+    return np.flatnonzero(unsettled)

@@ -1,5 +1,6 @@
 """The sufficient statistics of PCA, and their one merge."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,6 +54,16 @@ class Moments:
             noise=self.noise[order],
         )
 
+    def repeated(self, times: float) -> "Moments":
+        """The moments if every row's weight were so many times as large."""
+        return replace(
+            self,
+            weight=self.weight * times,
+            scatter=self.scatter * times,
+            bias=self.bias * times,
+            noise=self.noise * times,
+        )
+
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows (Chan, Golub and LeVeque's update)."""
         weight = self.weight + other.weight
@@ -75,6 +86,13 @@ class Moments:
             bias=self.bias + other.bias,
             noise=np.hypot(self.noise, other.noise),
         )
+
+
+def side_by_side(parts: Sequence[Moments], columns: np.ndarray) -> Moments:
+    """Those of some columns (j,), from the diagonal moments of the same rows' groups of columns."""
+    names = ("origin", "offset", "scatter", "bias", "noise")
+    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    return replace(parts[0], **{name: values[columns] for name, values in joined.items()})
 
 
 def diagonal_of(matrix: np.ndarray) -> np.ndarray:

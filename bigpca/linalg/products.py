@@ -12,7 +12,7 @@ import numpy as np
 
 from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings, to_host
 from bigpca.linalg.centring import Shift, Standardization, sparse_shift
-from bigpca.linalg.matrices import is_sparse, tiles
+from bigpca.linalg.matrices import is_sparse, memory_order, tiles
 from bigpca.linalg.sparse_products import (
     SPARSE_TILE_ROWS,
     add_sparse_transposed_times,
@@ -44,7 +44,10 @@ class ScatterProduct:
         deviation: np.ndarray,
         vectors: np.ndarray,
         arithmetic: Arithmetic,
+        keeps_scores: bool = False,
     ) -> None:
+        self.scores: list[np.ndarray] = []  # X V (·, b) of each tile, if they are kept
+        self._keeps_scores = keeps_scores
         self._standardization = standardization
         self._deviation = deviation  # (d,) of each feature, in the input's units
         self._vectors = vectors
@@ -57,7 +60,9 @@ class ScatterProduct:
             self._product = self._new_sum(rows)
         with no_float_warnings():
             for place, tile in tiles(rows, self._product.tile_rows):
-                self._product.add_tile(tile, None if weights is None else weights[place])
+                scores = self._product.add_tile(tile, None if weights is None else weights[place])
+                if self._keeps_scores:
+                    self.scores.append(to_host(scores))
 
     def _new_sum(self, rows: Matrix) -> "ProductSum":
         standardization, vectors = self._standardization, self._vectors
@@ -93,15 +98,16 @@ class ProductSum(ABC):
         self._score_sums = xp.zeros(vectors.shape[1])
 
     @abstractmethod
-    def add_tile(self, tile: Matrix, weights: np.ndarray | None) -> None:
-        """Add a tile (n, d) of at most `tile_rows` rows, with weights (n,)."""
+    def add_tile(self, tile: Matrix, weights: np.ndarray | None) -> np.ndarray:
+        """Add at most `tile_rows` rows (n, d) with weights (n,). Returns (x - mean)ᵀV (n, b)."""
 
-    def _centre_and_weigh(self, scores: np.ndarray, weights: np.ndarray | None) -> None:
-        """Turn (x - origin)ᵀV into w (x - mean)ᵀV, in place (n, b)."""
+    def _centre_and_weigh(self, scores: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        """Turns (x - origin)ᵀV into (x - mean)ᵀV, in place (n, b). Returns that times w."""
         scores -= self._remainder_scores
         if weights is not None:
-            scores *= self._xp.asarray(weights[:, None])
+            scores = scores * self._xp.asarray(weights[:, None], scores.dtype)
         self._score_sums += scores.sum(axis=0, dtype=np.float64)
+        return scores
 
     def total(self) -> np.ndarray:
         """The sum (d, b) over all tiles, in float64."""
@@ -116,15 +122,26 @@ class DenseProductSum(ProductSum):
     ) -> None:
         width = len(vectors)
         self._shift = Shift(standardization.mean, arithmetic)
+        self._is_about_zero = not self._shift.origin.any()
         remainder = standardization.mean_from(self._shift.origin)
         super().__init__(remainder, vectors, product_rows(width, arithmetic), arithmetic)
-        self._buffer = self._xp.empty((self.tile_rows, width), arithmetic.dtype)
+        self._buffer: np.ndarray | None = None  # laid out as the first rows are
 
-    def add_tile(self, tile: np.ndarray, weights: np.ndarray | None) -> None:
-        shifted = self._shift.subtract(tile, out=self._buffer[: len(tile)])
+    def add_tile(self, tile: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        shifted = self._shifted(tile)
         scores = shifted @ self._vectors
-        self._centre_and_weigh(scores, weights)
-        self._total += self._xp.matmul(shifted.T, scores, out=self._partial)
+        weighted = self._centre_and_weigh(scores, weights)
+        self._total += self._xp.matmul(shifted.T, weighted, out=self._partial)
+        return scores
+
+    def _shifted(self, tile: np.ndarray) -> np.ndarray:
+        dtype = self._vectors.dtype
+        if self._is_about_zero and tile.dtype == dtype and tile.itemsize in tile.strides:
+            return self._xp.asarray(tile)
+        if self._buffer is None:
+            shape = (self.tile_rows, tile.shape[1])
+            self._buffer = self._xp.empty(shape, dtype, memory_order(tile))
+        return self._shift.subtract(tile, out=self._buffer[: len(tile)])
 
 
 class SparseProductSum(ProductSum):
@@ -142,14 +159,15 @@ class SparseProductSum(ProductSum):
         remainder = standardization.mean_from(self._origin)
         super().__init__(remainder, vectors, SPARSE_TILE_ROWS, self._arithmetic)
 
-    def add_tile(self, tile: "csr_array", weights: np.ndarray | None) -> None:
+    def add_tile(self, tile: "csr_array", weights: np.ndarray | None) -> np.ndarray:
         shifted = sparse_shift(tile, self._origin)
         scores = sparse_times(shifted, self._vectors, self._arithmetic)
-        self._centre_and_weigh(scores, weights)
-        add_sparse_transposed_times(shifted, scores, self._partial, self._arithmetic)
+        weighted = self._centre_and_weigh(scores, weights)
+        add_sparse_transposed_times(shifted, weighted, self._partial, self._arithmetic)
         self._partial_rows += len(scores)
         if self._partial_rows >= SPARSE_TILE_ROWS:
             self._flush()
+        return scores
 
     def _flush(self) -> None:
         """Move the partial sum into float64. That sweeps d×b values, so small tiles share one."""

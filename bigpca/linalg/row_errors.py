@@ -45,14 +45,15 @@ def usual_error(model: Model) -> float:
     return model.variance[-1] if model.is_complete else model.discarded[model.n_components]
 
 
-def _by_difference(arithmetic: Arithmetic) -> float:
+def smallest_by_difference(arithmetic: Arithmetic) -> float:
+    """As a share of ‖x‖²."""
     return FLOAT32_BY_DIFFERENCE if arithmetic.float32 else FLOAT64_BY_DIFFERENCE
 
 
 def count_by_residual(model: Model, arithmetic: Arithmetic) -> int:
     """The fewest components to subtract from a usual row, so that the rest can go by difference."""
     k = model.n_components
-    smallest_errors = DIFFERENCE_MARGIN * _by_difference(arithmetic) * model.discarded[:k]
+    smallest_errors = DIFFERENCE_MARGIN * smallest_by_difference(arithmetic) * model.discarded[:k]
     count = first_true(usual_error(model) > smallest_errors)
     if count == 1 and k > 1:
         return 2  # numpy is slow on an outer product
@@ -66,7 +67,7 @@ def resolution(by_difference: np.ndarray, arithmetic: Arithmetic) -> np.ndarray:
     """
     # In float64 the residual is the best formula that there is, so it is always accepted.
     by_residual = RESIDUAL_MARGIN * FLOAT32_BY_RESIDUAL if arithmetic.float32 else 0.0
-    return np.where(by_difference, _by_difference(arithmetic), by_residual)
+    return np.where(by_difference, smallest_by_difference(arithmetic), by_residual)
 
 
 def squared_norms(rows: np.ndarray, out: np.ndarray, xp: ModuleType = np) -> np.ndarray:

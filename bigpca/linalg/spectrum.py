@@ -57,12 +57,23 @@ class ComponentTarget:
 
 
 @dataclass(frozen=True)
+class RowScores:
+    """What a solver has learned of the n rows that it read, on its way to the eigenpairs."""
+
+    scores: np.ndarray  # (n, k) in the precision of its products
+    sizes: np.ndarray  # (n,) of the analysed rows, squared
+    offset: float = 0.0  # the squared size of what was still in the rows as they were multiplied
+
+
+@dataclass(frozen=True)
 class Eigenpairs:
     """A solver's answer."""
 
     values: np.ndarray  # (m,) descending; all that are known, so m ≥ k
     vectors: np.ndarray  # (k, d)
     total: float  # the trace
+    residuals: np.ndarray | None = None  # (k, d) A v - λ v, unless they are only rounding
+    rows: RowScores | None = None  # if they came at little cost, and were asked for
 
     @classmethod
     def leading(

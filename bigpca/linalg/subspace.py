@@ -37,6 +37,12 @@ class RitzPairs(NamedTuple):
     residuals: np.ndarray  # (d, b) A v - λ v
     residual_norms: np.ndarray  # (b,)
 
+    @property
+    def beyond(self) -> float:
+        """An estimate from above of the largest eigenvalue that these b vectors lack."""
+        last = len(self.residual_norms) - 1
+        return max(float(self.values[last] + self.residual_norms[last]), 0.0)
+
 
 @dataclass(frozen=True)
 class Subspace:
@@ -75,7 +81,7 @@ class Subspace:
         """The answer of `rayleigh_ritz`, with up to `count` vectors and their residuals."""
         leading = rotation[:, :count]
         vectors = self.vectors(leading)
-        residuals = _blocks_times(self.images, leading) - vectors * values[:count]
+        residuals = self.image(leading) - vectors * values[:count]
         return RitzPairs(
             values=values,
             rotation=rotation,
@@ -88,11 +94,19 @@ class Subspace:
         """Q @ rotation (d, j), for columns (m, j) of a rotation."""
         return _blocks_times(self.basis, rotation)
 
+    def image(self, rotation: np.ndarray) -> np.ndarray:
+        """A Q @ rotation (d, j), likewise."""
+        return _blocks_times(self.images, rotation)
+
+    def coordinates(self, vectors: np.ndarray) -> np.ndarray:
+        """Qᵀ @ vectors (m, j), for vectors (d, j)."""
+        return np.concatenate([part.T @ vectors for part in self.basis])
+
     def restricted(self, rotation: np.ndarray) -> "Subspace":
         """The part that Q @ rotation spans, for columns (m, j) of a rotation."""
         return Subspace(
             basis=(self.vectors(rotation),),
-            images=(_blocks_times(self.images, rotation),),
+            images=(self.image(rotation),),
             projected=rotation.T @ self.projected @ rotation,
         )
 

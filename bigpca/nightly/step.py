@@ -20,7 +20,6 @@ from bigpca.nightly.rereading import Rereader
 from bigpca.nightly.scores_output import begin_scores
 from bigpca.pca.add_rows import NextModelRows, add_rows, next_model
 from bigpca.pca.eigenproblem import check_enough_rows, size_of
-from bigpca.pca.first_pass import first_pass
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.identity import identity, job_key
 from bigpca.pca.inputs import refuse_unwritten_rows
@@ -44,6 +43,7 @@ from bigpca.pca.plan import Workload, choose_plan
 from bigpca.pca.precision import projection_arithmetic
 from bigpca.pca.request import counted_for_planning
 from bigpca.pca.score import Scorer
+from bigpca.pca.solvers.first_pass import first_pass
 from bigpca.pca.solvers.registry import SOLVERS
 from bigpca.readers.dataset import Dataset
 from bigpca.results.long_labels import write_long_labels

@@ -31,7 +31,7 @@ from bigpca.types import Matrix
 FLOAT32_FROM_FLOPS = 3e8  # a smaller scatter product gains less by float32 than the probe costs
 FLOAT32_FROM_FEATURES = 16
 HUGE_CHUNK_BYTES = 100 << 20
-USES_FLOAT32 = Key[bool](Stage.FIT, "uses float32")
+USES_FLOAT32 = Key[bool](Stage.ATTEMPT, "uses float32")
 NO_USABLE_ROWS = (
     "the input has 0 rows, once those that are NaN or of zero weight are left out. "
     "A fill value counts as NaN, as does a value outside its variable's valid_range."
@@ -78,6 +78,7 @@ def component_target(n_components: float, moments: Moments) -> ComponentTarget:
 @dataclass(frozen=True, kw_only=True)
 class Eigenproblem:
     rows: PreparedDataset
+    columns: np.ndarray | None  # where the fitted input has the features; None if in place
     size: ProblemSize
     covariance_of: CovarianceOf
     n_components: float
@@ -86,6 +87,7 @@ class Eigenproblem:
     device: str
     route: Route
     sample_bytes: int  # held by the driver during every pass
+    float32_rows: PreparedDataset | None = None  # `rows` rounded, where that is quicker to get
 
     @classmethod
     def of(
@@ -94,6 +96,7 @@ class Eigenproblem:
         size, dtype = size_of(rows.dataset, preprocessing), rows.dataset.schema.dtype
         return cls(
             rows=rows,
+            columns=preprocessing.features.own_columns(),
             size=size,
             covariance_of=preprocessing.covariance,
             n_components=options.n_components,
@@ -113,6 +116,10 @@ class Eigenproblem:
 
     def arithmetic(self, float32: bool = False) -> Arithmetic:
         return Arithmetic(float32=float32, device=self.device, compiled=self.size.uses_numba)
+
+    def rows_for(self, float32: bool) -> PreparedDataset:
+        """For a pass in this precision."""
+        return self.float32_rows if float32 and self.float32_rows else self.rows
 
     def schedule(self, cost: PassCost, executor: Executor) -> Schedule:
         return schedule(beside_sample(cost, self.sample_bytes), executor.resources)

@@ -1,24 +1,27 @@
 """Fitting a model. Every command, and the estimator on data of any size, comes through `fit`."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bigpca.engine.batches import ScanCounts
 from bigpca.engine.executor import Executor
 from bigpca.engine.journal import Key, Stage
 from bigpca.engine.planning.routes import Route
+from bigpca.engine.rechunking import rechunked
 from bigpca.errors import BudgetError
 from bigpca.linalg.covariance import Covariance
 from bigpca.linalg.model import Model
+from bigpca.pca.column_pass import first_pass_by_columns
 from bigpca.pca.control_limits import pending_limits
 from bigpca.pca.eigenproblem import check_enough_rows
 from bigpca.pca.fitted import FittedModel, build_model
+from bigpca.pca.known_projections import KnownProjections
 from bigpca.pca.ledger import Ledger, Segment, ranges_of, snapshots_of
 from bigpca.pca.missing_values import first_pass_around_missing_values
 from bigpca.pca.plan import Plan, choose_plan, plan_route
 from bigpca.pca.request import FitRequest
-from bigpca.pca.solvers.solver import FirstPass
+from bigpca.pca.solvers.solver import FirstPass, RouteFailed
 from bigpca.readers.repeats import refuse_repeated_table_rows
 from bigpca.steps.preprocessing import Preprocessing
 
@@ -33,14 +36,24 @@ class FitOutcome:
     counts: ScanCounts
     solver_reason: str
     retained_bytes: int
+    known_projections: KnownProjections | None = None
 
 
 def fit(request: FitRequest, executor: Executor) -> FitOutcome:
     """Exact PCA in four steps: plan, moments, eigensolve, model."""
-    plan = plan_fit(request, executor)
+    failed_routes: tuple[Route, ...] = ()
+    while True:
+        plan = plan_fit(request, executor, failed_routes)
+        try:
+            return _fit_as_planned(plan, request, executor)
+        except RouteFailed as failure:  # which is rare: the plan was made from metadata alone
+            failed_routes += (plan.route._replace(reason=str(failure)),)
+            executor.journal.discard_stage(Stage.FIT)
 
+
+def _fit_as_planned(plan: Plan, request: FitRequest, executor: Executor) -> FitOutcome:
     # One pass over the rows gives their mean and scatter.
-    first, preprocessing = first_pass_around_missing_values(request, plan, executor)
+    first, preprocessing = _first_pass(request, plan, executor)
     moments, times = first.moments, first.counts.time_ranges
     refuse_repeated_table_rows(first.problem.rows.dataset, times, among=times)
     if not request.is_first_batch:
@@ -50,13 +63,15 @@ def fit(request: FitRequest, executor: Executor) -> FitOutcome:
     pairs, covariance = plan.solver.eigensolve(first, executor)
 
     model = build_model(pairs, covariance, preprocessing)
-    return _outcome(model, covariance, preprocessing, first, plan, request)
+    outcome = _outcome(model, covariance, preprocessing, first, plan, request)
+    known = KnownProjections.of(pairs, model, first.outline, request.dataset)
+    return replace(outcome, known_projections=known)
 
 
-def plan_fit(request: FitRequest, executor: Executor) -> Plan:
+def plan_fit(request: FitRequest, executor: Executor, failed_routes: tuple[Route, ...]) -> Plan:
     """From metadata alone. A resumed job keeps its route, if the budget still allows that."""
     journal, resources = executor.journal, executor.resources
-    workload = request.workload(resources)
+    workload = replace(request.workload(resources), failed_routes=failed_routes)
     if ROUTE in journal:
         with suppress(BudgetError):
             return plan_route(journal[ROUTE], workload, resources)
@@ -64,6 +79,15 @@ def plan_fit(request: FitRequest, executor: Executor) -> Plan:
     journal.discard_stage(Stage.FIT)
     journal[ROUTE] = plan.route
     return plan
+
+
+def _first_pass(
+    request: FitRequest, plan: Plan, executor: Executor
+) -> tuple[FirstPass[Any], Preprocessing]:
+    if plan.route.column_step:
+        return first_pass_by_columns(request, plan, executor)
+    request = replace(request, dataset=rechunked(request.dataset, executor))
+    return first_pass_around_missing_values(request, plan, executor)
 
 
 def _outcome(

@@ -20,10 +20,10 @@ from bigpca.engine.reducers.first_rows import FirstRows
 from bigpca.errors import InputError
 from bigpca.linalg.probe import probe_rows
 from bigpca.pca.census import Census, CensusReducer
-from bigpca.pca.eigenproblem import USES_FLOAT32, Eigenproblem
-from bigpca.pca.first_pass import first_pass
+from bigpca.pca.eigenproblem import Eigenproblem
 from bigpca.pca.plan import Plan
 from bigpca.pca.request import FitRequest
+from bigpca.pca.solvers.first_pass import first_pass
 from bigpca.pca.solvers.solver import FirstPass
 from bigpca.steps.columns import NotBlank
 from bigpca.steps.missing import FILL
@@ -68,7 +68,7 @@ def first_pass_around_missing_values(
             return first_pass(problem, plan.solver, executor, usable_rows), findings.preprocessing
         except BadCellError as error:
             findings = _remedy(error, findings, request, first_rows, executor)
-            journal.discard(USES_FLOAT32)
+            journal.discard_stage(Stage.ATTEMPT)
 
 
 def _guesses_at_once(request: FitRequest, plan: Plan, problem: Eigenproblem) -> bool:

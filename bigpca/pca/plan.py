@@ -1,14 +1,22 @@
 """Choosing the solver, and its route within the budget, from metadata alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from bigpca.engine.planning.routes import Route, beside_sample, sample_bytes, sample_sizes
+from bigpca.engine.planning.routes import (
+    Route,
+    beside_sample,
+    sample_bytes,
+    sample_sizes,
+    with_shortcuts,
+)
 from bigpca.engine.planning.schedule import (
     OverBudget,
     Schedule,
+    fetching_seconds,
     megabytes,
     over_budget,
+    product_seconds,
     schedule,
     scoring_cost,
 )
@@ -22,6 +30,9 @@ TALL_FEATURES = 4096  # if there are at least as many rows
 STORED_FEATURES = 2048  # however few the rows
 IN_MEMORY_FEATURES = 256  # the same, for data in memory
 GROWING_FEATURES = 8192  # if it is known that rows will be added
+# `run` gives such a model up if that saves this much, by the estimates: as a share, and in seconds.
+WORTHWHILE_SHARE = 0.2
+WORTHWHILE_SECONDS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +44,12 @@ class Workload:
     solver: str = "auto"
     will_grow: bool = False
     output_row_bytes: int = 0  # if a scoring pass is to follow
+    # Each with why it failed as its `reason`. None if the caller could not take another route.
+    failed_routes: tuple[Route, ...] | None = None
+
+    @property
+    def will_score(self) -> bool:
+        return bool(self.output_row_bytes)
 
     @property
     def k(self) -> int:
@@ -49,45 +66,84 @@ class Plan:
     def solver(self) -> AnySolver:
         return SOLVERS[self.route.solver]
 
+    @property
+    def fewest_passes(self) -> int:
+        """Without those that kept products may spare."""
+        inner = self.route.transposed
+        return len(self.passes) - sum(bool(r and r.kept_row_bytes) for r in (self.route, inner))
+
 
 def choose_plan(workload: Workload, resources: Resources) -> Plan:
     """The first solver, in order of preference, that has a route within the budget."""
     refused: dict[str, int] = {}  # the least memory that each would need
+    plans = _plans(workload, resources, refused)
+    plan = next(plans, None)
+    if plan is None:
+        raise over_budget(workload.size, resources, min(refused.values()))
+    may_give_up = plan.solver.may_give_up and workload.failed_routes is not None
+    if may_give_up and (next_best := next(plans, None)):
+        most_seconds = _job_seconds(next_best.solver, workload)
+        return replace(plan, route=plan.route._replace(most_seconds=most_seconds))
+    return plan
+
+
+def _plans(workload: Workload, resources: Resources, refused: dict[str, int]) -> Iterator[Plan]:
+    """The best of each solver that has one. The others are noted in `refused`."""
     for solver in _preferred_solvers(workload):
         for route in _routes(solver, workload, resources):
             try:
                 reason = _reason(solver, workload, refused)
-                return plan_route(route._replace(reason=reason), workload, resources)
+                yield plan_route(route._replace(reason=reason), workload, resources)
+                break
             except OverBudget as error:
                 refused[solver.name] = error.needed
-    raise over_budget(workload.size, resources, min(refused.values()))
 
 
-def _preferred_solvers(workload: Workload) -> Iterator[AnySolver]:
+def _preferred_solvers(workload: Workload) -> list[AnySolver]:
     """The fastest first, but on ordinary data those whose model can be added to come before."""
     if workload.solver != "auto":
-        yield SOLVERS[workload.solver]
-        return
-    size, k = workload.size, workload.k
+        return [SOLVERS[workload.solver]]
+    size = workload.size
     is_ordinary = (
         size.width <= min(size.n_rows, TALL_FEATURES)
         or size.width <= (IN_MEMORY_FEATURES if size.in_memory else STORED_FEATURES)
         or (workload.will_grow and size.width <= GROWING_FEATURES)
     )
-    preferred = [solver for solver in SOLVERS.values() if is_ordinary and solver.keeps_moments]
-    others = [solver for solver in SOLVERS.values() if solver not in preferred]
-    for solvers in (preferred, others):
-        yield from sorted(solvers, key=lambda solver: solver.seconds(size, k))
+    is_for_scores = workload.will_score and not workload.will_grow
+
+    def rank(solver: AnySolver) -> tuple[bool, float]:
+        seconds = _job_seconds(solver, workload)
+        if not is_ordinary or solver.keeps_moments:
+            return False, seconds
+        return not is_for_scores, seconds / (1 - WORTHWHILE_SHARE) + WORTHWHILE_SECONDS
+
+    return sorted(SOLVERS.values(), key=rank)
+
+
+def _job_seconds(solver: AnySolver, workload: Workload) -> float:
+    size, k = workload.size, workload.k
+    seconds = solver.seconds(size, k)
+    if workload.will_score and not solver.scores_rows:
+        seconds += size.n_rows * product_seconds(size, k) + fetching_seconds(size)
+    return seconds
 
 
 def _routes(solver: AnySolver, workload: Workload, resources: Resources) -> Iterator[Route]:
-    for sample_rows in sample_sizes(workload.size, resources, solver.sample_share):
-        yield from solver.variants(workload.size, workload.k, Route(solver.name, sample_rows))
+    size, k = workload.size, workload.k
+    failed = {(route.solver, route.column_step) for route in workload.failed_routes or ()}
+    for sample_rows in sample_sizes(size, resources, solver.sample_share):
+        route = Route(solver.name, sample_rows)
+        route = with_shortcuts(route, size, k, resources.driver_budget, workload.will_score)
+        for variant in solver.variants(size, k, route, resources.driver_budget):
+            if (variant.solver, variant.column_step) not in failed:
+                yield variant
 
 
 def _reason(solver: AnySolver, workload: Workload, refused: dict[str, int]) -> str:
     if workload.solver != "auto":
         return "--solver asks for it"
+    if workload.failed_routes:
+        return f"{solver.reason(workload.size)}; {workload.failed_routes[-1].reason}"
     others = [
         f"{name} would need {megabytes(needed)}"
         for name, needed in refused.items()
@@ -107,7 +163,9 @@ def plan_route(route: Route, workload: Workload, resources: Resources) -> Plan:
     retained = sample // 2  # the allocator keeps some of the sample's many small pieces
     if solver.keeps_moments:
         retained += first.needs.result
-    if workload.output_row_bytes:
+    if route.kept_row_bytes:
+        retained += size.n_rows * route.kept_row_bytes
+    if workload.will_score:
         costs.append(scoring_cost(size, k, workload.output_row_bytes, held=retained))
     schedules, needed = [], []
     for cost in costs:

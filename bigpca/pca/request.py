@@ -15,6 +15,7 @@ from bigpca.pca.identity import stamps_of
 from bigpca.pca.plan import STORED_FEATURES, Workload, choose_plan
 from bigpca.pca.score import output_row_bytes
 from bigpca.pca.solvers.registry import SOLVERS
+from bigpca.pca.solvers.stored_columns import with_columns
 from bigpca.pca.weights import are_same_weights, feature_weights, with_sample_weights
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.features import Features
@@ -47,7 +48,8 @@ class FitRequest:
             )
         k = expected_components(size, options.n_components)
         return Workload(
-            size=size,
+            size=with_columns(size, dataset, self.preprocessing),
+            failed_routes=(),
             n_components=options.n_components,
             solver=options.solver,
             will_grow=self.will_grow,

@@ -101,6 +101,7 @@ class Source(ABC):
     is_rewritten_by_table = False  # when such a file vanishes, its rows may be back in new ones
     # Where reading by rows fights the stored layout: the memory that a `relayout` step needs.
     relayout_bytes: int | None = None
+    column_step: int | None = None  # cuts of `read_columns` at its multiples waste no decoding
     # If dask makes the rows: what has to be computed and given to `bind` before any reading.
     deferred: "Delayed | None" = None
 
@@ -133,6 +134,14 @@ class Source(ABC):
 
     def relayout(self, scratch: Location) -> Relayout:
         """A copy whose `read_bytes` is at most `relayout_bytes`. Writes metadata at most."""
+        raise NotImplementedError
+
+    def read_columns(self, left: int, right: int) -> Iterator[np.ndarray]:
+        """These columns of all the rows, in pieces from top to bottom, as `blocks` gives values."""
+        raise NotImplementedError
+
+    def column_bytes(self, width: int) -> int:
+        """As `read_bytes`, for `read_columns` of this width."""
         raise NotImplementedError
 
     def bind(self, value: object) -> "Source":

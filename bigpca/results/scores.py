@@ -1,18 +1,22 @@
 """The pass that writes every row's scores, error, T² and flag to a result."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from bigpca.engine.batches import ScanCounts
 from bigpca.engine.executor import Executor, Pass
 from bigpca.engine.journal import Key, Stage
 from bigpca.engine.planning.schedule import Schedule
+from bigpca.engine.rechunking import rechunked
 from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
 from bigpca.errors import InputError
 from bigpca.filesystem import Location
+from bigpca.linalg.arithmetic import Arithmetic
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.inputs import prepared_for_model
+from bigpca.pca.known_projections import KnownProjections, TableProjector
 from bigpca.pca.score import Scorer, plan_scoring
 from bigpca.readers.dataset import Dataset
 from bigpca.results.long_labels import write_long_labels
@@ -42,10 +46,16 @@ def write_scores(
     executor: Executor,
     *,
     retained_bytes: int = 0,
+    known: KnownProjections | None = None,
     numbered: bool = False,
 ) -> WrittenScores:
-    """`retained_bytes` is what a fit left in memory. `numbered` stores the rows' numbers too."""
+    """`retained_bytes` and `known` are what a fit left. `numbered` stores the rows' numbers too."""
     fitted.check_features(dataset)  # refuses before rows are counted
+    if known and (
+        written := _write_known(known, dataset, fitted, stage, options, executor, retained_bytes)
+    ):
+        return written
+    dataset = rechunked(dataset, executor)
     if dataset.n_rows is None and not numbered:
         return _score_and_count(dataset, fitted, stage, options, executor, retained_bytes)
     dataset = executor.counted(dataset)
@@ -55,6 +65,29 @@ def write_scores(
     counts, totals = executor.reduce(rows, reducer, schedule, SCORING_PASS)
     write_long_labels(dataset, arrays, totals, stage, schedule, executor)
     return WrittenScores(arrays, totals, counts)
+
+
+def _write_known(
+    known: KnownProjections,
+    dataset: Dataset,
+    fitted: FittedModel,
+    stage: Location,
+    options: Options,
+    executor: Executor,
+    retained_bytes: int,
+) -> WrittenScores | None:
+    """Without a pass. None if too few of the rows are known well enough."""
+    schedule = _plan_chunks(dataset, fitted, options, executor, retained_bytes)
+    reducer, arrays = scores_reducer(dataset, fitted, stage, schedule, options, numbered=False)
+    scorer = Scorer.of(fitted, dataset, options)
+    rows = prepared_for_model(dataset, options, fitted)
+    batches = known.batches(rows, scorer.projector, schedule, executor)
+    if batches is None:
+        return None
+    projector = TableProjector(fitted.model, Arithmetic())
+    reducer = replace(reducer, function=replace(scorer, projector=projector))
+    totals = executor.reduce_held(batches, reducer, schedule.concurrency)
+    return WrittenScores(arrays, totals, ScanCounts(rows=dataset.n_rows or 0))
 
 
 def _score_and_count(
@@ -83,7 +116,6 @@ def _score_and_count(
     arrays.make_room_for_labels(totals.label_bytes)
     steps = copying_steps(folder, pieces, arrays.sink(stage))
     executor.perform(steps, schedule.concurrency, COPIES_DONE, "writing scores")
-    executor.usage.passes -= 1  # those steps read no input
     return WrittenScores(arrays, totals, counts)
 
 

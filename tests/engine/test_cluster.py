@@ -22,7 +22,7 @@ from reference import signal as rows_of
 import bigpca
 from bigpca.engine.executors import cluster as cluster_module
 from bigpca.errors import ClusterError, InputError
-from bigpca.pca.first_pass import FIRST_PASS
+from bigpca.pca.solvers.first_pass import FIRST_PASS
 from bigpca.results.checkpoint import Checkpoint
 from bigpca.results.scores import SCORING_PASS
 

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,9 +22,9 @@ from reference import signal as rows_of
 import bigpca
 from bigpca.errors import BusyError
 from bigpca.filesystem import LocalLocation, locate, remote
-from bigpca.pca.first_pass import FIRST_PASS
-from bigpca.pca.solvers.gram import GRAM_PASS
-from bigpca.pca.solvers.krylov import PRODUCT_PASS
+from bigpca.pca.solvers.first_pass import FIRST_PASS
+from bigpca.pca.solvers.gram import COMPONENTS_PASS
+from bigpca.pca.solvers.iteration import PRODUCT_PASS
 from bigpca.results.checkpoint import Checkpoint
 from bigpca.results.locks import Lease
 from bigpca.results.scores import SCORING_PASS
@@ -31,9 +32,10 @@ from bigpca.results.transaction import OutputTransaction
 
 ROWS = rows_of(480, 150)
 FULL = OSError(errno.ENOSPC, "No space left on device")
+GRAM_PASS = replace(FIRST_PASS, number=1)
 STEPS = [
     *[("scatter", FIRST_PASS), ("scatter", SCORING_PASS)],
-    *[("gram", FIRST_PASS), ("gram", GRAM_PASS), ("gram", SCORING_PASS)],
+    *[("gram", FIRST_PASS), ("gram", GRAM_PASS), ("gram", COMPONENTS_PASS)],
     *[("krylov", FIRST_PASS), ("krylov", PRODUCT_PASS)],
 ]
 
@@ -125,7 +127,7 @@ def test_ctrl_c_saves_what_no_checkpoint_holds_yet(data, out):
     assert_resumes(data, out)
 
 
-@pytest.mark.parametrize("step", [FIRST_PASS, GRAM_PASS, SCORING_PASS])
+@pytest.mark.parametrize("step", [FIRST_PASS, GRAM_PASS, COMPONENTS_PASS])
 def test_scratch_is_taken_up_and_removed(data, out, tmp_path, step):
     options = {"solver": "gram", "scratch": tmp_path / "scratch"}
     interrupted(step, bigpca.run, data, out, n_components=4, **options)

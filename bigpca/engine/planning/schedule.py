@@ -10,8 +10,10 @@ from bigpca.errors import BudgetError
 
 # A modest core. These choose routes and task sizes; no result depends on them.
 BYTES_PER_SECOND = 0.6e9
-FLOPS = 30e9
+FLOPS = 30e9  # in float64
 SPARSE_FLOPS = 2e9
+REMOTE_BYTES_PER_SECOND = 0.1e9
+COMPUTED_BYTES_PER_SECOND = 0.1e9
 ROW_SECONDS = 2e-8  # whatever the row holds
 TASK_SECONDS = 1.0  # twice that on a cluster or object store
 ROUNDS = 48  # of tasks, if they can be that short
@@ -44,11 +46,18 @@ class OverBudget(BudgetError):
 def seconds_per_row(size: ProblemSize, flops: float, sparse_flops: float = 0) -> float:
     """To read a row and work on it: in `sparse_flops`, if those are given and the row is sparse."""
     reading = size.row_bytes / BYTES_PER_SECOND
-    if size.in_memory:
-        reading /= 4  # there is nothing to decode
+    if not size.needs_decoding:
+        reading /= 4
     if size.is_sparse and sparse_flops:
         return reading + sparse_flops / SPARSE_FLOPS
-    return reading + flops / FLOPS + ROW_SECONDS
+    return reading + flops / FLOPS * (0.5 if size.itemsize <= 4 else 1) + ROW_SECONDS
+
+
+def fetching_seconds(size: ProblemSize) -> float:
+    """What a whole pass may take beyond `seconds_per_row`, where rows are slow to get."""
+    total_bytes = size.n_rows * size.row_bytes
+    seconds = total_bytes / REMOTE_BYTES_PER_SECOND if size.is_remote else 0.0
+    return seconds + (total_bytes / COMPUTED_BYTES_PER_SECOND if size.is_computed else 0.0)
 
 
 def product_seconds(size: ProblemSize, vectors: int) -> float:

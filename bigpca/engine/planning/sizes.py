@@ -47,6 +47,10 @@ class ProblemSize:
     in_memory: bool = False
     batch_copies: int = 0  # float64 copies of a batch that the row steps make
     small_reads: bool = False
+    needs_decoding: bool = True  # or else it lies in memory or scratch space as it is needed
+    column_step: int = 0  # if panels of so many columns are as cheap to read as rows
+    column_read_bytes: int = 0
+    is_computed: bool = False  # by dask, or parsed from text
 
     @classmethod
     def of(cls, dataset: Dataset, width: int, batch_copies: int = 0) -> "ProblemSize":
@@ -65,8 +69,10 @@ class ProblemSize:
             rechunked_read_bytes=largest.relayout_bytes,
             is_remote=bool(largest.location and largest.location.is_remote),
             in_memory=dataset.in_memory,
+            needs_decoding=not dataset.in_memory,
             batch_copies=batch_copies,
             small_reads=largest.small_reads,
+            is_computed=dataset.is_deferred or largest.is_threaded,
         )
 
     @property

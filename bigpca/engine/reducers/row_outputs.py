@@ -134,7 +134,7 @@ class RowOutputReducer(Reducer[RowTotals, _State]):
             if batch.kept is not None:
                 outputs = {name: _spread(values, batch.kept) for name, values in outputs.items()}
             if batch.labels is not None:
-                totals = replace(totals, label_bytes=_mean_text_bytes(batch.labels))
+                totals = replace(totals, label_bytes=mean_text_bytes(batch.labels))
                 if totals.label_bytes <= self.sink.most_label_bytes:
                     outputs[LABELS] = batch.labels
             if self.source_offsets:
@@ -167,7 +167,7 @@ class RowOutputReducer(Reducer[RowTotals, _State]):
         return self.can_prove_finite and value.is_finite
 
 
-def _mean_text_bytes(labels: np.ndarray) -> int:
+def mean_text_bytes(labels: np.ndarray) -> int:
     if labels.dtype != object:
         return 0
     return sum(map(sys.getsizeof, labels)) // max(1, len(labels))

@@ -1,57 +1,68 @@
-"""The route for many rows and many features: passes multiply a few vectors by the covariance."""
+"""The route for many features: passes multiply a few vectors by the covariance."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import suppress
+from dataclasses import replace
 
-import numpy as np
-
-from bigpca.engine import host
-from bigpca.engine.batches import Batch
-from bigpca.engine.executor import Executor, Pass
+from bigpca.engine.bad_cells import BadCellError
+from bigpca.engine.executor import Executor
 from bigpca.engine.journal import Key, Stage
-from bigpca.engine.planning.memory import Needs
+from bigpca.engine.planning.memory import reading_needs
 from bigpca.engine.planning.routes import Route
-from bigpca.engine.planning.schedule import PassCost, product_seconds
+from bigpca.engine.planning.schedule import PassCost
 from bigpca.engine.planning.sizes import ProblemSize
-from bigpca.engine.reducers.reducer import Demands, Reducer
-from bigpca.linalg.arithmetic import Arithmetic
-from bigpca.linalg.centring import Standardization
 from bigpca.linalg.covariance import Covariance
-from bigpca.linalg.krylov import DEEPEST_BASIS, KrylovState, block_width
-from bigpca.linalg.products import ScatterProduct, product_rows
-from bigpca.linalg.projection import fits_float32
+from bigpca.linalg.krylov import DEEPEST_BASIS, block_width
+from bigpca.linalg.sampled_subspace import SampleCovariance
 from bigpca.linalg.spectrum import Eigenpairs
 from bigpca.pca.eigenproblem import Eigenproblem
+from bigpca.pca.solvers.iteration import ITERATION, Iteration, iterate, random_start
+from bigpca.pca.solvers.products import Product, ProductReducer, product_cost, step_seconds
+from bigpca.pca.solvers.sampled_start import (
+    SampledStart,
+    after_first_product,
+    sample_covariance,
+    sampled_start,
+    widest_block,
+    with_missed_directions,
+)
 from bigpca.pca.solvers.solver import FirstPass, Solver
-from bigpca.readers.partitions import Partition
 
-ITERATION = Key[KrylovState](Stage.FIT, "iteration")
-PRODUCT_PASS = Pass[np.ndarray | None](Stage.FIT, "product pass", label="iterating")
-EXPECTED_PASSES = 15  # on the high side, since the spectrum is not known yet
+START = Key[SampledStart | None](Stage.ATTEMPT, "sampled start")
+EXPECTED_PASSES = 6  # a flat spectrum takes far more, and then goes to another solver if it can
 FEWEST_PRODUCTS = 2
-PASS_SECONDS = 2e-3  # to start one, whatever its size
 
 
-class KrylovSolver(Solver[None]):
+class KrylovSolver(Solver[Product | None]):
     name = "krylov"
+    scores_rows = True
+    may_give_up = True
+
+    def extra_reducer(self, problem: Eigenproblem, executor: Executor) -> ProductReducer | None:
+        """The first product, if there is a sample to start from."""
+        if problem.route.start_rows:
+            with suppress(BadCellError):  # the pass itself names the first such cell
+                executor.journal.once(START, lambda: sampled_start(problem, executor))
+        start = executor.journal.get(START)
+        if start is None:
+            return None
+        arithmetic = problem.arithmetic(problem.allows_float32)
+        keeps_scores = bool(problem.route.kept_row_bytes)
+        return ProductReducer.of(start.covariance, start.block, arithmetic, keeps_scores)
 
     def eigensolve(
-        self, first: FirstPass[None], executor: Executor
+        self, first: FirstPass[Product | None], executor: Executor
     ) -> tuple[Eigenpairs, Covariance]:
-        covariance = first.problem.covariance_of(first.moments)
-        scale = covariance.standardization.scale
-        sizes = (
-            (covariance.diagonal * scale**2).max(),
-            covariance.diagonal.sum(),
-            scale.min() ** 2,
-        )
-        try_float32 = first.problem.allows_float32 and all(map(fits_float32, sizes))
-        return iterate(first.problem, covariance, executor, try_float32=try_float32), covariance
+        problem, covariance = first.problem, first.problem.covariance_of(first.moments)
+        sample = None
+        if problem.route.start_rows and first.sample.count:
+            sample = sample_covariance(first.sample, covariance, problem, executor)
+        start = executor.journal.get(START)
+        executor.journal.once(ITERATION, lambda: _first_step(first, start, covariance, sample))
+        return iterate(problem, covariance, executor, sample), covariance
 
     def seconds(self, size: ProblemSize, k: int) -> float:
-        one_pass = size.n_rows * product_seconds(size, block_width(k)) + PASS_SECONDS
-        return EXPECTED_PASSES * one_pass
+        return EXPECTED_PASSES * step_seconds(size, block_width(k))
 
     def reason(self, size: ProblemSize) -> str:
         return (
@@ -59,89 +70,49 @@ class KrylovSolver(Solver[None]):
             "either matrix"
         )
 
-    def variants(self, size: ProblemSize, k: int, route: Route) -> Iterator[Route]:
+    def variants(self, size: ProblemSize, k: int, route: Route, budget: int) -> Iterator[Route]:
+        block = block_width(k)
+        if route.start_rows <= widest_block(k) or size.width < 4 * widest_block(k):
+            route = route._replace(start_rows=0)
+        route = route._replace(basis_size=DEEPEST_BASIS * block)
+        yield route
+        yield route._replace(kept_row_bytes=0)
         for blocks in (DEEPEST_BASIS, 9, 7, 5, 4, 3):
-            yield route._replace(basis_size=blocks * block_width(k))
+            yield route._replace(basis_size=blocks * block, start_rows=0, kept_row_bytes=0)
+
+    def first_pass_cost(self, size: ProblemSize, k: int, route: Route) -> PassCost:
+        if not route.start_rows:
+            return super().first_pass_cost(size, k, route)
+        _, needs, row_seconds = product_cost(size, route, widest_block(k))
+        variances = reading_needs(size)
+        needs = needs._replace(
+            task=needs.task + variances.task - size.reader_bytes,
+            result=needs.result + variances.result,
+            # The allocator may keep what the sample took.
+            held=needs.held + route.start_rows * size.sample_row_bytes,
+        )
+        return PassCost(size, needs, row_seconds)
 
     def later_costs(self, size: ProblemSize, k: int, route: Route) -> list[PassCost]:
-        return [_product_cost(size, route.basis_size, block_width(k))] * FEWEST_PRODUCTS
+        if route.start_rows:  # the first pass has taken a product
+            return [product_cost(size, route, widest_block(k))] * (FEWEST_PRODUCTS - 1)
+        return [product_cost(size, route, block_width(k))] * FEWEST_PRODUCTS
 
 
-def iterate(
-    problem: Eigenproblem, covariance: Covariance, executor: Executor, *, try_float32: bool
-) -> Eigenpairs:
-    """Step the block-Krylov iteration, with a pass for each product, until it has converged."""
-    journal, size, basis_size = executor.journal, problem.size, problem.route.basis_size
-    if ITERATION not in journal:
-        target, total = problem.target(covariance.moments), float(covariance.diagonal.sum())
-        state = KrylovState.start(target, size.width, total, problem.tolerance, basis_size)
-        journal[ITERATION] = replace(state, needs_float64=not try_float32)
-    deviation = covariance.deviation()
-    while (state := journal[ITERATION]).result is None:
-        reducer = ProductReducer(
-            standardization=covariance.standardization,
-            deviation=deviation,
-            vectors=state.block,
-            arithmetic=problem.arithmetic(float32=not state.needs_float64),
-        )
-        schedule = problem.schedule(_product_cost(size, basis_size, state.block.shape[1]), executor)
-        product = executor.reduce(problem.rows, reducer, schedule, PRODUCT_PASS).value
-        assert product is not None  # the first pass found rows
-        state = host.dense_algebra(
-            partial(state.advance, product / covariance.divisor), product.size
-        )
-        journal.discard(PRODUCT_PASS)
-        journal[ITERATION] = state
-        del product, reducer  # before the next pass makes its own
-    assert state.result is not None
-    return state.result
-
-
-@dataclass(frozen=True, kw_only=True)
-class ProductReducer(Reducer[np.ndarray | None, ScatterProduct]):
-    """The scatter matrix of the analysed rows times `vectors` (d, b), without forming it."""
-
-    standardization: Standardization
-    deviation: np.ndarray
-    vectors: np.ndarray
-    arithmetic: Arithmetic
-
-    def start(self, partition: Partition) -> ScatterProduct:
-        return ScatterProduct(self.standardization, self.deviation, self.vectors, self.arithmetic)
-
-    def add(self, state: ScatterProduct, batch: Batch) -> ScatterProduct:
-        state.add(batch.rows, batch.weights)
-        return state
-
-    def finish(self, state: ScatterProduct) -> np.ndarray | None:
-        return state.total()
-
-    def merge(self, first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
-        if first is None or second is None:
-            return second if first is None else first
-        return first + second
-
-    @property
-    def demands(self) -> Demands:
-        return Demands(gpu=self.arithmetic.device != "cpu")
-
-
-def krylov_bytes(width: int, basis_size: int, block: int) -> int:
-    """The basis and its images, half as much again while they are restarted, and a few blocks."""
-    vectors = min(basis_size, width)
-    projected_eigensolve = 6 * 8 * vectors**2
-    return 8 * width * (3 * vectors + 5 * block) + projected_eigensolve
-
-
-def _product_cost(size: ProblemSize, basis_size: int, block: int) -> PassCost:
-    width = size.width
-    product = 8 * width * block
-    tile = 0 if size.is_sparse else 8 * width * product_rows(width, Arithmetic())
-    held = 8 * width * (2 * min(basis_size, width) + block + 16)  # the basis and its images
-    needs = Needs(
-        task=size.reader_bytes + tile + 5 * product,
-        result=product,
-        held=held,
-        solve=krylov_bytes(width, basis_size, block) - held + product,
-    )
-    return PassCost(size, needs, product_seconds(size, block))
+def _first_step(
+    first: FirstPass[Product | None],
+    start: SampledStart | None,
+    covariance: Covariance,
+    sample: SampleCovariance | None,
+) -> Iteration:
+    """The iteration as the first pass leaves it."""
+    problem = first.problem
+    fresh = random_start(problem, covariance)
+    is_too_coarse = problem.allows_float32 and fresh.state.needs_float64
+    if start is None or first.extra is None or is_too_coarse:
+        return fresh
+    stepped = after_first_product(fresh, start, first.extra, covariance, sample)
+    if sample is None:
+        return stepped
+    state = with_missed_directions(stepped.state, sample, problem.expected_components)
+    return replace(stepped, state=state)

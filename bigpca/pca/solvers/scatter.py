@@ -1,5 +1,6 @@
 """The usual route: one pass forms the d×d scatter matrix, and the driver eigendecomposes it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +13,7 @@ from bigpca.engine.executor import Executor, Pass
 from bigpca.engine.journal import Key, Stage
 from bigpca.engine.planning.memory import Needs
 from bigpca.engine.planning.routes import Route
-from bigpca.engine.planning.schedule import PassCost, Schedule, seconds_per_row
+from bigpca.engine.planning.schedule import PassCost, Schedule, fetching_seconds, seconds_per_row
 from bigpca.engine.planning.sizes import ProblemSize
 from bigpca.engine.reducers.moments import MomentsReducer, dense_tiles
 from bigpca.errors import BudgetError
@@ -28,7 +29,8 @@ from bigpca.linalg.refinement import refine
 from bigpca.linalg.scatter import PANEL, Accumulator, new_accumulator, scatter_rows
 from bigpca.linalg.spectrum import Eigenpairs
 from bigpca.pca.eigenproblem import Eigenproblem
-from bigpca.pca.solvers.krylov import iterate, krylov_bytes
+from bigpca.pca.solvers.iteration import iterate
+from bigpca.pca.solvers.products import krylov_bytes
 from bigpca.pca.solvers.solver import FirstPass, Solver, eigensolve_seconds
 
 FLOAT64_PASS = Pass[Moments | None](Stage.FIT, "float64 pass", label="fitting again in float64")
@@ -48,12 +50,14 @@ class ScatterSolver(Solver[None]):
         return solve_to_tolerance(first.problem, first.moments, executor)
 
     def seconds(self, size: ProblemSize, k: int) -> float:
-        return size.n_rows * scatter_seconds(size) + eigensolve_seconds(size.width, k)
+        one_pass = size.n_rows * scatter_seconds(size) + fetching_seconds(size)
+        return one_pass + eigensolve_seconds(size.width, k)
 
     def reason(self, size: ProblemSize) -> str:
         return f"one pass accumulates the {size.width:,}×{size.width:,} scatter matrix"
 
-    def variants(self, size: ProblemSize, k: int, route: Route) -> Iterator[Route]:
+    def variants(self, size: ProblemSize, k: int, route: Route, budget: int) -> Iterator[Route]:
+        route = route._replace(start_rows=0, kept_row_bytes=0)
         yield route
         if DEEPEST_BASIS * _widest_block(k) < size.width:
             yield route._replace(may_use_lapack=False)
@@ -80,8 +84,9 @@ def solve_to_tolerance(
     try:
         schedule = problem.schedule(_refining_cost(problem.size), executor)
     except BudgetError:  # iterating resolves small eigenvalues in little memory
-        route = problem.route._replace(basis_size=FALLBACK_BLOCKS * block_width(len(pairs.vectors)))
-        pairs = iterate(replace(problem, route=route), covariance, executor, try_float32=False)
+        basis_size = FALLBACK_BLOCKS * block_width(len(pairs.vectors))
+        route = problem.route._replace(basis_size=basis_size, most_seconds=math.inf)
+        pairs = iterate(replace(problem, route=route, allows_float32=False), covariance, executor)
         return pairs, covariance
     return _refined(problem, covariance, schedule, executor)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
-from bigpca.engine.batches import ScanCounts
+from bigpca.engine.batches import Batch, ScanCounts
 from bigpca.engine.executor import Executor
 from bigpca.engine.planning.memory import reading_needs
 from bigpca.engine.planning.routes import Route
@@ -31,6 +31,11 @@ class FirstPass(Generic[Extra]):
     sample: RowSample
     counts: ScanCounts
     extra: Extra | None  # from the solver's own reducer
+    outline: tuple[Batch, ...] | None = None  # the batches less their values, if scores are kept
+
+
+class RouteFailed(Exception):
+    """The data has shown that another route suits it better. The message says why."""
 
 
 class Solver(ABC, Generic[Extra]):
@@ -39,7 +44,8 @@ class Solver(ABC, Generic[Extra]):
     # first pass takes only the variances.
     keeps_moments: ClassVar[bool] = False
     needs_row_count: ClassVar[bool] = False  # before its first pass
-    scratch_copies: ClassVar[int] = 0  # of the input
+    scores_rows: ClassVar[bool] = False  # usually, if its route has `kept_row_bytes`
+    may_give_up: ClassVar[bool] = False  # once it would take longer than its route's `most_seconds`
     sample_share: ClassVar[float] = 0.5  # of the usual room for the sample
 
     @abstractmethod
@@ -50,9 +56,12 @@ class Solver(ABC, Generic[Extra]):
     def reason(self, size: ProblemSize) -> str:
         """Why it suits such a problem, for the summary."""
 
-    def variants(self, size: ProblemSize, k: int, route: Route) -> Iterator[Route]:
-        """Ways to take the route, from the best to the one that needs the least memory."""
-        yield route
+    def variants(self, size: ProblemSize, k: int, route: Route, budget: int) -> Iterator[Route]:
+        """Ways to take the route, from the best to the one that needs the least memory.
+
+        It comes with the most `start_rows` and `kept_row_bytes` that are allowed.
+        """
+        yield route._replace(start_rows=0, kept_row_bytes=0)
 
     def first_pass_cost(self, size: ProblemSize, k: int, route: Route) -> PassCost:
         return PassCost(size, reading_needs(size), 2 * seconds_per_row(size, flops=0))
@@ -60,6 +69,10 @@ class Solver(ABC, Generic[Extra]):
     def later_costs(self, size: ProblemSize, k: int, route: Route) -> list[PassCost]:
         """Of the passes that are sure to follow."""
         return []
+
+    def scratch_copies(self, route: Route) -> int:
+        """Of the input."""
+        return 0
 
     def extra_reducer(self, problem: Eigenproblem, executor: Executor) -> ReducerOf[Extra] | None:
         """Anything else that it wants of the first pass."""

@@ -35,11 +35,33 @@ class SampledGrid:
         """Whether the stored order of the axes already is that of rows and features."""
         return self.sample_axes == tuple(range(len(self.sample_axes)))
 
-    def rows(self, edges: Sequence[int]) -> Iterator[np.ndarray]:
-        """The rows (n, d) between each pair of indices of the first sample axis."""
+    @property
+    def _feature_axes(self) -> list[int]:
+        return [axis for axis in range(len(self.grid.shape)) if axis not in self.sample_axes]
+
+    @property
+    def _stripe_width(self) -> int:
+        """The features at one index of the first feature axis."""
+        return math.prod(self.grid.shape[axis] for axis in self._feature_axes[1:])
+
+    @property
+    def column_step(self) -> int | None:
+        axes = self._feature_axes
+        return self.grid.chunks[axes[0]] * self._stripe_width if axes else None
+
+    def rows(self, edges: Sequence[int], columns: slice | None = None) -> Iterator[np.ndarray]:
+        """The rows (n, d) between each pair of indices of the first sample axis.
+
+        `columns` must be cut at multiples of `column_step`.
+        """
         axes, grid = self.sample_axes, self.grid
-        n_features = math.prod(size for axis, size in enumerate(grid.shape) if axis not in axes)
+        n_features = math.prod(grid.shape[axis] for axis in self._feature_axes)
         regions = [grid.along(self.first_axis, *pair) for pair in itertools.pairwise(edges)]
+        if columns is not None:
+            axis, stripe = self._feature_axes[0], self._stripe_width
+            stripes = slice(columns.start // stripe, columns.stop // stripe)
+            regions = [(*region[:axis], stripes, *region[axis + 1 :]) for region in regions]
+            n_features = columns.stop - columns.start
         for values in grid.regions(regions):
             if not self.samples_lead:
                 values = np.moveaxis(values, axes, range(len(axes)))
@@ -85,6 +107,7 @@ class ArraySource(Source):
         block_bytes = min(self._slabs_per_block, self.n_slabs) * self._slab_bytes
         self.read_bytes = self._reader_bytes(block_bytes)
         self.relayout_bytes = self._relayout_bytes(block_bytes)
+        self.column_step = variables[0].column_step if len(variables) == 1 else None
 
     def _reader_bytes(self, block_bytes: int) -> int:
         """The memory that reading blocks of this size takes."""
@@ -129,6 +152,12 @@ class ArraySource(Source):
             wanted = slice(max(0, start - first_row), stop - first_row)
             values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
             yield Block(values[wanted], next(weights)[wanted, 0] if weights else None)
+
+    def read_columns(self, left: int, right: int) -> Iterator[np.ndarray]:
+        return self.variables[0].rows([0, self.n_slabs], slice(left, right))
+
+    def column_bytes(self, width: int) -> int:
+        return self._reader_bytes(self.n_slabs * self._slab_bytes * width // self.schema.n_features)
 
     def _block_edges(self, start: int, stop: int) -> list[int]:
         """Cuts of a range of slabs into blocks. The inner ones fall between chunks."""
