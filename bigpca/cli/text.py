@@ -103,6 +103,8 @@ def _facts(summary: Summary) -> Iterator[tuple[str, object]]:
         yield "peak memory", f"{_size(summary['peak_memory'])} of {_size(summary['memory_budget'])}"
         yield "tasks", f"{summary['tasks']:,}, {summary['threads'] * summary['workers']} at a time"
         yield "scratch space", _size(summary["scratch_bytes"])
+        if folder := summary.get("local_copy_folder"):
+            yield "local copy", f"{_size(summary['local_copy_bytes'])} in {folder}"
     elif summary["command"] == "explain" and summary["row"] is None:
         yield "their summed error", summary["reconstruction_error"]
         yield "their summed T2", summary["t2"]

@@ -38,6 +38,7 @@ def explain(data: Data, options: Options, fitted: FittedModel | None = None) -> 
     dataset = open_for_scoring(data, options, fitted)
     noted = list(remarks.on_input(dataset, options))
     with call.executor(options, dataset) as executor:
+        executor.reads_again = bool(options.flagged)
         if options.flagged:
             fitted.check_features(dataset)
             if spans := _still_there(scored, dataset):

@@ -64,6 +64,7 @@ def update(data: Data, path: PathLike, options: Options) -> UpdateSummary:
             refuse_other_results(scores, lineage, options)
         baseline = open_baseline(options)
         executor = stack.enter_context(call.executor(options, dataset))
+        executor.reads_again = True  # new rows are judged, learned and scored
         if stored and old:
             outputs = NightOutputs(call, model, scores, executor, stored)
             result = Night(outputs, dataset, replace(old, lineage=lineage), baseline, options).run()

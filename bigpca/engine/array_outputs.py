@@ -11,6 +11,7 @@ from bigpca.engine import host
 from bigpca.engine.bad_cells import BadCell, cell_error
 from bigpca.engine.batches import PreparedDataset
 from bigpca.engine.executors.work import no_tick
+from bigpca.engine.fetching import copies_of
 from bigpca.engine.reducers.row_outputs import (
     Fragment,
     RowOutputReducer,
@@ -102,6 +103,8 @@ def lazy_array(
 
     sink, dataset = reducer.sink, rows.dataset
     assert isinstance(sink, ArraySink)
+    for copy in copies_of(dataset):  # no job ends with a lazy array, so nothing could be removed
+        copy.begin(None)
     partitions, name = dataset.partitions(task_rows), f"bigpca-{uuid.uuid4().hex}"
     if not partitions:
         return dask.array.from_array(sink.empty(0))

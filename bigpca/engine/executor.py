@@ -10,6 +10,7 @@ from bigpca.engine.bad_cells import BadCell, BadCellError, cell_error
 from bigpca.engine.batches import Batch, PreparedDataset, ScanCounts
 from bigpca.engine.executors.threads import ThreadBackend
 from bigpca.engine.executors.work import Backend, Tick, Work, no_tick
+from bigpca.engine.fetching import reading
 from bigpca.engine.journal import Journal, Key
 from bigpca.engine.planning.memory import reading_needs
 from bigpca.engine.planning.schedule import PassCost, Schedule, schedule, seconds_per_row
@@ -72,6 +73,7 @@ class Executor:
         self.usage = Usage()
         # The copies that stand for some sources, of which these rows were chosen.
         self.rechunked_sources: dict[tuple[Sources, tuple[Span, ...] | None], Sources] = {}
+        self.reads_again = False  # whether passes should keep remote rows for later ones
 
     @property
     def resources(self) -> Resources:
@@ -108,7 +110,10 @@ class Executor:
         work = work_on_partitions(task, dataset, left, schedule.concurrency, shared)
         work = replace(work, items_done=tasks_done)
         try:
-            with self._progress_bar(key.label, dataset.n_rows, rows_done, "rows") as tick:
+            with (
+                self._progress_bar(key.label, dataset.n_rows, rows_done, "rows") as tick,
+                reading(dataset, again_later=self.reads_again),
+            ):
                 self._backend.run(work, consume, tick)
         except BadCell as cell:
             journal.discard(key)

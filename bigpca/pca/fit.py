@@ -44,6 +44,7 @@ def fit(request: FitRequest, executor: Executor) -> FitOutcome:
     failed_routes: tuple[Route, ...] = ()
     while True:
         plan = plan_fit(request, executor, failed_routes)
+        executor.reads_again |= len(plan.passes) > 1
         try:
             return _fit_as_planned(plan, request, executor)
         except RouteFailed as failure:  # which is rare: the plan was made from metadata alone

@@ -184,6 +184,14 @@ def test_the_copy_is_private_and_where_plan_says(remote, out, tmp_path, between_
     assert held[0].st_size == remote.size <= planned["local_copy_bytes"] < 1.01 * remote.size
 
 
+def test_a_job_of_one_pass_keeps_nothing(remote, model, out, tmp, between_passes):
+    url, held = remote.put("plain.zarr"), []
+    between_passes(lambda: held.extend(open_below(tmp)))
+    bigpca.fit(url, model, n_components=3)
+    bigpca.transform(url, out, model=model)
+    assert not held and remote.times_fetched == 2
+
+
 def test_what_fits_is_kept(remote, out, monkeypatch):
     url = remote.put("plain.zarr")
     room = int(0.55 * remote.size)

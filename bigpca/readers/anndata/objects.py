@@ -132,7 +132,8 @@ def _annotated_blocks(blocks: Sequence[DeferredSource], whole: Annotations) -> l
         labels = SlicedGrid(read_range(whole.labels, start, stop))
         weights = SlicedGrid(read_range(whole.weights, start, stop)) if whole.weights else None
         reader = partial(_computed_source, block.reader, Annotations(whole.schema, labels, weights))
-        sources.append(DeferredSource(block.deferred, reader, whole.schema, block.n_rows))
+        block.reader, block.schema = reader, whole.schema
+        sources.append(block)
         start = stop
     return sources
 
