@@ -35,7 +35,7 @@ def plan(data: Data, options: Options) -> PlanSummary:
     noted = list(remarks.on_input(dataset, options))
     if dataset.n_rows is None:
         noted.append("Only reading tells the number of rows; the plan assumes a million.")
-    copies = rechunkings + planned.solver.scratch_copies
+    copies = rechunkings + planned.solver.scratch_copies(planned.route)
     planned_summary: PlanSummary = {
         "n_samples": dataset.n_rows,
         "n_features": len(preprocessing.features.active),
@@ -49,7 +49,7 @@ def plan(data: Data, options: Options) -> PlanSummary:
         "workers": resources.workers,
         "scratch_bytes": copies * size.n_rows * size.row_bytes,
         **call.summary(executor, noted),
-        "passes": rechunkings + len(planned.passes),
+        "passes": rechunkings + planned.fewest_passes,
     }
     if planned_summary["scratch_bytes"]:
         _add_scratch_folder(planned_summary, options)
