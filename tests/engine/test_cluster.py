@@ -118,6 +118,17 @@ def test_every_solver_gives_the_local_result(cluster, store, out, tmp_path, monk
         np.testing.assert_allclose(arrays(out)[name], values, rtol=1e-7, atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("solver", "shape", "chunks"),
+    [("krylov", (2400, 260), (30, 260)), ("gram", (70, 2400), (70, 100))],
+)
+def test_a_sampled_start_and_a_pass_by_columns(cluster, store, out, solver, shape, chunks):
+    rows = rows_of(*shape, noise=0.5)
+    options = {"n_components": 4, "solver": solver, "scheduler": cluster.address}
+    bigpca.run(store(rows, chunks), out, **options)
+    assert_result(out, rows, 4)
+
+
 def test_command_line_with_relative_paths(cluster, data, tmp_path):
     words = ["run", os.path.basename(data), "out.zarr", "-k", 4, "--scheduler", cluster.address]
     outcome = Command(words, partial(os.chdir, tmp_path)).wait()

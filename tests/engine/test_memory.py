@@ -62,6 +62,7 @@ def test_ten_times_the_rows_take_the_same_memory_as_planned(tmp_path):
         ((200_000, 128), (200_000, 8), "scatter"),
         ((3000, 1500), (500, 1500), "scatter"),
         ((300, 60_000), (10, 60_000), "gram"),
+        ((300, 60_000), (300, 2000), "gram"),
         ((2500, 6000), (100, 6000), "krylov"),
     ],
 )
@@ -70,6 +71,18 @@ def test_a_refusal_names_a_budget_that_works(shape, chunks, solver, store, out):
     words = ("run", data, out, "-k", 4, "--solver", solver, "--threads", 4, "--memory")
     budget = re.search(r"--memory (\d+MB)", command(*words, "10MB", code=2).stderr)[1]
     assert peak(*words, budget) < int(budget[:-2]) * 1e6
+
+
+@measured
+@pytest.mark.parametrize(
+    ("shape", "chunks"),
+    [((20_000, 3000), (250, 3000)), ((1500, 40_000), (30, 40_000)), ((1500, 40_000), (1500, 500))],
+)
+def test_routes_that_hold_a_sample_and_products_stay_as_planned(shape, chunks, store, out):
+    data = store(signal(*shape, dtype=np.float32), chunks, compressors=None)
+    solver = "krylov" if shape[0] > shape[1] else "gram"
+    options = ("-k", 4, "--solver", solver, "--threads", 2, "--memory", "600MB")
+    assert peak("run", data, out, *options) < summary_of("plan", data, *options)["peak_memory"]
 
 
 def test_what_cannot_work_is_refused_from_metadata(tmp_path, out):
@@ -85,7 +98,8 @@ def test_what_cannot_work_is_refused_from_metadata(tmp_path, out):
     ("shape", "memory", "solver"),
     [
         ((5 * 10**9, 512), "2GB", "scatter"),
-        ((100_000, 4096), "2GB", "scatter"),
+        ((100_000, 1024), "2GB", "scatter"),
+        ((100_000, 4096), "2GB", "krylov"),
         ((100_000, 4096), "250MB", "krylov"),
         ((2000, 200_000), "1GB", "gram"),
         ((40_000, 30_000), "2GB", "krylov"),

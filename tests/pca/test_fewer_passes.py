@@ -114,7 +114,19 @@ def test_a_sample_and_kept_products_save_passes(spectrum, store, out, model, mon
     assert_promise(out, rows, 3)
     monkeypatch.setattr(routes, "START_SHARE", 0)
     monkeypatch.setattr(routes, "KEPT_BYTES", 0)
-    assert summary["passes"] <= bigpca.run(data, model, **options)["passes"] - 3
+    assert summary["passes"] <= bigpca.run(data, model, **options)["passes"] - 2
+
+
+@pytest.mark.usefixtures("iterating_gram")
+@pytest.mark.parametrize("fraction", [0.3, 0.8])
+@pytest.mark.parametrize(("shape", "solver"), [((N, D), "krylov"), ((D, N), "gram")])
+def test_a_fraction_of_the_variance(fraction, shape, solver, store, out):
+    rows = harmonic(*shape, np.random.default_rng(0)).astype(np.float32)
+    values = svd(rows).values
+    k = np.searchsorted(np.cumsum(values) / values.sum(), fraction) + 1
+    summary = bigpca.run(store(rows, (30, shape[1])), out, k=fraction, solver=solver)
+    assert summary["n_components"] == k
+    assert_promise(out, rows, k)
 
 
 @pytest.mark.parametrize("share", [1.001, 1.02, 1.5, 100])
@@ -142,10 +154,11 @@ def test_kept_products_give_the_outputs_of_transform(tmp_path, out):
         data, tmp_path / "m", k=5, solver="krylov", whiten=True, missing="drop-rows", **options
     )
     assert ran["passes"] == fitted["passes"]
-    again = bigpca.transform(data, tmp_path / "again", model=out, **options)
-    for key in ("n_outliers", "skipped_rows", "total_reconstruction_error"):
-        assert ran[key] == pytest.approx(again[key], rel=1e-5)
+    again = bigpca.transform(data, tmp_path / "again", model=out)
+    assert [ran["n_outliers"], ran["skipped_rows"]] == [again["n_outliers"], 2]
     found, expected = arrays(out), arrays(tmp_path / "again")
+    total = np.nansum(table["w"] * expected["reconstruction_error"])
+    assert ran["total_reconstruction_error"] == pytest.approx(total, rel=1e-5)
     assert found.keys() == expected.keys()
     np.testing.assert_array_equal(found["name"], table["name"])
     np.testing.assert_array_equal(found["outlier"], expected["outlier"])

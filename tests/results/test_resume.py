@@ -22,9 +22,11 @@ from reference import signal as rows_of
 import bigpca
 from bigpca.errors import BusyError
 from bigpca.filesystem import LocalLocation, locate, remote
+from bigpca.pca.column_pass import COLUMN_PASS
 from bigpca.pca.solvers.first_pass import FIRST_PASS
 from bigpca.pca.solvers.gram import COMPONENTS_PASS
 from bigpca.pca.solvers.iteration import PRODUCT_PASS
+from bigpca.pca.solvers.sampled_start import SAMPLING
 from bigpca.results.checkpoint import Checkpoint
 from bigpca.results.locks import Lease
 from bigpca.results.scores import SCORING_PASS
@@ -133,6 +135,26 @@ def test_scratch_is_taken_up_and_removed(data, out, tmp_path, step):
     interrupted(step, bigpca.run, data, out, n_components=4, **options)
     assert litter(tmp_path / "scratch")
     assert_resumes(data, out, **options)
+
+
+@pytest.mark.parametrize(
+    ("step", "solver", "shape", "chunks"),
+    [
+        *[
+            (step, "krylov", (2400, 260), (75, 260))
+            for step in (SAMPLING, FIRST_PASS, PRODUCT_PASS)
+        ],
+        *[(step, "gram", (70, 2400), (70, 100)) for step in (COLUMN_PASS, GRAM_PASS)],
+    ],
+)
+def test_a_sampled_start_and_a_pass_by_columns_resume(
+    data, store, out, model, step, solver, shape, chunks
+):
+    data = store(rows_of(*shape, noise=0.5, dtype=np.float32), chunks)
+    interrupted(step, bigpca.run, data, out, k=4, solver=solver)
+    bigpca.run(data, out, k=4, solver=solver)
+    bigpca.run(data, model, k=4, solver=solver)
+    np.testing.assert_equal(arrays(out), arrays(model))
 
 
 def test_progress_on_lost_scratch_is_dropped_for_good(data, out, tmp_path, monkeypatch):
