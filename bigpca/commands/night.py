@@ -97,6 +97,7 @@ class Night:
     ) -> None:
         is_skip, step = self._options.skip, self._step().limited_to(rows)
         step = step.skipping_all() if is_skip else step.skipping(held.skipped)
+        step = replace(step, accepts_flagged=not is_skip)
         event = event_of("skip" if is_skip else "accept", now(), without(rows, held.skipped))
         if outcome := take_step(step, self._model, None, self._executor):
             result = self._outputs.step_summary(step, outcome)

@@ -7,6 +7,7 @@ from bigpca.commands import remarks, summary
 from bigpca.commands.call import Call
 from bigpca.engine.executor import Executor
 from bigpca.engine.rechunking import rechunked
+from bigpca.nightly.erosion import with_erosion
 from bigpca.nightly.gates import gate_figures, require_limits
 from bigpca.nightly.held_rows import HeldRows, count_of, files_of
 from bigpca.nightly.hold_file import encode_ranges
@@ -119,7 +120,8 @@ class NightOutputs:
         held: HeldRows | None,
     ) -> FittedModel:
         """`held` are the rows that are still held afterwards."""
-        model, executor, fitted, rows = self.model, self.executor, outcome.fitted, None
+        model, executor, rows = self.model, self.executor, None
+        fitted = with_erosion(step, outcome)
         require_limits(fitted, step.options)  # or its stored gate would stop every later update
         if model.stored.attrs["samples"]:
             dataset = rechunked(outcome.dataset, executor)

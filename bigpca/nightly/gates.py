@@ -8,6 +8,7 @@ from bigpca.errors import InputError
 from bigpca.monitoring import drift
 from bigpca.monitoring.findings import Flagged
 from bigpca.nightly.dead_feed import dead_feed
+from bigpca.nightly.erosion import MOST_EROSION, erosion_of
 from bigpca.nightly.influence import MOST_INFLUENCE, Influence, influence_of, influence_of_change
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.spread import Spread
@@ -126,7 +127,9 @@ def _flagged_gate(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSumma
     if findings is None or not outcome.scored.count:
         return None
     reason = _too_many_outliers(summary["outlier_fraction"], limit)
-    if reason := reason or _too_much_influence(_influence(step, outcome), "the flagged rows"):
+    reason = reason or _too_much(_influence(step, outcome), MOST_INFLUENCE, "the flagged rows")
+    rows = "the flagged rows, with those of earlier nights,"
+    if reason := reason or _too_much(erosion_of(step, outcome), MOST_EROSION, rows):
         return _blaming(reason, findings.flagged[0], step.old, step.old)
     share = summary.get("baseline_outlier_fraction", 0)
     if step.baseline and (reason := _too_many_outliers(share, limit, " by the baseline")):
@@ -134,12 +137,12 @@ def _flagged_gate(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSumma
     return None
 
 
-def _too_much_influence(influence: Influence, rows: str) -> str | None:
-    if influence.ratio <= MOST_INFLUENCE:
+def _too_much(influence: Influence, most: float, rows: str) -> str | None:
+    if influence.ratio <= most:
         return None
     return (
         f"{rows} would distort the model: they multiply {influence.on} by "
-        f"{influence.ratio:,.3g}, above {MOST_INFLUENCE:g}"
+        f"{influence.ratio:,.3g}, above {most:g}"
     )
 
 
@@ -151,7 +154,7 @@ def _changed_rows_gate(
         return None
     reason = _too_many_outliers(summary["reread_outlier_fraction"], step.options.max_outliers)
     influence = influence_of_change(step.old, outcome.fitted)
-    reason = reason or _too_much_influence(influence, "the rows that changed")
+    reason = reason or _too_much(influence, MOST_INFLUENCE, "the rows that changed")
     return Trip(reason, _turned_most(step.old, outcome.fitted)) if reason else None
 
 

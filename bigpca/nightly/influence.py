@@ -1,6 +1,5 @@
 """How much the flagged rows would distort a model, however few they are."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +21,12 @@ class Influence(NamedTuple):
     ratio: float
     on: str  # what it would multiply, in words
 
+    @classmethod
+    def on_feature(cls, ratios: np.ndarray, fitted: FittedModel) -> "Influence":
+        """The largest of the features' ratios (d,)."""
+        worst = int(ratios.argmax())
+        return cls(float(ratios[worst]), f"the variance of {fitted.features.label(worst)!r}")
+
 
 def influence_of(flagged: RowSums, old: FittedModel, new: FittedModel) -> Influence:
     """The largest variance with the flagged rows over that without, which `new` holds.
@@ -29,39 +34,58 @@ def influence_of(flagged: RowSums, old: FittedModel, new: FittedModel) -> Influe
     A feature's variance sets its scale, a component's sets T², and the mean error sets the error
     limit. So a fault that any of them swallows is not seen again.
     """
-    model, floor, total_weight = old.model, _variance_floor(old), new.model.weight
-    others = max(0.0, 1 - flagged.weight / total_weight)
-
-    def ratios(before: np.ndarray, squares: np.ndarray) -> np.ndarray:
-        return _ratios(others * before + squares / total_weight + floor, before + floor)
-
-    # Rows may also wander within the limits. Then the good new ones have raised the variance too.
-    standardization, spread = model.standardization, Spread.of(new)
-    mean = (spread.mean - standardization.mean) / standardization.scale
-    variances = spread.variance / standardization.scale**2
-    within = partial(_ratios_within, total_weight, flagged.weight)
-    of_features = np.fmin(
-        ratios((model.deviation / standardization.scale) ** 2, flagged.squares),
-        within(mean, variances, flagged.values, flagged.squares),
-    )
+    model, total_weight = old.model, new.model.weight
+    standardization, floor = model.standardization, _variance_floor(old)
+    mean = (Spread.of(new).mean - standardization.mean) / standardization.scale
     rescaled = model.components * (new.model.standardization.scale / standardization.scale)
     variances = (rescaled @ new.model.components.T) ** 2 @ new.model.variance  # or more
     of_components = np.fmin(
-        ratios(model.variance, flagged.squared_scores),
-        within(model.components @ mean, variances, flagged.scores, flagged.squared_scores),
+        _ratios_to_old(total_weight, flagged.weight, model.variance, flagged.squared_scores, floor),
+        _ratios_within(
+            total_weight,
+            flagged.weight,
+            model.components @ mean,
+            variances,
+            flagged.scores,
+            flagged.squared_scores,
+        ),
     )
     of_components[model.inverse_variance == 0] = 1
     usual_error = max(model.mean_errors[model.n_components], old.limits.q / LIMIT_OVER_MEAN_ERROR)
-    [of_error] = _ratios(
-        np.array([others * usual_error + flagged.error.sum() / total_weight]),
-        np.array([usual_error]),
+    [of_error] = _ratios_to_old(
+        total_weight, flagged.weight, np.array([usual_error]), flagged.error.sum(keepdims=True), 0
     )
     component = int(of_components.argmax())
     return max(
-        _of_features(of_features, old),
+        Influence.on_feature(feature_ratios(flagged, old, new), old),
         Influence(float(of_components[component]), f"the variance of component {component + 1}"),
         Influence(float(of_error), "the mean reconstruction error"),
     )
+
+
+def feature_ratios(flagged: RowSums, old: FittedModel, new: FittedModel) -> np.ndarray:
+    """Each feature's variance (d,) with the flagged rows over that without."""
+    standardization, spread, weight = old.model.standardization, Spread.of(new), new.model.weight
+    before = (old.model.deviation / standardization.scale) ** 2
+    mean = (spread.mean - standardization.mean) / standardization.scale
+    after = spread.variance / standardization.scale**2
+    # Rows may also wander within the limits. Then the good new ones have raised the variance too.
+    return np.fmin(
+        _ratios_to_old(weight, flagged.weight, before, flagged.squares, _variance_floor(old)),
+        _ratios_within(weight, flagged.weight, mean, after, flagged.values, flagged.squares),
+    )
+
+
+def _ratios_to_old(
+    weight: float,
+    flagged_weight: float,
+    variance: np.ndarray,
+    flagged_squares: np.ndarray,
+    floor: float,
+) -> np.ndarray:
+    """Variances (j,) of rows of this weight, over the old `variance` that the unflagged keep."""
+    others = max(0.0, 1 - flagged_weight / weight)
+    return _ratios(others * variance + flagged_squares / weight + floor, variance + floor)
 
 
 def _ratios_within(
@@ -86,7 +110,7 @@ def influence_of_change(old: FittedModel, new: FittedModel) -> Influence:
     scale, floor = old.model.standardization.scale, _variance_floor(old)
     before, after = Spread.of(old), Spread.of(new)
     ratios = _ratios(after.variance / scale**2 + floor, before.variance / scale**2 + floor)
-    return _of_features(np.where(after.is_usual_switch, 1, ratios), old)
+    return Influence.on_feature(np.where(after.is_usual_switch, 1, ratios), old)
 
 
 def _variance_floor(fitted: FittedModel) -> float:
@@ -97,8 +121,3 @@ def _variance_floor(fitted: FittedModel) -> float:
 def _ratios(after: np.ndarray, before: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         return np.where(after == before, 1, np.fmin(after / before, LARGEST_RATIO))
-
-
-def _of_features(ratios: np.ndarray, fitted: FittedModel) -> Influence:
-    worst = int(ratios.argmax())
-    return Influence(float(ratios[worst]), f"the variance of {fitted.features.label(worst)!r}")

@@ -61,6 +61,20 @@ def test_no_night_that_is_learned_blinds_the_model(plant, k, missing, tmp_path):
     assert 0 < learned < 8
 
 
+def test_short_faults_that_each_pass_do_not_add_up_to_blindness(plant, tmp_path):
+    nights, fault = Nights(tmp_path).warm(plant, 5), plant.fault(4)
+    for night in range(5, 10):
+        rows = plant.good(night)
+        rows[100:114] = fault[100:114]
+        if "gate" in (summary := nights.update(rows)):
+            break
+    assert night > 5 and summary["influence"] < 1.5
+    assert "with those of earlier nights" in summary["gate"]
+    assert bigpca.load(nights.model).outlier(pd.DataFrame(fault).add_prefix("s")).mean() > 0.5
+    nights.update(skip=True, only="flagged")
+    assert nights.update(plant.good(night + 1))["updated"]
+
+
 def test_a_fault_too_small_for_any_feature_trips_by_the_error(store, model):
     data, rows = store(signal(2000, 12, noise=0.001)), signal(300, 12, seed=1, noise=0.001)
     bigpca.update(data, model, k=5, max_outliers=0.2)
