@@ -14,6 +14,7 @@ from bigpca.engine.rechunking import size_as_read
 from bigpca.engine.reducers.sample import SampleReducer
 from bigpca.errors import InputError
 from bigpca.estimator.fitting import fit_data
+from bigpca.linalg.arithmetic import no_float_warnings
 from bigpca.monitoring.limits import PendingLimits
 from bigpca.monitoring.sample import RowSample
 from bigpca.options import Options
@@ -113,11 +114,10 @@ class SummedBatches:
         is_lost = came_twice or is_reweighted or not dataset.is_stored
         parts = [self.added, Segment(rows, batch.moments, is_lost)]
         has_moments = any(part.moments for part in parts)
-        added = as_one_segment(parts, total_moments(parts) if has_moments else None)
-
-        # The next batch's missing values may need the means of all the rows, but not their scatter.
-        segments = (*self._ledger.segments, added)
-        variances = total_moments(map(_with_variances_only, segments))
+        with no_float_warnings():
+            added = as_one_segment(parts, total_moments(parts) if has_moments else None)
+            # Missing values in the next batch may need all the rows' means, but not their scatter.
+            variances = total_moments(map(_with_variances_only, (*self._ledger.segments, added)))
         old.preprocessing.covariance(variances)  # refuses values whose squares overflow
         sources = {**self._ledger.sources, **snapshots_of(dataset, stamps, batch.counts)}
         old = replace(

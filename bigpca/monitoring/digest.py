@@ -80,4 +80,5 @@ def _beyond_the_highest(values: np.ndarray, shares: np.ndarray, rank: float) -> 
     if count >= len(values) or values[count] <= 0:
         return float(values[0])
     exponent = np.average(np.log(values[:count] / values[count]), weights=shares[:count])
+    exponent *= 1 + count**-0.5  # its own standard error
     return float(values[0] * np.exp(min(-exponent * np.log(rank), LARGEST_EXPONENT)))

@@ -107,7 +107,7 @@ class LeftOut:
         """Of rows with these squared scores (n, k), errors (n,) and weights (n,).
 
         Each is the larger of the row's own and its value when left out, so that a limit on them
-        holds for fitted and fresh rows alike. `stretch` (n,) multiplies Q when left out.
+        holds for fitted and fresh rows alike. `stretch` (n,) multiplies those when left out.
         """
         model = self.model
         fitted = at_cuts(model, self.cuts, squares, errors)
@@ -121,7 +121,7 @@ class LeftOut:
         change = (pull * m * m / (1 - pull * m)).reshape(len(parts), *self._nodes.shape)
         q = fitted[0] - np.einsum("ncp,cp->cn", change, self._steps).real
         t2 = fitted[1] + np.einsum("ncp,cp->cn", change, self._steps / self._nodes).real
-        left_out = np.array([q * stretch, t2 * (1 - weights / divisor)]) * further**2
+        left_out = np.array([q, t2 * (1 - weights / divisor)]) * (stretch * further**2)
         fitted[1] *= self._fitted_t2_factors
         return np.fmax(fitted, left_out)
 

@@ -1,4 +1,4 @@
-"""How much larger a row's Q is under `--standardize` once the scales are fitted without it."""
+"""How much larger a row is under `--standardize` once the scales are fitted without it."""
 
 import numpy as np
 
