@@ -9,7 +9,6 @@ from bigpca.engine.batches import Batch
 from bigpca.engine.planning.memory import scoring_needs
 from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings
 from bigpca.linalg.matrices import densified, tiles
-from bigpca.linalg.products import product_rows
 from bigpca.monitoring.findings import Findings, Flagged, RowSums
 from bigpca.monitoring.limits import Limits
 from bigpca.monitoring.onset import Onset
@@ -55,7 +54,7 @@ class Inspector:
         severity = _severity(limits, outputs["reconstruction_error"], outputs["t2"])
         flagged, sums = np.flatnonzero(outputs["outlier"]), RowSums.empty(model)
         low, high = self._switch_levels(batch) if len(flagged) else (np.nan, np.nan)
-        for _, chosen in tiles(flagged, product_rows(model.width, Arithmetic())):
+        for _, chosen in tiles(flagged, _tile_rows(model.width)):
             rows = densified(batch.rows[chosen])
             if (is_level := (rows == low) | (rows == high)).any():
                 # An event is rare, and still no fault. What counts is the rest of its row.
@@ -86,13 +85,18 @@ def inspector_for(step: UpdateStep, rows: Dataset) -> Inspector:
 def with_room_to_inspect(problem: Eigenproblem, step: UpdateStep) -> Eigenproblem:
     """For planning: with the inspector's arrays charged to each task, as its reader's are."""
     size = problem.size
-    tile_rows = min(size.batch_rows, product_rows(size.width, Arithmetic()))
+    tile_rows = min(size.batch_rows, _tile_rows(size.width))
     extra = 8 * size.width * (TILE_COPIES * tile_rows + VECTORS) + RUNS_BYTES
     extra += size.batch_rows * size.row_bytes  # for comparing each row with the one before
     if step.baseline:
         needs = scoring_needs(size, step.baseline.model.n_components, output_row_bytes=0)
         extra += needs.task - size.reader_bytes + needs.shared
     return replace(problem, size=replace(size, read_bytes=size.read_bytes + extra))
+
+
+def _tile_rows(width: int) -> int:
+    """Flagged rows are few, so memory matters more than the speed of their products."""
+    return Arithmetic().tile_rows(width, at_least=4)
 
 
 def _column_sums(batch: Batch, weights: np.ndarray) -> np.ndarray:
