@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Literal, NotRequired, TypeAlias, TypedDict
 
-from bigpca.types import Json
+from bigpca.types import Components, Json
 
 
 class CallSummary(TypedDict):
     """What this call did."""
 
     command: str
+    timestamp: str  # when it was called, in UTC
     passes: int
     rows_read: int
     seconds: float
@@ -178,7 +179,7 @@ class RollbackSummary(StoreSummary):
 class PlanSummary(CallSummary):
     n_samples: int | None  # None if only reading tells
     n_features: int
-    n_components: float
+    n_components: Components
     solver: str
     solver_reason: str
     peak_memory: int
@@ -282,6 +283,7 @@ class InfoSummary(StoreSummary, NewRowsSummary, WatchSummary):
     settings: Mapping[str, Json]
     provenance: Provenance
     arrays: dict[str, ArraySummary]
+    auto_components: int | None  # where `-k auto` would cut; None if past the known eigenvalues
     by_k: list[CurvePoint]
     history: list[HistoryEntry]
 

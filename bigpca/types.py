@@ -54,6 +54,11 @@ Weights: TypeAlias = PathLike | Sequence[object] | HasShape | Mapping[str, float
 Names: TypeAlias = str | int | Iterable[str | int]
 """Names or positions: one, several, or a string of them with commas between."""
 
+Components: TypeAlias = float | Literal["auto"]
+"""How many to keep: a count, a fraction of the variance, or those above the noise."""
+
+AUTO_COMPONENTS = 0.0  # stands for "auto" once the options are checked
+
 Numbers: TypeAlias = float | Iterable[float]
 
 Label: TypeAlias = str | float | date | HasDtype | Sequence[object] | Mapping[str, object]

@@ -9,6 +9,7 @@ from bigpca.summaries import (
 )
 from bigpca.types import (
     AbsentChunks,
+    Components,
     DaskClient,
     Data,
     Device,
@@ -29,8 +30,8 @@ def transform(
     output: PathLike,
     *,
     model: PathLike,
-    n_components: float | None = None,
-    k: float | None = None,
+    n_components: Components | None = None,
+    k: Components | None = None,
     variable: Names | None = None,
     sample_dims: Names | None = None,
     index: str | None = None,
@@ -49,6 +50,7 @@ def transform(
     storage_option: StorageOptions | None = None,
     storage_options: StorageOptions | None = None,
     progress: bool = False,
+    verbose: bool = False,
     overwrite: bool = False,
 ) -> TransformSummary:
     """Project and score rows with a stored model.
@@ -93,8 +95,8 @@ def reconstruct(
     result: PathLike,
     output: PathLike,
     *,
-    n_components: float | None = None,
-    k: float | None = None,
+    n_components: Components | None = None,
+    k: Components | None = None,
     dtype: FloatType | None = None,
     precision: Precision = DEFAULTS.precision,
     memory: int | str | None = None,
@@ -106,6 +108,7 @@ def reconstruct(
     storage_option: StorageOptions | None = None,
     storage_options: StorageOptions | None = None,
     progress: bool = False,
+    verbose: bool = False,
     overwrite: bool = False,
 ) -> StoreSummary:
     """Turn scores back into the input's shape and units.
@@ -149,8 +152,8 @@ def explain(
     at: Label | None = None,
     flagged: bool = False,
     top: int = DEFAULTS.top,
-    n_components: float | None = None,
-    k: float | None = None,
+    n_components: Components | None = None,
+    k: Components | None = None,
     variable: Names | None = None,
     sample_dims: Names | None = None,
     index: str | None = None,

@@ -9,6 +9,7 @@ from bigpca.summaries import (
 )
 from bigpca.types import (
     AbsentChunks,
+    Components,
     DaskClient,
     Data,
     Device,
@@ -30,8 +31,8 @@ def run(
     input: Data,
     output: PathLike,
     *,
-    n_components: float | None = None,
-    k: float | None = None,
+    n_components: Components | None = None,
+    k: Components | None = None,
     standardize: bool = False,
     no_center: bool = False,
     whiten: bool = False,
@@ -64,6 +65,7 @@ def run(
     storage_option: StorageOptions | None = None,
     storage_options: StorageOptions | None = None,
     progress: bool = False,
+    verbose: bool = False,
     overwrite: bool = False,
 ) -> RunSummary:
     """Fit, then write every row's scores and reconstruction error.
@@ -110,8 +112,8 @@ def fit(
     input: Data,
     output: PathLike,
     *,
-    n_components: float | None = None,
-    k: float | None = None,
+    n_components: Components | None = None,
+    k: Components | None = None,
     standardize: bool = False,
     no_center: bool = False,
     whiten: bool = False,
@@ -142,6 +144,7 @@ def fit(
     storage_option: StorageOptions | None = None,
     storage_options: StorageOptions | None = None,
     progress: bool = False,
+    verbose: bool = False,
     overwrite: bool = False,
 ) -> FitSummary:
     """Fit the model alone.
@@ -178,8 +181,8 @@ def fit(
 def plan(
     input: Data,
     *,
-    n_components: float | None = None,
-    k: float | None = None,
+    n_components: Components | None = None,
+    k: Components | None = None,
     standardize: bool = False,
     no_center: bool = False,
     whiten: bool = False,
@@ -211,6 +214,7 @@ def plan(
     storage_option: StorageOptions | None = None,
     storage_options: StorageOptions | None = None,
     progress: bool = False,
+    verbose: bool = False,
 ) -> PlanSummary:
     """Say how `run` would go, from metadata alone.
 

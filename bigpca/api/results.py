@@ -11,6 +11,7 @@ from bigpca.summaries import (
     ReportSummary,
 )
 from bigpca.types import (
+    Components,
     DaskClient,
     Data,
     Device,
@@ -187,8 +188,8 @@ def to_anndata(
 def demo(
     output: PathLike | None = None,
     *,
-    n_components: float | None = None,
-    k: float | None = None,
+    n_components: Components | None = None,
+    k: Components | None = None,
     precision: Precision = DEFAULTS.precision,
     memory: int | str | None = None,
     threads: int | None = None,
@@ -199,6 +200,7 @@ def demo(
     storage_option: StorageOptions | None = None,
     storage_options: StorageOptions | None = None,
     progress: bool = False,
+    verbose: bool = False,
     overwrite: bool = False,
 ) -> DemoSummary:
     """Run the main job on made-up data, kept in the folder OUTPUT if one is given.

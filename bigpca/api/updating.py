@@ -13,6 +13,7 @@ from bigpca.summaries import (
 )
 from bigpca.types import (
     AbsentChunks,
+    Components,
     DaskClient,
     Data,
     Device,
@@ -34,8 +35,8 @@ def update(
     input: Data,
     model: PathLike,
     *,
-    n_components: float | None = None,
-    k: float | None = None,
+    n_components: Components | None = None,
+    k: Components | None = None,
     standardize: bool | None = None,
     no_center: bool | None = None,
     whiten: bool | None = None,
@@ -77,6 +78,7 @@ def update(
     storage_option: StorageOptions | None = None,
     storage_options: StorageOptions | None = None,
     progress: bool = False,
+    verbose: bool = False,
     overwrite: bool = False,
 ) -> UpdateSummary:
     """Create the model, or fold in the rows that are new.
@@ -166,8 +168,8 @@ def rollback(
 @documented
 def merge(
     *models: PathLike | Sequence[PathLike],
-    n_components: float | None = None,
-    k: float | None = None,
+    n_components: Components | None = None,
+    k: Components | None = None,
     memory: int | str | None = None,
     storage_option: StorageOptions | None = None,
     storage_options: StorageOptions | None = None,
@@ -227,6 +229,7 @@ def calibrate(
     storage_option: StorageOptions | None = None,
     storage_options: StorageOptions | None = None,
     progress: bool = False,
+    verbose: bool = False,
 ) -> CalibrateSummary:
     """Set a model's control limits from known-good rows.
 

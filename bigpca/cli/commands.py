@@ -57,7 +57,7 @@ def make_command(function: Function) -> click.Command:
         if keywords.keys() >= {"k", "n_components"}:
             raise click.UsageError("-k and --n-components are one option. Give only one.")
         if "progress" in names:
-            keywords["progress"] = sys.stderr.isatty()
+            keywords["progress"] = sys.stderr.isatty() and "verbose" not in keywords
         sys.exit(execute(partial(function, *arguments, **keywords), as_json))
 
     headline = (function.__doc__ or "").partition("\n")[0]

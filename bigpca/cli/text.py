@@ -125,8 +125,9 @@ def _facts(summary: Summary) -> Iterator[tuple[str, object]]:
 def _curve(summary: Summary) -> list[Sequence[object]]:
     """The first ten values of k, and then ever fewer."""
     curve, k = summary["by_k"], summary["n_components"]
+    marks = {"stored": k, "-k auto": summary["auto_components"]}
     shown = {
-        k,
+        *marks.values(),
         *range(1, 11),
         *(round(len(curve) ** (i / CURVE_ROWS)) for i in range(CURVE_ROWS + 1)),
     }
@@ -136,7 +137,7 @@ def _curve(summary: Summary) -> list[Sequence[object]]:
             e["eigenvalue"],
             f"{e['variance_kept']:.2%}",
             e["mean_reconstruction_error"],
-            "<- stored" if e["k"] == k else "",
+            ", ".join(f"<- {name}" for name, place in marks.items() if place == e["k"]),
         )
         for e in curve
         if e["k"] in shown

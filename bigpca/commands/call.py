@@ -37,12 +37,13 @@ class Call:
     """The moment at which a command was called, from which its time and memory are counted."""
 
     command: str
+    timestamp: str
     started: float
     memory_baseline: int
 
     @classmethod
     def begin(cls, command: str, options: Options) -> "Call":
-        call = cls(command, time.perf_counter(), memory_baseline(options))
+        call = cls(command, now(), time.perf_counter(), memory_baseline(options))
         check_device(options.device)
         return call
 
@@ -57,6 +58,7 @@ class Call:
         rechunked = [f"{name} was rechunked once, to scratch space." for name in usage.rechunked]
         return CallSummary(
             command=self.command,
+            timestamp=self.timestamp,
             passes=usage.passes + len(usage.rechunked),
             rows_read=usage.rows_read,
             seconds=round(time.perf_counter() - self.started, 4),

@@ -13,7 +13,7 @@ from bigpca.results.format import SCORED_ROWS
 from bigpca.results.result import open_result
 from bigpca.results.undo import points_of
 from bigpca.summaries import ArraySummary, CurvePoint, InfoSummary, StoreSummary
-from bigpca.types import PathLike
+from bigpca.types import AUTO_COMPONENTS, PathLike
 
 
 def info(path: PathLike, options: Options) -> InfoSummary:
@@ -24,6 +24,7 @@ def info(path: PathLike, options: Options) -> InfoSummary:
         StoreSummary, {k: v for k, v in stored.attrs["summary"].items() if k != SCORED_ROWS}
     )
     written.pop("limits_age_days", None)  # they have aged since
+    auto = fitted.count_for(AUTO_COMPONENTS)
     arrays = {
         name: ArraySummary(
             dims=node["dimension_names"], shape=node["shape"], dtype=node["data_type"]
@@ -38,6 +39,7 @@ def info(path: PathLike, options: Options) -> InfoSummary:
         "settings": fitted.options.settings(),
         "provenance": stored.attrs["provenance"],
         "arrays": arrays,
+        "auto_components": auto if auto <= len(fitted.model.spectrum) else None,
         "by_k": _curve(fitted.model),
         "history": fitted.history_entries(),
         **load_watch(stored).summary(),

@@ -39,7 +39,7 @@ def plan(data: Data, options: Options) -> PlanSummary:
     planned_summary: PlanSummary = {
         "n_samples": dataset.n_rows,
         "n_features": len(preprocessing.features.active),
-        "n_components": options.n_components,
+        "n_components": options.asked_components,
         "solver": planned.route.solver,
         "solver_reason": planned.route.reason,
         "peak_memory": max(schedule.peak for schedule in planned.passes),

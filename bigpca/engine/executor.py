@@ -1,8 +1,8 @@
 """Passes over a data set, with progress bars, checkpoints and errors that name their cell."""
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Generic, NamedTuple, TypeVar
 
@@ -11,10 +11,11 @@ from bigpca.engine.batches import Batch, PreparedDataset, ScanCounts
 from bigpca.engine.executors.threads import ThreadBackend
 from bigpca.engine.executors.work import Backend, Tick, Work, no_tick
 from bigpca.engine.fetching import reading
-from bigpca.engine.journal import Journal, Key
+from bigpca.engine.journal import Journal, Key, Stage
 from bigpca.engine.planning.memory import reading_needs
 from bigpca.engine.planning.schedule import PassCost, Schedule, schedule, seconds_per_row
 from bigpca.engine.planning.sizes import ProblemSize, Resources
+from bigpca.engine.progress import progress
 from bigpca.engine.reducers.first_rows import FirstRows, FirstRowsReducer
 from bigpca.engine.reducers.reducer import ReducerOf
 from bigpca.engine.tasks import (
@@ -42,8 +43,12 @@ SHORT_TASKS_FROM = 4
 
 class PassProgress(NamedTuple, Generic[T]):
     task_rows: int  # a resumed pass has to cut the rows as before
+    is_backwards: bool = False
     tasks_done: int = 0
     total: Reduced[T] | None = None
+
+
+ENDED_AT_THE_END = Key[bool](Stage.JOB, "the last pass went forwards")
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ class Pass(Key[PassProgress[T]]):
 
     label: str = field(kw_only=True)  # of its progress bar
     is_whole: bool = field(default=True, kw_only=True)  # or else it reads only a few of the rows
+    rereads: bool = field(default=False, kw_only=True)  # the rows of any pass before it
 
 
 @dataclass
@@ -88,21 +94,24 @@ class Executor:
     ) -> Reduced[T]:
         """One pass: a `PartitionTask` for each partition, and their values merged in order."""
         journal, dataset = self.journal, rows.dataset
-        task_rows, tasks_done, total = journal.once(key, lambda: PassProgress(schedule.task_rows))
+        begun = journal.once(key, lambda: self._begin(key, dataset, schedule))
+        task_rows, is_backwards, tasks_done, total = begun
         rows_done = total.counts.rows if total else 0
-        del total  # the journal holds it, and lets go of it at the next merge
+        del begun, total  # the journal holds it, and lets go of it at the next merge
         partitions = dataset.partitions(task_rows, task_rows if schedule.is_aligned else 1)
-        task = PartitionTask(rows, reducer)
+        if is_backwards:
+            partitions.reverse()
+        task = PartitionTask(rows, reducer, is_backwards=is_backwards)
         if len(partitions) > SHORT_TASKS_FROM * schedule.concurrency and task.may_skip_finite_check:
             task = replace(task, unchecked_pass_id=uuid.uuid4().hex)
 
         def consume(count: int, reduced: Reduced[T]) -> None:
-            progress = journal[key]
-            if progress.total:
-                reduced = task.merge(progress.total, reduced)
+            so_far = journal[key]
+            if so_far.total:
+                reduced = task.merge(so_far.total, reduced)
             settled = Reduced(reduced.counts, reducer.settle(reduced.value))
-            journal[key] = PassProgress(task_rows, progress.tasks_done + count, settled)
-            del progress
+            journal[key] = so_far._replace(tasks_done=so_far.tasks_done + count, total=settled)
+            del so_far
             journal.save_if_due()
 
         shared = [*self._markers(), *reducer.demands.shared]
@@ -111,7 +120,7 @@ class Executor:
         work = replace(work, items_done=tasks_done)
         try:
             with (
-                self._progress_bar(key.label, dataset.n_rows, rows_done, "rows") as tick,
+                self._progress(key.label, dataset.n_rows, rows_done, "rows") as tick,
                 reading(dataset, again_later=self.reads_again),
             ):
                 self._backend.run(work, consume, tick)
@@ -127,6 +136,14 @@ class Executor:
         if rows.is_input:
             self.usage.rows_read += total.counts.rows - rows_done
         return total
+
+    def _begin(self, key: Pass[T], dataset: Dataset, schedule: Schedule) -> PassProgress[T]:
+        """A pass starts where the last one ended, with the rows that the page cache still holds."""
+        if not key.is_whole or dataset.in_memory or dataset.is_deferred:
+            return PassProgress(schedule.task_rows)
+        is_backwards = key.rereads and bool(self.journal.get(ENDED_AT_THE_END))
+        self.journal[ENDED_AT_THE_END] = not is_backwards
+        return PassProgress(schedule.task_rows, is_backwards)
 
     def reduce_held(self, batches: Sequence[Batch], reducer: ReducerOf[T], concurrency: int) -> T:
         """As `reduce`, on the driver's threads, for batches that it holds. Not a pass."""
@@ -173,7 +190,7 @@ class Executor:
         plan, lengths = self.reading_schedule(dataset), {}
         partitions = dataset.only(unknown).partitions(plan.task_rows)
         task = CountTask(replace(dataset, weights=None))
-        with self._progress_bar("counting rows", len(unknown), 0, "parts") as tick:
+        with self._progress("counting rows", len(unknown), 0, "parts") as tick:
 
             def consume(count: int, found: dict[int, int]) -> None:
                 lengths.update(found)
@@ -191,7 +208,7 @@ class Executor:
         """Independent steps that return nothing. The journal counts them under `done`."""
         journal = self.journal
         left = steps[journal.once(done, lambda: 0) :]
-        with self._progress_bar(label, len(steps), journal[done], "parts") as tick:
+        with self._progress(label, len(steps), journal[done], "parts") as tick:
 
             def consume(count: int, value: None) -> None:
                 journal[done] += count
@@ -233,14 +250,7 @@ class Executor:
     def _markers(self) -> list[Location]:
         return [folder / MARKER for folder in (self._workspace.folder, self._scratch) if folder]
 
-    @contextmanager
-    def _progress_bar(self, label: str, total: int | None, done: int, unit: str) -> Iterator[Tick]:
-        if not self._options.progress:
-            yield no_tick
-            return
-        from tqdm.auto import tqdm
-
-        with tqdm(
-            desc=label, total=total, initial=done, unit=f" {unit}", unit_scale=True, leave=False
-        ) as bar:
-            yield bar.update
+    def _progress(
+        self, label: str, total: int | None, done: int, unit: str
+    ) -> AbstractContextManager[Tick]:
+        return progress(label, total, done, unit, bar=self._options.progress)

@@ -11,6 +11,7 @@ from bigpca.engine.executors.threads import ThreadBackend
 from bigpca.engine.executors.work import Backend
 from bigpca.engine.fetching import copies_of, copy_memory, fetching_once, new_copy_file
 from bigpca.engine.planning.sizes import TRIVIAL_RESOURCES, Resources
+from bigpca.engine.progress import logging_to_stderr
 from bigpca.engine.raster_cache import limited_raster_cache
 from bigpca.options import Options
 from bigpca.readers.dataset import Dataset
@@ -51,6 +52,8 @@ def start_executor(
     has_limits = options.memory or options.threads or scheduler
     is_copied = dataset is not None and not scheduler and bool(copies_of(dataset))
     with ExitStack() as cleanup:
+        if options.verbose:
+            cleanup.enter_context(logging_to_stderr())
         backend: Backend
         if may_be_trivial and not has_limits and dataset and _is_small(dataset, output_width):
             backend = ThreadBackend(TRIVIAL_RESOURCES)

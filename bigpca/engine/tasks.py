@@ -37,6 +37,7 @@ class PartitionTask(Task[Partition, Reduced[T]]):
     # Names a pass whose tasks first try without the search for missing values. That search takes
     # a twentieth of a pass, and the reducer's value shows whether it was needed.
     unchecked_pass_id: str | None = None
+    is_backwards: bool = False  # the partitions are taken from the last to the first
 
     def run(self, item: Partition, computed: Mapping[int, object], tick: Tick) -> Reduced[T]:
         if self.unchecked_pass_id and self.unchecked_pass_id not in _passes_with_missing_values:
@@ -70,6 +71,8 @@ class PartitionTask(Task[Partition, Reduced[T]]):
         return Reduced(reader.counts, reducer.finish(state))
 
     def merge(self, first: Reduced[T], second: Reduced[T]) -> Reduced[T]:
+        if self.is_backwards:  # reducers merge in the order of the rows
+            first, second = second, first
         value = self.reducer.merge(first.value, second.value)
         return Reduced(first.counts.merge(second.counts), value)
 

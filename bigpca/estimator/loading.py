@@ -8,6 +8,7 @@ from bigpca.results.result import open_result
 from bigpca.steps.weights import FEATURE_WEIGHTS
 from bigpca.types import (
     AbsentChunks,
+    Components,
     DaskClient,
     Device,
     FloatType,
@@ -25,8 +26,8 @@ from bigpca.types import (
 def load(
     path: PathLike,
     *,
-    n_components: float | None = None,
-    k: float | None = None,
+    n_components: Components | None = None,
+    k: Components | None = None,
     sample_weights: Weights | None = None,
     variable: Names | None = None,
     sample_dims: Names | None = None,
@@ -45,6 +46,7 @@ def load(
     storage_option: StorageOptions | None = None,
     storage_options: StorageOptions | None = None,
     progress: bool = False,
+    verbose: bool = False,
 ) -> PCA:
     """The fitted estimator of any result. The options become its parameters.
 

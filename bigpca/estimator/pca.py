@@ -27,6 +27,7 @@ from bigpca.results.model_format import model_from_state, model_state
 from bigpca.summaries import ExplainSummary
 from bigpca.types import (
     AbsentChunks,
+    Components,
     DaskClient,
     Data,
     Device,
@@ -88,7 +89,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def __init__(
         self,
-        n_components: float | None = DEFAULTS.n_components,
+        n_components: Components | None = DEFAULTS.n_components,
         *,
         standardize: bool = False,
         no_center: bool = False,
@@ -120,6 +121,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         scratch: PathLike | None = None,
         storage_option: StorageOptions | None = None,
         progress: bool = False,
+        verbose: bool = False,
     ) -> None:
         self.n_components = n_components
         self.standardize = standardize
@@ -152,6 +154,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.scratch = scratch
         self.storage_option = storage_option
         self.progress = progress
+        self.verbose = verbose
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
         """The parameters. Those with keys, passwords or signatures do not show them in a repr.

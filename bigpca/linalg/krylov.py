@@ -20,6 +20,7 @@ from bigpca.errors import AccuracyError
 from bigpca.linalg.convergence import Convergence, StoppingRule, has_stalled, steps_to_gain
 from bigpca.linalg.counting import first_true, round_up
 from bigpca.linalg.missed_eigenvalues import may_hide_eigenvalue, probe_residuals, random_probes
+from bigpca.linalg.noise import noise_edges
 from bigpca.linalg.sampled_subspace import SampleCovariance
 from bigpca.linalg.spectrum import (
     SMALLEST_PROMISED_EIGENVALUE,
@@ -58,7 +59,7 @@ class KrylovState:
     widest_block: int  # so far: no eigenvalue is found more times than this
     history: tuple[float, ...] = ()  # the worst residual over its target, at each step
     needs_float64: bool = False  # float32 products will not do
-    probes: np.ndarray | None = None  # (d, 8), if the first block was not random
+    probes: np.ndarray | None = None  # (d, 8); see `missed_eigenvalues`
     n_judged: int = 0  # Ritz pairs whose residuals are computed, if more than a block's
     steps: int = 0
     steps_left: float = 0  # an estimate
@@ -75,7 +76,7 @@ class KrylovState:
         in_memory: bool = False,
     ) -> "KrylovState":
         """A random first block, for a matrix (width, width) whose trace is `total`."""
-        n_components = FIRST_GUESS if target.is_fraction else int(target.n_components)
+        n_components = int(target.n_components) if target.is_count else FIRST_GUESS
         size = min(width, block_width(n_components))
         return cls(
             target=target,
@@ -87,6 +88,8 @@ class KrylovState:
             locked_values=np.empty(0),
             widest_block=size,
             needs_float64=in_memory,
+            # The next eigenvalue is not computed, but has to be shown to lie in the noise.
+            probes=random_probes(width) if target.is_auto else None,
         )
 
     def starting_from(self, block: np.ndarray) -> "KrylovState":
@@ -162,6 +165,9 @@ class KrylovState:
             return nothing
         spectrum = self._spectrum(ritz.values)
         level = max(ritz.values[count - 1], SMALLEST_PROMISED_EIGENVALUE * spectrum[0])
+        if self.target.is_auto:
+            edges = noise_edges(spectrum, self.rule.total, self.target.shape)
+            level = min(level, edges[self._n_locked + count])
         if level <= 0:
             return nothing if self.rule.total <= 0 else self.probes
         # An eigenvalue within the tolerance of the last one is as good as it.

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bigpca.linalg.noise import count_above_noise
+from bigpca.types import AUTO_COMPONENTS
+
 # What docs/accuracy.md promises.
 FLOAT32_TOLERANCE = 1e-6  # the relative error of an eigenvalue, for input that fits float32
 FLOAT32_ROW_TOLERANCE = 1e-4  # that of a row's reconstruction error
@@ -39,19 +42,32 @@ def leaves_tiny_errors(values: np.ndarray, k: int, total: float, width: int) -> 
 class ComponentTarget:
     """How many components are wanted."""
 
-    n_components: float  # a count, or below 1 a fraction of the variance
+    n_components: float  # a count, or below 1 a fraction of the variance, or AUTO_COMPONENTS
     rank: int  # the most that there can be
+    shape: tuple[int, int] = (0, 0)  # the independent rows and the features; for AUTO_COMPONENTS
+
+    @classmethod
+    def of(cls, n_components: float, n_rows: int, width: int) -> "ComponentTarget":
+        return cls(n_components, min(n_rows, width), shape=(n_rows - 1, width))
 
     @property
-    def is_fraction(self) -> bool:
-        return self.n_components < 1
+    def is_count(self) -> bool:
+        """Or else only the eigenvalues tell how many."""
+        return self.n_components >= 1
+
+    @property
+    def is_auto(self) -> bool:
+        return self.n_components == AUTO_COMPONENTS
 
     def count(self, values: np.ndarray, total: float) -> int:
         """How many of the descending eigenvalues (m,) to keep; m + 1 if they fall short."""
-        if not self.is_fraction:
+        if self.is_count:
             return min(int(self.n_components), self.rank)
         if total <= 0:
             return 1
+        if self.is_auto:
+            kept = count_above_noise(values, total, self.shape)
+            return min(max(kept + 1 if kept == len(values) else kept, 1), self.rank)
         too_few = int(np.searchsorted(np.cumsum(values), self.n_components * total, side="right"))
         return min(too_few + 1, self.rank)
 

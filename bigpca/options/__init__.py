@@ -8,7 +8,9 @@ from bigpca.options import parsers
 from bigpca.options.declaration import Declaration, Group, Storage, choice, option, switch, value
 from bigpca.options.secrets import public_url
 from bigpca.types import (
+    AUTO_COMPONENTS,
     AbsentChunks,
+    Components,
     DaskClient,
     Data,
     Device,
@@ -31,8 +33,8 @@ class Options:
     """The checked options of one call, or those that a model stores."""
 
     n_components: float = option(0.95, value(
-        parsers.count_or_fraction, "K", "int or float",
-        "Components to keep: a count, or a fraction of the variance.",
+        parsers.components, "K", 'int, float or "auto"',
+        "Components to keep: a count, a fraction of the variance, or auto (above the noise).",
         Group.MODEL, Storage.STORED, alias="k"))
     standardize: bool = switch(
         "Scale each feature to unit variance.", Group.PREPROCESSING, Storage.FIXED)
@@ -161,6 +163,7 @@ class Options:
         Group.RESOURCES, alias="storage_options", repeatable=True, secret=True))
     overwrite: bool = switch("Compute again and replace an earlier result.", Group.OUTPUT)
     progress: bool = switch("Show progress bars.", Group.OUTPUT)
+    verbose: bool = switch("Log progress on stderr, in lines with timestamps.", Group.OUTPUT)
 
     given: frozenset[str] = frozenset()  # the options that were not left out
     # fmt: on
@@ -169,9 +172,15 @@ class Options:
     def has_gate(self) -> bool:
         return self.max_outliers is not None or self.max_drift is not None
 
+    @property
+    def asked_components(self) -> Components:
+        """`n_components` as a user writes it."""
+        return "auto" if self.n_components == AUTO_COMPONENTS else self.n_components
+
     def settings(self) -> dict[str, Json]:
         """The options that a model stores, as JSON and without secrets."""
         settings = {name: _as_json(getattr(self, name)) for name in STORED}
+        settings["n_components"] = self.asked_components
         for name in ("feature_weights", "sample_weights"):
             if not isinstance(getattr(self, name), str | None):
                 settings[name] = True  # they were given as values
@@ -186,6 +195,8 @@ class Options:
             for name, setting in settings.items()
             if name in STORED
         }
+        if values.get("n_components") == "auto":
+            values["n_components"] = AUTO_COMPONENTS
         return cls(**values)
 
     def as_stored(self) -> "Options":

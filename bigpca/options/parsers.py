@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import SupportsFloat, cast
 
+from bigpca.types import AUTO_COMPONENTS
+
 
 def _number(value: object, accepts: Callable[[float], bool], wanted: str) -> float:
     if not isinstance(value, bool | bytes):
@@ -51,8 +53,10 @@ def finite_numbers(value: object) -> tuple[float, ...]:
     return tuple(sorted(filter(math.isfinite, distinct)))
 
 
-def count_or_fraction(value: object) -> float:
-    wanted = "a count of at least 1, or a fraction between 0 and 1"
+def components(value: object) -> float:
+    if isinstance(value, str) and value == "auto":
+        return AUTO_COMPONENTS
+    wanted = "a count of at least 1, a fraction between 0 and 1, or auto"
     number = _number(value, lambda k: 0 < k < 1 or (k >= 1 and k.is_integer()), wanted)
     if number < 1:
         return number

@@ -72,7 +72,7 @@ def check_enough_rows(count: int, weight: float, width: int, options: Options) -
 
 
 def component_target(n_components: float, moments: Moments) -> ComponentTarget:
-    return ComponentTarget(n_components, min(moments.count, len(moments.origin)))
+    return ComponentTarget.of(n_components, moments.count, len(moments.origin))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +87,7 @@ class Eigenproblem:
     device: str
     route: Route
     sample_bytes: int  # held by the driver during every pass
+    is_transposed: bool = False  # its rows are the features
     float32_rows: PreparedDataset | None = None  # `rows` rounded, where that is quicker to get
 
     @classmethod
@@ -112,6 +113,8 @@ class Eigenproblem:
         return expected_components(self.size, self.n_components)
 
     def target(self, moments: Moments) -> ComponentTarget:
+        if self.is_transposed:
+            return ComponentTarget.of(self.n_components, len(moments.origin), moments.count)
         return component_target(self.n_components, moments)
 
     def arithmetic(self, float32: bool = False) -> Arithmetic:
@@ -154,7 +157,7 @@ class Eigenproblem:
         return partial(
             float32_is_promising,
             covariance_of=self.covariance_of,
-            target=ComponentTarget(self.n_components, min(self.size.n_rows, self.size.width)),
+            target=ComponentTarget.of(self.n_components, self.size.n_rows, self.size.width),
             n_rows=self.size.n_rows,
             tolerance=self.tolerance,
         )

@@ -8,6 +8,7 @@ from bigpca.engine.batches import ScanCounts
 from bigpca.engine.executor import Executor
 from bigpca.engine.journal import Key, Stage
 from bigpca.engine.planning.routes import Route
+from bigpca.engine.progress import log
 from bigpca.engine.rechunking import rechunked
 from bigpca.errors import BudgetError
 from bigpca.linalg.covariance import Covariance
@@ -44,6 +45,7 @@ def fit(request: FitRequest, executor: Executor) -> FitOutcome:
     failed_routes: tuple[Route, ...] = ()
     while True:
         plan = plan_fit(request, executor, failed_routes)
+        log.info(f"solver {plan.solver.name}: {plan.route.reason}")
         executor.reads_again |= len(plan.passes) > 1
         try:
             return _fit_as_planned(plan, request, executor)

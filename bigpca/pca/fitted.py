@@ -10,7 +10,6 @@ from bigpca.errors import InputError
 from bigpca.linalg.covariance import Covariance
 from bigpca.linalg.model import Model
 from bigpca.linalg.spectrum import (
-    EVERY_COMPONENT,
     ComponentTarget,
     Eigenpairs,
     with_sign_convention,
@@ -94,14 +93,25 @@ class FittedModel:
         """Options that are fixed must be as they were."""
         return replace(self, preprocessing=replace(self.preprocessing, options=options.as_stored()))
 
+    def count_for(self, n_components: float) -> int:
+        """How many components that means here; one more than the known eigenvalues if beyond."""
+        model = self.model
+        if n_components >= 1:
+            return int(n_components)
+        target = ComponentTarget.of(n_components, model.count, model.width)
+        count = target.count(model.spectrum, model.total_variance)
+        if target.is_auto and self.options.n_components == n_components and not self.history[1:]:
+            return min(count, len(model.spectrum))  # its fit showed that the next lies in the noise
+        return count
+
     def with_components(self, n_components: float) -> "FittedModel":
         """The same model with fewer components."""
         model, n_stored = self.model, self.model.n_components
-        target = ComponentTarget(n_components, EVERY_COMPONENT)
-        count = target.count(model.spectrum, model.total_variance)
+        count = self.count_for(n_components)
         if count > n_stored:
+            asked = Options(n_components=n_components).asked_components
             raise InputError(
-                f"-k {n_components:g} needs more components than the {n_stored} that the model "
+                f"-k {asked} needs more components than the {n_stored} that the model "
                 "holds.\nGet them by running update with a larger -k, or fit again."
             )
         if count == n_stored:

@@ -25,7 +25,7 @@ from bigpca.results.row_pieces import PieceReducer, SavedRows, copying_steps
 
 T = TypeVar("T")
 
-SCORING_PASS = Pass[RowTotals](Stage.JOB, "scoring pass", label="scoring")
+SCORING_PASS = Pass[RowTotals](Stage.JOB, "scoring pass", label="scoring", rereads=True)
 SAVING_PASS = Pass[SavedRows](Stage.JOB, "saving pass", label="scoring")
 COPY_TASK_ROWS = Key[int](Stage.JOB, "rows that size the chunks")
 COPIES_DONE = Key[int](Stage.JOB, "copying steps")

@@ -42,7 +42,8 @@ def test_keywords_are_options_with_their_defaults_and_choices(function):
     assert inspect.getfullargspec(function).varkw is None
     for keyword, parameter in keywords(function).items():
         name = ALIASES.get(keyword, keyword)
-        assert literals(parameter.annotation) == DECLARED[name].choices
+        words = ("auto",) if name == "n_components" else DECLARED[name].choices
+        assert literals(parameter.annotation) == words
         # None tells an option that was left out from one that was given.
         is_inherited = function.__name__ in TAKE_STORED_OPTIONS and name in STORED
         default = None if is_inherited or DECLARED[name].alias else getattr(DEFAULTS, name)

@@ -116,7 +116,8 @@ class ClusterBackend(Backend):
     def _connect(address: str) -> "Client":
         distributed = require("distributed", "cluster")
         if host.owns_process:  # dask logs tracebacks for what the command explains in one line
-            logging.disable(logging.ERROR)
+            for name in ("distributed", "tornado", "asyncio"):
+                logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:

@@ -56,7 +56,9 @@ class GramSolution(NamedTuple):
 
 SCORE_DIRECTIONS = Key[GramSolution](Stage.FIT, "score directions")
 NEEDS_GRAM_MATRIX = Key[bool](Stage.FIT, "iteration was too slow")
-COMPONENTS_PASS = Pass[tuple[np.ndarray, ...]](Stage.FIT, "components pass", label="components")
+COMPONENTS_PASS = Pass[tuple[np.ndarray, ...]](
+    Stage.FIT, "components pass", label="components", rereads=True
+)
 SETUP_SECONDS = 1e-3
 # Of the total variance. G u is off by 1e-16 of that, which leaves such a score ten digits.
 SMALLEST_SCORED = 1e-6
@@ -171,6 +173,7 @@ def _transposed_problem(
     assert problem.route.transposed is not None
     return replace(
         problem,
+        is_transposed=True,
         rows=rows(float32=False),
         float32_rows=rows(float32=True) if allows_float32 else None,
         allows_float32=allows_float32,

@@ -82,7 +82,7 @@ class Iteration:
 
 ITERATION = Key[Iteration](Stage.FIT, "iteration")
 PRODUCT_PASS = Pass[tuple[Product | None, Pieces | None]](
-    Stage.FIT, "product pass", label="iterating"
+    Stage.FIT, "product pass", label="iterating", rereads=True
 )
 
 

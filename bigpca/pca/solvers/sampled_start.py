@@ -53,8 +53,7 @@ def widest_block(k: int) -> int:
 def sampled_start(problem: Eigenproblem, executor: Executor) -> SampledStart | None:
     """None if no sample is to be had cheaply, or the one that is tells nothing."""
     sample = _read_sample(problem, executor)
-    is_fraction = problem.n_components < 1
-    k = FIRST_GUESS if is_fraction else int(problem.n_components)
+    k = int(problem.n_components) if problem.n_components >= 1 else FIRST_GUESS
     if sample is None or sample.count <= widest_block(k):
         return None
     concurrency = _concurrency(problem, executor)
@@ -70,7 +69,7 @@ def sampled_start(problem: Eigenproblem, executor: Executor) -> SampledStart | N
     sampled = sample_covariance(sample, covariance, problem, executor)
     found = sampled.leading_directions(block_width(k) + SPARE_VECTORS)
     if len(found.variances) > k:
-        target = ComponentTarget(problem.n_components, sampled.width)
+        target = ComponentTarget.of(problem.n_components, sample.count, sampled.width)
         wanted = target.count(found.variances, sampled.total)
         last = found.variances[min(wanted, len(found.variances)) - 1]
         give_up_if_slow(problem, steps_to_gain(USUAL_EXCESS, last, found.variances[-1]))

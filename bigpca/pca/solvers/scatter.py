@@ -33,9 +33,11 @@ from bigpca.pca.solvers.iteration import iterate
 from bigpca.pca.solvers.products import krylov_bytes
 from bigpca.pca.solvers.solver import FirstPass, Solver, eigensolve_seconds
 
-FLOAT64_PASS = Pass[Moments | None](Stage.FIT, "float64 pass", label="fitting again in float64")
+FLOAT64_PASS = Pass[Moments | None](
+    Stage.FIT, "float64 pass", label="fitting again in float64", rereads=True
+)
 ROUGH_BASIS = Key[np.ndarray](Stage.FIT, "rough basis")
-REFINING_PASS = Pass[Moments | None](Stage.FIT, "refining pass", label="refining")
+REFINING_PASS = Pass[Moments | None](Stage.FIT, "refining pass", label="refining", rereads=True)
 FALLBACK_BLOCKS = 4  # in the basis of the iteration that stands in for the refining pass
 
 
