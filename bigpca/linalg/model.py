@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,14 +10,6 @@ from bigpca.linalg.centring import Standardization
 from bigpca.linalg.matrices import densified
 from bigpca.linalg.spectrum import NEGLIGIBLE
 from bigpca.types import Matrix
-
-
-class Contributions(NamedTuple):
-    """One row, feature by feature."""
-
-    error: np.ndarray  # (d,) sums to the row's reconstruction error
-    t2: np.ndarray  # (d,) sums to its T²
-    reconstructed: np.ndarray  # (d,) in the input's units
 
 
 @dataclass(frozen=True)
@@ -112,17 +103,6 @@ class Model:
             distance += errors.astype(float) / noise
             discarded_log_det = (self.width - self.n_components) * np.log(2 * np.pi * noise)
         return -(distance + kept_log_det + discarded_log_det) / 2
-
-    def contributions(self, row: np.ndarray) -> Contributions:
-        """Each feature's share of a row's (d,) error and of its T², and the row reconstructed."""
-        analysed = self.standardization.analysed(row[None])[0]
-        scores = self.components @ analysed
-        explained = scores @ self.components
-        return Contributions(
-            error=(analysed - explained) ** 2,
-            t2=((scores * np.sqrt(self.inverse_variance)) @ self.components) ** 2,
-            reconstructed=explained * self.standardization.scale + self.standardization.mean,
-        )
 
 
 def tail_sums(values: np.ndarray) -> np.ndarray:
