@@ -8,7 +8,9 @@ from bigpca.commands.night_outputs import NightOutputs
 from bigpca.errors import InputError
 from bigpca.nightly.alerts import holding
 from bigpca.nightly.baseline import lined_up
+from bigpca.nightly.blank_features import features_to_take_in
 from bigpca.nightly.changes import Changes
+from bigpca.nightly.doubtful_moves import checked_changes
 from bigpca.nightly.gates import update_gates
 from bigpca.nightly.held_rows import Choice, HeldRows, event_of
 from bigpca.nightly.reading_rules import fitted_afresh, refuse_other_values
@@ -22,6 +24,7 @@ from bigpca.pca.request import refuse_other_feature_weights
 from bigpca.pca.weights import with_sample_weights
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.repeats import refuse_repeated_rows
+from bigpca.readers.text import some_of
 from bigpca.summaries import Event, UpdateSummary
 
 
@@ -47,13 +50,16 @@ class Night:
         options, changes, noted = self._options, self._found_changes(), self._outputs.remarks
         if options.keep_vanished and changes.rewritten & {rows.source for rows in changes.vanished}:
             noted.append("In a store that lost chunks, the old rows left were taken as unchanged.")
-        if changes.under_other_rules and options.refit:
+        awakened: list[str] = []
+        if options.refit:
             self._old = fitted_afresh(self._old, changes, options, self._executor)
-        elif changes.under_other_rules:
-            refuse_other_values(self._old, changes, options, self._executor)
+        else:
+            if changes.under_other_rules:
+                refuse_other_values(self._old, changes, options, self._executor)
+            awakened = features_to_take_in(self._old, changes, options, self._executor)
 
         held = self._model.watch.held
-        held = held.within(self._dataset) if held else None
+        held = held.within(changes) if held else None
         if held and (choice := self._choice(held)):
             if alert := self._decide(held, choice):
                 return alert
@@ -62,6 +68,12 @@ class Night:
             noted.append("No gate was holding any rows, so there was nothing to decide.")
         # A decision covers the held rows. Any later ones still meet the gates.
         alert = self._through_the_gates(self._step(), held, with_scores=True)
+        if awakened and not alert:  # only now, so that the old model was the new rows' judge
+            noted.append(f"The model now includes {some_of(awakened)}, blank until tonight.")
+            self._options = replace(self._options, refit=True)
+            changes = self._found_changes()
+            self._old = fitted_afresh(self._old, changes, self._options, self._executor)
+            alert = self._through_the_gates(self._step(), None, with_scores=False)
         return alert or self._outputs.summary(self._old)
 
     def _choice(self, held: HeldRows) -> Choice | None:
@@ -163,7 +175,7 @@ class Night:
                 "fitted rows.\nUpdate the model that it was made with."
             )
         old.check_features(dataset)
-        changes = Changes.find(old.ledger, dataset, options.window)
+        changes = checked_changes(old, dataset, options, self._executor)
         if changes.rewritten or self._outputs.scores or options.refit:
             changes = changes.with_counts(self._executor.counted(changes.dataset))
         if not options.refit:

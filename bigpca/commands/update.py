@@ -13,15 +13,16 @@ from bigpca.engine.executor import Executor
 from bigpca.errors import GateError, InputError
 from bigpca.nightly.alerts import alert_text
 from bigpca.nightly.baseline import open_baseline
-from bigpca.nightly.changes import files_digest
+from bigpca.nightly.file_states import files_digest
 from bigpca.nightly.gates import require_limits
 from bigpca.nightly.model_output import ModelOutput
+from bigpca.nightly.recording import first_snapshots
 from bigpca.nightly.scores_output import begin_scores, refuse_other_results
+from bigpca.nightly.unfinished import open_finished
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.history import UpdateRecord
 from bigpca.pca.identity import digest
-from bigpca.pca.inputs import open_input
 from bigpca.pca.request import request_fit
 from bigpca.pca.stored_options import adding_options
 from bigpca.readers.dataset import Dataset
@@ -47,7 +48,7 @@ def update(data: Data, path: PathLike, options: Options) -> UpdateSummary:
             model.load_watch()
             if model.stored.attrs["provenance"]["command"] == "rollback":
                 model.rollback_marker.delete_file()
-        dataset = open_input(data, options, old)
+        dataset, waiting = open_finished(data, options, old)
         if not dataset.is_stored:
             raise InputError(
                 "update needs a path or URL, to tell new rows from old. "
@@ -70,6 +71,7 @@ def update(data: Data, path: PathLike, options: Options) -> UpdateSummary:
             result = Night(outputs, dataset, replace(old, lineage=lineage), baseline, options).run()
         else:
             result = _create_model(call, dataset, model, scores, lineage, options, executor)
+    result["remarks"] = [*result["remarks"], *waiting]
     if "gate" in result:
         raise GateError(alert_text(result), call.ended(result))
     return call.ended(result)
@@ -102,6 +104,7 @@ def _create_model(
     ledger, count = fit.fitted.ledger, fit.fitted.model.count
     assert ledger is not None
     sources = {name: replace(s, files_digest=digests[name]) for name, s in ledger.sources.items()}
+    sources = first_snapshots(sources, fit.dataset)
     fitted = replace(fit.fitted, ledger=replace(ledger, sources=sources), lineage=lineage)
     fitted = fitted.recording(UpdateRecord(time.time(), rows_added=count, n_samples=count))
     result: UpdateSummary = {**fit.summary, "rows_added": count, "updated": True}

@@ -12,7 +12,6 @@ from bigpca.nightly.likeness import IS_COPY, LOST, file_stamp
 from bigpca.nightly.moves import sources_by_name
 from bigpca.nightly.recording import with_contents
 from bigpca.nightly.tracing import is_copy, trace
-from bigpca.nightly.unfinished import with_whole_lines
 from bigpca.pca.ledger import (
     Ledger,
     RowRange,
@@ -46,19 +45,25 @@ class Changes:
     rewritten: frozenset[str]  # sources whose old rows changed
     deleted: tuple[RowRange, ...]  # rows that were seen, and whose files or chunks are gone
     copies: Mapping[str, int]  # sources that were found to repeat others' rows, with their lengths
-    guessed: frozenset[str]  # sources that are taken for moved ones on little evidence
+    guessed: Mapping[
+        str, str
+    ]  # sources that are taken for moved on little evidence: their old names
 
     @classmethod
     def find(
-        cls, ledger: Ledger, dataset: Dataset, window: int | None, strangers: Collection[str] = ()
+        cls,
+        ledger: Ledger,
+        dataset: Dataset,
+        window: int | None,
+        strangers: Collection[str] = (),
+        settled: Mapping[str, str] | None = None,
     ) -> "Changes":
-        """`strangers` are sources that are known not to be moved ones."""
-        dataset = with_whole_lines(dataset, ledger)
+        """`strangers` are sources that are known not to be moved ones, `settled` known moves."""
         storage = dataset.sources[0].location
         assert storage is not None
         digests = tuple(storage.each(files_digest, dataset.sources))
         traced, present = (
-            trace(ledger, dataset, digests, window, strangers),
+            trace(ledger, dataset, digests, window, strangers, settled or {}),
             sources_by_name(dataset),
         )
         ledger = traced.ledger
@@ -102,7 +107,7 @@ class Changes:
             rewritten=frozenset(rewritten),
             deleted=tuple(deleted),
             copies=traced.copies,
-            guessed=traced.guessed & rewritten,
+            guessed=traced.guessed,
         )
 
     def with_counts(self, dataset: Dataset) -> "Changes":

@@ -49,10 +49,8 @@ def find_copies(
                 copies.successors[first] = candidate.name
             break
         if candidate.name not in copies.lengths:
-            content = rows.content()
-            stamp = content.added_to(None)
-            originals[candidate.name] = SourceSnapshot(n_rows=content.n_rows, stamp=stamp)
-            index.setdefault(content.first_row, []).append(candidate.name)
+            originals[candidate.name] = candidate.snapshot()
+            index.setdefault(rows.content(1).first_row, []).append(candidate.name)
     return copies
 
 

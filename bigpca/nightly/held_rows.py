@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from bigpca.errors import InputError
 from bigpca.filesystem import locate
+from bigpca.nightly.changes import Changes
 from bigpca.nightly.moves import find_moves, renamed, sources_by_name
 from bigpca.options import Options
 from bigpca.pca.ledger import RowRange, without
-from bigpca.readers.dataset import Dataset
 from bigpca.readers.source import Stamp
 from bigpca.readers.text import some_of
 from bigpca.summaries import Event, EventKind, HoldSummary, Trouble
@@ -65,17 +65,13 @@ class HeldRows:
             trouble=self.trouble,
         )
 
-    def within(self, dataset: Dataset) -> "HeldRows | None":
+    def within(self, changes: Changes) -> "HeldRows | None":
         """The hold on its rows under their present names; None if all were taken away."""
         if not self.stamps:  # it is old rows that changed
             return self
-        present, ends = sources_by_name(dataset), {rows.source: rows.stop for rows in self.rows}
-        missing = {
-            name: (self.stamps.get(name), end) for name, end in ends.items() if name not in present
-        }
-        moves = find_moves(
-            missing, [source for name, source in present.items() if name not in ends]
-        )
+        held = {rows.source: (self.stamps.get(rows.source), rows.stop) for rows in self.rows}
+        moves = find_moves(held, changes.dataset, among={span.source for span in changes.new})
+        present = sources_by_name(changes.dataset)
         left = tuple(rows for rows in renamed(self.rows, moves) if rows.source in present)
         if not left:
             return None

@@ -66,6 +66,13 @@ class Candidate:
         rows = self.rows
         return {rows.first_row_digest, rows.content(1).first_row} if rows else set()
 
+    def snapshot(self) -> SourceSnapshot:
+        """Of its content alone."""
+        if self.rows is None:
+            return SourceSnapshot(n_rows=0, stamp=None)
+        content = self.rows.content()
+        return SourceSnapshot(n_rows=content.n_rows, stamp=content.added_to(None))
+
     def has_stamp(self, before: SourceSnapshot) -> bool:
         length = self.dataset.lengths[self.number]
         if length is not None and length < before.n_rows:

@@ -5,7 +5,7 @@ looked for among the sources that no snapshot accounts for.
 """
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from bigpca.nightly.contents import Content
@@ -36,11 +36,23 @@ def stem(name: str) -> str:
 
 
 def find_moves(
-    missing: Mapping[str, tuple[Stamp | None, int]], unknown: Sequence[Source]
+    held: Mapping[str, tuple[Stamp | None, int]], dataset: Dataset, among: Collection[int]
 ) -> dict[str, str]:
-    """The new names of missing sources, each known by its stamp and the rows that this covers."""
-    sought = {name: SourceSnapshot(n_rows=n, stamp=stamp) for name, (stamp, n) in missing.items()}
-    moves = match(sought, (Candidate(Dataset.of([source]), 0) for source in unknown))
+    """The new names of held sources, each known by its stamp and the rows that this covers.
+
+    They are looked for `among` the sources that have new rows.
+    """
+    numbers = {str(dataset.sources[number].location): number for number in among}
+    sought = {}
+    for name, (stamp, n_rows) in held.items():
+        before = SourceSnapshot(n_rows=n_rows, stamp=stamp)
+        if name in numbers:
+            in_place = Candidate(dataset, numbers[name])
+            if in_place.has_stamp(before) or in_place.likeness(before, is_elsewhere=False):
+                continue
+        sought[name] = before
+    unclaimed = (n for name, n in numbers.items() if name in sought or name not in held)
+    moves = match(sought, (Candidate(dataset, number) for number in unclaimed))
     return {name: move.name for name, move in moves.items()}
 
 

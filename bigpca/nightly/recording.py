@@ -3,12 +3,16 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from bigpca.errors import InputError
 from bigpca.nightly.contents import KNOWN_CELLS, Content, HashedRows, known_rows
+from bigpca.nightly.copies import find_copies
+from bigpca.nightly.likeness import Candidate
 from bigpca.pca.ledger import SourceSnapshot
 from bigpca.readers.dataset import Dataset
 
 # Sources that a model has from a fit, or from an earlier version, catch up by this much a night.
 CATCH_UP_CELLS = 2 * KNOWN_CELLS
+MOST_TWINS = 16  # more files of one length and first row are days that begin alike, not copies
 OPENING_CELLS = 1 << 12  # what it costs to open a file, however small
 
 
@@ -32,3 +36,23 @@ def with_contents(
         if limit and (rows := HashedRows.of(dataset, number, limit)):
             recorded[name] = replace(snapshot, stamp=rows.content().added_to(snapshot.stamp))
     return recorded
+
+
+def first_snapshots(
+    snapshots: Mapping[str, SourceSnapshot], dataset: Dataset
+) -> dict[str, SourceSnapshot]:
+    """Those of a new model, with contents. It is an error if its fit has read a file's copy too."""
+    twins: dict[tuple[str | None, int], list[int]] = {}
+    for number, source in enumerate(dataset.sources):
+        snapshot = snapshots[str(source.location)]
+        twins.setdefault((snapshot.first_row_digest, snapshot.n_rows), []).append(number)
+    for numbers in twins.values():
+        if 1 < len(numbers) <= MOST_TWINS:
+            candidates = [Candidate(dataset, number) for number in numbers]
+            if copies := find_copies(dataset, {}, candidates).lengths:
+                original = next(each.name for each in candidates if each.name not in copies)
+                raise InputError(
+                    f"{min(copies)} is a copy of another file, such as {original}, so its rows "
+                    "would be counted twice.\nRemove it, or leave it out with a glob."
+                )
+    return with_contents(snapshots, dataset)

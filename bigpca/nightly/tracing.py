@@ -17,7 +17,7 @@ from bigpca.nightly.likeness import (
     by_first_row,
     first_rows,
 )
-from bigpca.nightly.moves import match, renamed, stem
+from bigpca.nightly.moves import Move, match, renamed, stem
 from bigpca.pca.ledger import Ledger, RowRange, SourceSnapshot, joined, rows_in
 from bigpca.readers.dataset import Dataset
 
@@ -30,7 +30,7 @@ class Trace:
     untouched: frozenset[str]  # whose files are just as they were
     changed: frozenset[str]  # whose old rows are others now
     unsure: frozenset[str]  # that were moved, and whose rows could not all be compared
-    guessed: frozenset[str]  # of those, the ones that little but the first row speaks for
+    guessed: Mapping[str, str]  # the old names of those that little but the first row speaks for
     copies: Mapping[str, int]  # with their lengths; the ledger has yet to learn of these
 
 
@@ -39,9 +39,10 @@ def trace(
     dataset: Dataset,
     digests: Sequence[str | None],
     window: int | None,
-    strangers: Collection[str] = (),
+    strangers: Collection[str],
+    settled: Mapping[str, str],
 ) -> Trace:
-    """`digests` are of the sources' files. `strangers` are known to be none of the ledger's."""
+    """`digests` are of the sources' files. `strangers` and `settled` are as in `Changes.find`."""
     numbers = {str(source.location): number for number, source in enumerate(dataset.sources)}
     candidate = lru_cache(CANDIDATES_KEPT)(partial(Candidate, dataset))
     known, untouched, in_place = dict(ledger.sources), set(), {}
@@ -61,13 +62,20 @@ def trace(
         del known[name]
         sought.pop(name, None)
         untouched.discard(name)
-    unclaimed = [name for name in numbers if name in sought or name not in known]
+    claimed = {*strangers, *settled.values()}
+    unclaimed = [n for n in numbers if (n in sought or n not in known) and n not in claimed]
     moves = match(
-        {name: snapshot for name, snapshot in sought.items() if snapshot.n_rows},
-        (candidate(numbers[name]) for name in unclaimed if name not in strangers),
+        {
+            name: snapshot
+            for name, snapshot in sought.items()
+            if snapshot.n_rows and name not in settled
+        },
+        (candidate(numbers[name]) for name in unclaimed),
         only_if_sure={name for name in sought if in_place.get(name) is Likeness.UNSURE},
         shared_first_rows={key for key, names in by_first_row(known).items() if len(names) > 1},
     )
+    # The moments show which files are old, but not which is which. So their rows are read again.
+    moves |= {name: Move(new, Likeness.UNSURE) for name, new in settled.items()}
     names = {name: move.name for name, move in moves.items()}
     changed = {move.name for move in moves.values() if move.likeness is Likeness.OTHER}
     unsure = {old: move.name for old, move in moves.items() if move.likeness is Likeness.UNSURE}
@@ -85,15 +93,16 @@ def trace(
 
     sources = {names.get(name, name): snapshot for name, snapshot in known.items()}
     originals = {
-        name: snapshot
+        name: candidate(numbers[name]).snapshot() if name in changed else snapshot
         for name, snapshot in sources.items()
-        if name in numbers and name not in changed and not is_copy(snapshot)
+        if name in numbers and not is_copy(snapshot)
     }
     unknown = (candidate(number) for name, number in numbers.items() if name not in sources)
     copies = find_copies(dataset, originals, unknown)
     successors = copies.successors
     names = {name: names.get(name, name) for name in known}
     names = {old: successors.get(name, name) for old, name in names.items()}
+    changed = {successors.get(name, name) for name in changed}
     unsure = {old: successors.get(name, name) for old, name in unsure.items()}
     followed = Ledger(
         segments=tuple(replace(part, rows=renamed(part.rows, names)) for part in ledger.segments),
@@ -104,11 +113,11 @@ def trace(
         untouched=frozenset(untouched - successors.keys()),
         changed=frozenset(changed),
         unsure=frozenset(unsure.values()),
-        guessed=frozenset(
-            name
+        guessed={
+            name: old
             for old, name in unsure.items()
             if not Content.in_stamp(known[old].stamp) and stem(old) != stem(name)
-        ),
+        },
         copies=copies.lengths,
     )
 

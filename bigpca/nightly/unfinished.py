@@ -4,18 +4,27 @@ Only files on disk are judged: an object in a bucket appears whole.
 """
 
 import copy
+import os
 import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import BinaryIO, cast
 
+from bigpca.errors import InputError
 from bigpca.filesystem import Location
 from bigpca.filesystem.local import LocalLocation
 from bigpca.filesystem.location import Entry
+from bigpca.options import Options
+from bigpca.pca.fitted import FittedModel
+from bigpca.pca.inputs import open_input
 from bigpca.pca.ledger import Ledger
 from bigpca.readers.dataset import Dataset
-from bigpca.readers.source import Source
+from bigpca.readers.listing import Lister
+from bigpca.readers.registry import FORMATS, is_path_list
+from bigpca.readers.source import Selection, Source
+from bigpca.readers.text import some_of
+from bigpca.types import Data
 
 SETTLED_SECONDS = 30 * 60  # a file that has lain for this long is taken to be finished
 # A slow logger's buffer ends in mid-line for hours, so a line that looks cut waits longer.
@@ -30,7 +39,7 @@ class FileStart(LocalLocation):
     """A file as far as it had got at one moment, whatever is appended while a job reads it."""
 
     entry: Entry | None = None  # None for the places that are derived from this one
-    waiting_bytes: int = 0  # of an unfinished line after those
+    is_cut: bool = False  # an unfinished line follows
 
     def stat(self) -> Entry | None:
         return self.entry or super().stat()
@@ -56,7 +65,63 @@ class _FirstBytes:
         self._file.close()
 
 
-def with_whole_lines(dataset: Dataset, ledger: Ledger | None) -> Dataset:
+def open_finished(
+    data: Data, options: Options, old: FittedModel | None
+) -> tuple[Dataset, list[str]]:
+    """The input without what is still being written, and remarks that name what waits."""
+    noted = []
+    try:
+        dataset = open_input(data, options, old)
+    except InputError:
+        finished, waiting = _sorted_out(data, options, old)
+        if not (finished and waiting):
+            raise
+        dataset = open_input(finished, options, old)
+        noted.append(f"These files seem to be still being written, and wait: {some_of(waiting)}.")
+    dataset = _with_whole_lines(dataset, old.ledger if old else None)
+    locations = [source.location for source in dataset.sources]
+    if cut := [str(each) for each in locations if isinstance(each, FileStart) and each.is_cut]:
+        noted.append(f"A last line that may be unfinished waits, in {some_of(cut)}.")
+    return dataset, noted
+
+
+def _sorted_out(
+    data: Data, options: Options, old: FittedModel | None
+) -> tuple[list[str], list[str]]:
+    """The input's files that are finished, and the new ones that cannot be read yet."""
+    paths = data if is_path_list(data) else [data] if isinstance(data, str | os.PathLike) else []
+    numbered = old.alphabetical_files if old else ()
+    selection = Selection(storage_options=options.storage_option or {}, alphabetical_files=numbered)
+    known = old.ledger.sources if old and old.ledger else {}
+    finished, waiting = [], []
+    for path in paths:
+        for location, _ in Lister(FORMATS, selection).members(path):
+            entry = location.stat() if isinstance(location, LocalLocation) else None
+            is_young = entry is not None and _age(entry) < SETTLED_SECONDS
+            if is_young and str(location) not in known and _is_incomplete(location, options, old):
+                waiting.append(str(location))
+            else:
+                finished.append(str(location))
+    return finished, waiting
+
+
+def _is_incomplete(location: Location, options: Options, old: FittedModel | None) -> bool:
+    """Whether it is truncated, or a CSV file that has only got as far as its first row."""
+    try:
+        dataset = open_input(str(location), options, old)
+    except InputError as error:
+        if error.message.startswith("cannot read"):
+            return True
+    else:
+        if dataset.lengths[0] is not None:
+            return False
+    with location.open() as file:
+        start = file.read(TAIL_BYTES)
+    is_text = b"\0" not in start and len(start) < TAIL_BYTES
+    return is_text and start.count(b"\n") < 2 and not start.endswith((b"\n", b"\r"))
+
+
+def _with_whole_lines(dataset: Dataset, ledger: Ledger | None) -> Dataset:
     """The data set, with each CSV file that may be growing cut at the end of a line."""
     stamps = [snapshot.stamp or {} for snapshot in ledger.sources.values()] if ledger else []
     sizes_read = {cast(int, stamp["size"]) for stamp in stamps if "crc32c" in stamp}
@@ -83,7 +148,9 @@ def _up_to_a_line_end(source: Source, sizes_read: set[int]) -> Source:
         if _may_be_cut(lines, source.layout.delimiter.encode(), _age(entry)):
             waiting = len(lines[-1])
     bounded = copy.copy(source)
-    bounded.location = FileStart(location.path, entry._replace(size=entry.size - waiting), waiting)
+    bounded.location = FileStart(
+        location.path, entry._replace(size=entry.size - waiting), waiting > 0
+    )
     return bounded
 
 

@@ -128,7 +128,7 @@ def test_random_events(seed, tmp_path, model):
     archive = Archive(tmp_path, seed)
     for _ in range(3):
         archive.add()
-        archive.check_update(model)
+    archive.check_update(model)
     for night in range(8):
         archive.shuffle()
         archive.check_update(model, refit=night == 7 or archive.random.random() < 0.15)

@@ -195,3 +195,40 @@ def test_a_held_file_that_is_compressed_stays_held(start, folder, model):
     write(folder / "suspect.csv.gz", DAYS[2])  # exported again, and mended
     bigpca.update(folder, model)
     assert_model(model, np.vstack(DAYS))
+
+
+def test_a_held_log_that_is_rotated_stays_held(start, folder, model):
+    start(".csv")
+    log = write(folder / "log.csv", DAYS[2] + np.array([50, 0, 0, 0]))
+    with pytest.raises(bigpca.GateError):
+        bigpca.update(folder, model, max_outliers=0.5)
+    log.rename(folder / "log.1.csv")
+    write(log, DAYS[3])
+    bigpca.update(folder, model, skip=True)
+    assert_model(model, np.vstack([*DAYS[:2], DAYS[3]]))
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".csv"])
+@pytest.mark.parametrize("n_days", [1, 2])
+def test_a_new_day_that_begins_like_a_deleted_one(n_days, suffix, start, folder, model):
+    days = [day(seed, idle=15) for seed in range(n_days + 1)]
+    start(suffix, days[:-1])[0].unlink()
+    set_time(write(folder / f"9{suffix}", days[-1]))
+    bigpca.update(folder, model, keep_vanished=True)
+    assert_model(model, np.vstack(days))
+
+
+def test_a_copy_on_the_first_night_is_refused(folder, model):
+    shutil.copy(write(folder / "0.npy", DAYS[0]), folder / "spare.npy")
+    with pytest.raises(bigpca.InputError, match=r"spare\.npy is a copy.*0\.npy"):
+        bigpca.update(folder, model, k=2)
+
+
+def test_days_that_begin_alike_and_were_renamed_and_converted(start, folder, model):
+    days = [day(seed, idle=15) for seed in range(5)]
+    for path in start(".csv", days[:3])[:2]:
+        path.unlink()
+    for name, number in (("a", 3), ("b", 1), ("c", 4), ("d", 0)):
+        write(folder / "archive" / f"{name}.parquet", days[number])
+    assert bigpca.update(folder, model, keep_vanished=True)["rows_added"] == 80
+    assert_model(model, np.vstack(days))
