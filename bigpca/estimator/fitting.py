@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from bigpca.commands import summary
 from bigpca.commands.call import Call, open_output
-from bigpca.engine.rechunking import rechunked
 from bigpca.options import Options
 from bigpca.pca.fit import fit
 from bigpca.pca.fitted import FittedModel
@@ -30,7 +29,6 @@ def fit_data(data: Data, options: Options, is_first_batch: bool = False) -> Fitt
             choose_plan(request.workload(executor.resources), executor.resources)  # may refuse k
             request = replace(request, options=replace(request.options, n_components=1))
         refuse_unwritten_rows(request.dataset, options)
-        request = replace(request, dataset=rechunked(request.dataset, executor))
         return fit(request, executor).fitted
 
 

@@ -11,11 +11,11 @@ from bigpca.engine.batches import Batch, BatchReader, PreparedDataset
 from bigpca.errors import InputError
 from bigpca.linalg.matrices import densified
 from bigpca.pca.identity import digest
-from bigpca.readers.cf.coordinates import with_dates
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
 from bigpca.readers.repeats import TELLING_VALUES
 from bigpca.readers.source import Stamp
+from bigpca.readers.times import first_date
 from bigpca.steps.preprocessing import NO_STEPS
 
 # A longer source is known by this much of its start, so that its digests cost little beside a pass.
@@ -185,9 +185,9 @@ def _first_label(dataset: Dataset, number: int, labels: np.ndarray | None) -> st
         times = next((coordinate for coordinate in along_rows if coordinate.is_time), None)
         if times is None:
             return None
-        labels = with_dates(replace(times, values=times.values[:1]))
-        if labels.dtype.kind != "M":  # a calendar that numpy lacks
-            return f"M{labels[0]} {times.attrs.get('units')}"
+        if times.values.dtype.kind != "M":
+            return f"M{first_date(times)}"
+        labels = times.values
     first = np.asarray(labels[:1])
     if first.dtype.kind == "M":
         return None if np.isnat(first[0]) else f"M{first.astype('M8[us]')[0]}"

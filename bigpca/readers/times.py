@@ -1,5 +1,6 @@
 """Times, between CF's numbers with units and dates. xarray does the converting."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -29,6 +30,18 @@ def decode_times(coordinate: Coordinate) -> np.ndarray:
     stored = xarray.Variable(coordinate.dims, coordinate.values, dict(coordinate.attrs))
     decoded = xarray.decode_cf(xarray.Dataset({"_": stored}), decode_timedelta=True)
     return decoded["_"].values
+
+
+def first_date(coordinate: Coordinate) -> str:
+    """Its first number as an ISO date, or else with its units. This spares importing xarray."""
+    cftime = require("cftime", "xarray")
+    first, units = coordinate.values.flat[0], str(coordinate.attrs.get("units"))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            date = cftime.num2date(first, units, calendar_of(coordinate))
+        return str(date.isoformat(timespec="microseconds"))
+    except (ValueError, TypeError, OverflowError, AttributeError):
+        return f"{first} {units}"
 
 
 def encode_times(dims: tuple[str, ...], times: np.ndarray) -> "xarray.Variable":

@@ -1,6 +1,7 @@
 """What is synced before what, and what a power cut can leave of the rest."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from reference import assert_result, signal
 
 import bigpca
 from bigpca.errors import ScratchError
-from bigpca.pca.solvers.gram import GRAM_PASS
+from bigpca.pca.solvers.first_pass import FIRST_PASS
 from bigpca.results.checkpoint import Checkpoint
 
 OLD, NEW = signal(50, 6), signal(60, 6, seed=1)
@@ -106,7 +107,7 @@ def test_a_job_whose_scratch_was_cut_short_starts_again(monkeypatch, tmp_path, s
 
     def cut(checkpoint):
         save(checkpoint)
-        if GRAM_PASS in checkpoint:
+        if replace(FIRST_PASS, number=1) in checkpoint:
             raise OSError("the power is gone")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="power"):

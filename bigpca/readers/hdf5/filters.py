@@ -26,7 +26,12 @@ def filters_of(dataset: "h5py.Dataset") -> dict[int, str]:
 def load_plugins() -> None:
     """Importing hdf5plugin hands its filters to h5py."""
     with suppress(ImportError):  # HDF5_PLUGIN_PATH may serve instead
-        import hdf5plugin  # noqa: F401
+        import hdf5plugin
+
+        # netCDF4 puts its own on that path, and its zstd fails on text. This takes its place.
+        if "zstd" not in hdf5plugin.get_config().registered_filters:
+            with suppress(RuntimeError):  # a data set that is open uses it
+                hdf5plugin.register("zstd")
 
 
 def refuse_missing_filter(filters: dict[int, str], name: str) -> None:
