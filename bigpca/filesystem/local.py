@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, BinaryIO, Self
 import numpy as np
 
 from bigpca.filesystem.location import ByteBuffer, Entry, Location, Request
+from bigpca.filesystem.read_ahead import with_read_ahead
 
 if TYPE_CHECKING:
     from zarr.abc.store import Store
@@ -119,7 +120,7 @@ class LocalLocation(Location):
             except ABSENT_ERRORS:
                 return None
 
-        return (read(*request) for request in requests)
+        return (read(*request) for request in with_read_ahead(prefix, [*requests], ahead))
 
     def open(self) -> BinaryIO:
         return open(self.path, "rb")

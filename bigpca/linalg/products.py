@@ -16,6 +16,7 @@ from bigpca.linalg.matrices import is_sparse, memory_order, tiles
 from bigpca.linalg.sparse_products import (
     SPARSE_TILE_ROWS,
     add_sparse_transposed_times,
+    for_kernels,
     sparse_times,
 )
 from bigpca.types import Matrix
@@ -158,11 +159,14 @@ class SparseProductSum(ProductSum):
         self._partial_rows = 0
         remainder = standardization.mean_from(self._origin)
         super().__init__(remainder, vectors, SPARSE_TILE_ROWS, self._arithmetic)
+        self._n_vectors = vectors.shape[1]
+        self._vectors = for_kernels(self._vectors)
+        self._partial = for_kernels(self._partial)
 
     def add_tile(self, tile: "csr_array", weights: np.ndarray | None) -> np.ndarray:
         shifted = sparse_shift(tile, self._origin)
-        scores = sparse_times(shifted, self._vectors, self._arithmetic)
-        weighted = self._centre_and_weigh(scores, weights)
+        scores = sparse_times(shifted, self._vectors, self._arithmetic)[:, : self._n_vectors]
+        weighted = for_kernels(self._centre_and_weigh(scores, weights))
         add_sparse_transposed_times(shifted, weighted, self._partial, self._arithmetic)
         self._partial_rows += len(scores)
         if self._partial_rows >= SPARSE_TILE_ROWS:
@@ -171,7 +175,7 @@ class SparseProductSum(ProductSum):
 
     def _flush(self) -> None:
         """Move the partial sum into float64. That sweeps d×b values, so small tiles share one."""
-        self._total += self._partial
+        self._total += self._partial[:, : self._n_vectors]
         self._partial[...] = 0
         self._partial_rows = 0
 

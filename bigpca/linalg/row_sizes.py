@@ -6,6 +6,7 @@ from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings
 from bigpca.linalg.centring import Standardization
 from bigpca.linalg.matrices import as_float64, is_sparse, memory_order, row_sums, tiles
 from bigpca.linalg.row_errors import squared_norms
+from bigpca.linalg.sparse_products import sweeping_rows
 from bigpca.linalg.tile_standardizer import TileStandardizer
 from bigpca.types import Matrix
 
@@ -35,9 +36,12 @@ class RowSizes:
     def _of_sparse(self, rows: Matrix) -> np.ndarray:
         """With D = diag(1/scale), that is ‖Dx‖² - 2 xᵀD²m + ‖Dm‖²."""
         mean, weights = self._standardization.mean, self._standardization.scale**-2.0
-        copy, values = as_float64(rows)
-        sizes = mean**2 @ weights - 2 * (copy @ (mean * weights))
-        np.square(values, out=values)
-        return sizes + (
-            copy @ weights if self._standardization.is_scaled else row_sums(copy, values)
-        )
+        weighted_mean = mean * weights
+        sizes = np.full(rows.shape[0], mean @ weighted_mean)
+        for place, tile in tiles(rows, sweeping_rows(rows)):
+            copy, values = as_float64(tile)
+            sizes[place] -= 2 * (copy @ weighted_mean)
+            np.square(values, out=values)
+            is_scaled = self._standardization.is_scaled
+            sizes[place] += copy @ weights if is_scaled else row_sums(copy, values)
+        return sizes

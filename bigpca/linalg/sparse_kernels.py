@@ -18,7 +18,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Array = np.ndarray
 
-CACHE_BYTES = 256 << 10  # of a dense matrix, worked on at a time
+CACHE_BYTES = 448 << 10  # of a dense matrix, worked on at a time
 # Every band is another walk over the rows, which pays only if a row has about this many entries
 # in each. Both are empirical, and affect only speed.
 ENTRIES_PER_BAND = 24
@@ -128,28 +128,28 @@ def mirror(upper: Array) -> None:
 @compiled
 def add_times(pointers: Array, indices: Array, values: Array, matrix: Array, out: Array) -> None:
     """out (n, b) += X @ matrix (d, b), one band of the matrix at a time, which stays cached."""
-    cursors = pointers[:-1].astype(np.int64)  # each row's next entry
+    cursors = pointers[:-1].copy()  # each row's next entry
     width = matrix.shape[1]
     worthwhile = len(values) // (ENTRIES_PER_BAND * len(out) + 1)
     bands = min(matrix.nbytes // CACHE_BYTES, worthwhile) + 1
     for band in range(1, bands + 1):
         band_stop = len(matrix) * band // bands
         for row in range(len(out)):
-            at, stop = cursors[row], np.int64(pointers[row + 1])
+            at, stop = cursors[row], pointers[row + 1]
             # Four entries at a time save three in four of the loads and stores of `out`.
-            while at + 4 <= stop and indices[at] < band_stop:
-                a, b, c, d = values[at], values[at + 1], values[at + 2], values[at + 3]
-                p, q, r, s = indices[at], indices[at + 1], indices[at + 2], indices[at + 3]
+            while at + FOUR <= stop and indices[at] < band_stop:
+                a, b, c, d = values[at], values[at + ONE], values[at + TWO], values[at + THREE]
+                p, q, r, s = indices[at], indices[at + ONE], indices[at + TWO], indices[at + THREE]
                 for j in range(width):
                     out[row, j] += (
                         a * matrix[p, j] + b * matrix[q, j] + c * matrix[r, j] + d * matrix[s, j]
                     )
-                at += 4
+                at += FOUR
             while at < stop and band == bands:  # the last one to three entries of the row
                 a, p = values[at], indices[at]
                 for j in range(width):
                     out[row, j] += a * matrix[p, j]
-                at += 1
+                at += ONE
             cursors[row] = at
 
 
@@ -158,17 +158,25 @@ def add_transposed_times(
     pointers: Array, indices: Array, values: Array, matrix: Array, out: Array
 ) -> None:
     """out (d, b) += Xᵀ @ matrix (n, b), one band of `out` at a time."""
-    cursors = pointers[:-1].astype(np.int64)  # each row's next entry
+    cursors = pointers[:-1].copy()  # each row's next entry
     width = matrix.shape[1]
     worthwhile = len(values) // (ENTRIES_PER_TRANSPOSED_BAND * len(matrix) + 1)
     bands = min(out.nbytes // CACHE_BYTES, worthwhile) + 1
     for band in range(1, bands + 1):
         band_stop = len(out) * band // bands
         for row in range(len(matrix)):
-            at, stop = cursors[row], np.int64(pointers[row + 1])
-            while at < stop and indices[at] < band_stop:
-                a, p = values[at], indices[at]
+            at, stop = cursors[row], pointers[row + 1]
+            # Two entries at a time share their loads of `matrix`.
+            while at + TWO <= stop and indices[at] < band_stop:
+                a, b = values[at], values[at + ONE]
+                first, second = out[indices[at]], out[indices[at + ONE]]
                 for j in range(width):
-                    out[p, j] += a * matrix[row, j]
-                at += 1
+                    factor = matrix[row, j]
+                    first[j] += a * factor
+                    second[j] += b * factor
+                at += TWO
+            if at < stop and band == bands:  # the last entry of the row
+                a, first = values[at], out[indices[at]]
+                for j in range(width):
+                    first[j] += a * matrix[row, j]
             cursors[row] = at

@@ -9,16 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bigpca.linalg.arithmetic import Arithmetic
-from bigpca.linalg.counting import round_up
 from bigpca.linalg.matrices import as_float64, row_sums
 from bigpca.linalg.model import Model
 from bigpca.linalg.row_errors import FLOAT64_BY_DIFFERENCE
-from bigpca.linalg.sparse_products import sparse_times
+from bigpca.linalg.sparse_products import for_kernels, sparse_times
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-SIMD_WIDTH = 4  # float64 values in a register
 
 
 class SparseProjector:
@@ -28,9 +25,10 @@ class SparseProjector:
         standardization, k = model.standardization, model.n_components
         self._inverse_squared_scale = standardization.scale**-2.0  # (d,) the diagonal of D²
         # The columns DW and D²m, so that one product gives WᵀDx and xᵀD²m.
-        self._loadings = np.zeros((model.width, round_up(k + 1, SIMD_WIDTH)))
-        self._loadings[:, :k] = (model.components / standardization.scale).T
-        self._loadings[:, k] = standardization.mean * self._inverse_squared_scale
+        weighted_mean = standardization.mean * self._inverse_squared_scale
+        self._loadings = for_kernels(
+            np.column_stack([(model.components / standardization.scale).T, weighted_mean])
+        )
         mean_products = standardization.mean @ self._loadings
         self._mean_scores = mean_products[:k]  # WᵀDm
         self._mean_size = mean_products[k]  # ‖Dm‖²

@@ -1,7 +1,9 @@
 """Choosing the solver, and its route within the budget, from metadata alone."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from bigpca.engine.planning.routes import (
     Route,
@@ -90,13 +92,36 @@ def choose_plan(workload: Workload, resources: Resources) -> Plan:
 def _plans(workload: Workload, resources: Resources, refused: dict[str, int]) -> Iterator[Plan]:
     """The best of each solver that has one. The others are noted in `refused`."""
     for solver in _preferred_solvers(workload):
-        for route in _routes(solver, workload, resources):
-            try:
-                reason = _reason(solver, workload, refused)
-                yield plan_route(route._replace(reason=reason), workload, resources)
-                break
-            except OverBudget as error:
-                refused[solver.name] = error.needed
+        fitting = _fitting_plans(solver, workload, resources, refused)
+        if plan := next(fitting, None):
+            yield _fastest(plan, fitting, workload)
+
+
+def _fitting_plans(
+    solver: AnySolver, workload: Workload, resources: Resources, refused: dict[str, int]
+) -> Iterator[Plan]:
+    for route in _routes(solver, workload, resources):
+        reason = _reason(solver, workload, refused)
+        try:
+            yield plan_route(route._replace(reason=reason), workload, resources)
+        except OverBudget as error:
+            refused[solver.name] = error.needed
+
+
+def _fastest(first: Plan, leaner: Iterator[Plan], workload: Workload) -> Plan:
+    """A leaner route may leave room for more tasks at once. The limits' sample is not traded."""
+    solver, k = first.solver, workload.k
+    if solver.slowdown(first.route, k) is None:
+        return first
+
+    def speed(plan: Plan) -> float:
+        tasks = min(each.concurrency for each in plan.passes)
+        # On dense rows, BLAS makes some use of the cores that have no task.
+        cores = tasks if workload.size.is_sparse else math.sqrt(tasks)
+        return cores / (solver.slowdown(plan.route, k) or math.inf)
+
+    alike = takewhile(lambda plan: plan.route.sample_rows == first.route.sample_rows, leaner)
+    return max([first, *alike], key=speed)
 
 
 def _preferred_solvers(workload: Workload) -> list[AnySolver]:

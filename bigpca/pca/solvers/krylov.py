@@ -31,6 +31,7 @@ from bigpca.pca.solvers.solver import FirstPass, Solver
 START = Key[SampledStart | None](Stage.ATTEMPT, "sampled start")
 EXPECTED_PASSES = 6  # a flat spectrum takes far more, and then goes to another solver if it can
 FEWEST_PRODUCTS = 2
+USUAL_BASIS = 7  # blocks; enough for the expected passes
 
 
 class KrylovSolver(Solver[Product | None]):
@@ -76,18 +77,32 @@ class KrylovSolver(Solver[Product | None]):
             route = route._replace(start_rows=0)
         route = route._replace(basis_size=DEEPEST_BASIS * block)
         yield route
+        yield route._replace(basis_size=USUAL_BASIS * block)
         yield route._replace(kept_row_bytes=0)
+        yield route._replace(basis_size=USUAL_BASIS * block, kept_row_bytes=0)
         for blocks in (DEEPEST_BASIS, 9, 7, 5, 4, 3):
             yield route._replace(basis_size=blocks * block, start_rows=0, kept_row_bytes=0)
+
+    def slowdown(self, route: Route, k: int) -> float:
+        passes = (
+            EXPECTED_PASSES + (0 if route.start_rows else 3) + (0 if route.kept_row_bytes else 1)
+        )
+        restarts = (DEEPEST_BASIS * block_width(k) / route.basis_size) ** 0.25
+        return restarts * passes / EXPECTED_PASSES
 
     def first_pass_cost(self, size: ProblemSize, k: int, route: Route) -> PassCost:
         if not route.start_rows:
             return super().first_pass_cost(size, k, route)
-        _, needs, row_seconds = product_cost(size, route, widest_block(k))
+        block = widest_block(k)
+        so_far = route._replace(  # of the basis and of the kept products, there is only one block
+            basis_size=2 * block, kept_row_bytes=min(route.kept_row_bytes, 8 * block)
+        )
+        _, needs, row_seconds = product_cost(size, so_far, block)
         variances = reading_needs(size)
         needs = needs._replace(
             task=needs.task + variances.task - size.reader_bytes,
             result=needs.result + variances.result,
+            solve=needs.solve + size.n_rows * so_far.kept_row_bytes,  # as they are corrected
             # The allocator may keep what the sample took.
             held=needs.held + route.start_rows * size.sample_row_bytes,
         )

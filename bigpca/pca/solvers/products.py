@@ -110,8 +110,6 @@ def product_cost(size: ProblemSize, route: Route, block: int) -> PassCost:
         held=basis + size.n_rows * route.kept_row_bytes,
         solve=krylov_bytes(width, route.basis_size, block) - basis + product,
     )
-    if route.kept_row_bytes and size.is_sparse:
-        needs = needs._replace(task=needs.task + size.batch_bytes)  # for the rows' sizes
     return PassCost(size, needs, product_seconds(size, block))
 
 

@@ -63,6 +63,13 @@ class Solver(ABC, Generic[Extra]):
         """
         yield route._replace(start_rows=0, kept_row_bytes=0)
 
+    def slowdown(self, route: Route, k: int) -> float | None:
+        """Roughly how many times as long as its best variant this one takes, on one core.
+
+        With that, it may be taken for the threads that it leaves room for. None: only if need be.
+        """
+        return None
+
     def first_pass_cost(self, size: ProblemSize, k: int, route: Route) -> PassCost:
         return PassCost(size, reading_needs(size), 2 * seconds_per_row(size, flops=0))
 
