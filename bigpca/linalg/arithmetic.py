@@ -4,6 +4,8 @@ A tile is a run of rows that is small enough to stay in cache. On a GPU the work
 CuPy's. They have numpy's interface, so this package types them as `np.ndarray`.
 """
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -11,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from bigpca.errors import InputError, require
+from bigpca.filesystem.buffers import borrowed
 
 EPSILON = float(np.finfo(np.float64).eps)  # 2.2e-16, twice float64's unit roundoff
 # Stands in for 0 in a divisor. Any value would do that is negligible but still a normal float64,
@@ -47,6 +50,20 @@ class Arithmetic:
         tile_bytes = cache_bytes if self.device == "cpu" else GPU_TILE_BYTES
         row_bytes = width * (4 if self.float32 else 8)
         return max(at_least, tile_bytes // row_bytes)
+
+    @contextmanager
+    def spare_tiles(self, count: int, shape: tuple[int, int], order: str) -> Iterator[np.ndarray]:
+        """Uninitialised tiles (count, n, d), each in this memory order, valid inside the block.
+
+        They are recycled, because dask's workers hand every freed array back to the system.
+        """
+        stored = (count, *(shape if order == "C" else shape[::-1]))
+        with ExitStack() as stack:
+            if self.device == "cpu":
+                tiles = stack.enter_context(borrowed(stored, self.dtype))
+            else:
+                tiles = self.xp.empty(stored, self.dtype)
+            yield tiles if order == "C" else tiles.transpose(0, 2, 1)
 
 
 def check_device(device: str) -> None:

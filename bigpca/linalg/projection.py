@@ -122,17 +122,15 @@ class Projector:
         xp, dtype = self.arithmetic.xp, self.arithmetic.dtype
         count, width = rows.shape
         height = max(1, min(count, projection_rows(width, self.arithmetic)))
-        order = memory_order(rows)
-        buffer = xp.empty((height, width), dtype, order)
-        spare = xp.empty((height, width), dtype, order)
         scores = xp.empty((count, len(self._components)), dtype)
         sizes = xp.zeros(count, dtype)
-        for place, tile in tiles(rows, height):
-            analysed = self._standardizer.analysed(tile, buffer[: len(tile)])
-            xp.matmul(analysed, self._components.T, out=scores[place])  # the scores, z = Wᵀx
-            if with_errors:
-                residuals = self._residuals(analysed, scores[place], spare)
-                row_errors.squared_norms(residuals, sizes[place], xp)
+        with self.arithmetic.spare_tiles(2, (height, width), memory_order(rows)) as (buffer, spare):
+            for place, tile in tiles(rows, height):
+                analysed = self._standardizer.analysed(tile, buffer[: len(tile)])
+                xp.matmul(analysed, self._components.T, out=scores[place])  # the scores, z = Wᵀx
+                if with_errors:
+                    residuals = self._residuals(analysed, scores[place], spare)
+                    row_errors.squared_norms(residuals, sizes[place], xp)
         return scores, sizes
 
     def _residuals(self, tile: np.ndarray, scores: np.ndarray, spare: np.ndarray) -> np.ndarray:

@@ -98,7 +98,7 @@ def _task_count(cost: PassCost, resources: Resources, concurrency: int) -> int:
     seconds = size.n_rows * cost.row_seconds
     handover = max(SMALLEST_TASK_SECONDS, cost.needs.result / RESULT_BYTES_PER_SECOND)
     if size.is_remote or resources.driver:
-        usual, handovers = 2 * TASK_SECONDS, 20
+        usual, handovers = 2 * TASK_SECONDS, 60
     else:
         usual, handovers = TASK_SECONDS, 8
     shortest = min(LONGEST_TASK_SECONDS, handovers * handover)
