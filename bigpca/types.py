@@ -59,13 +59,20 @@ Components: TypeAlias = float | Literal["auto"]
 
 AUTO_COMPONENTS = 0.0  # stands for "auto" once the options are checked
 
+Total: TypeAlias = float | Literal["median"]
+
+Texts: TypeAlias = str | Iterable[str]
+"""One text or several. A comma is part of a text."""
+
 Numbers: TypeAlias = float | Iterable[float]
 
 Label: TypeAlias = str | float | date | HasDtype | Sequence[object] | Mapping[str, object]
 """A row's name or time, or its position on several axes."""
 
-MissingPolicy: TypeAlias = Literal["error", "drop-rows", "drop-columns", "mean"]
+MissingPolicy: TypeAlias = Literal["error", "drop-rows", "drop-columns", "mean", "iterative"]
 SolverName: TypeAlias = Literal["auto", "scatter", "gram", "krylov"]
+Join: TypeAlias = Literal["inner", "outer"]
+Rotation: TypeAlias = Literal["varimax"]
 Header: TypeAlias = Literal["yes", "no"]
 AbsentChunks: TypeAlias = Literal["error", "fill"]
 FloatName: TypeAlias = Literal["float16", "float32", "float64"]

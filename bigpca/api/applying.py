@@ -15,12 +15,14 @@ from bigpca.types import (
     Device,
     FloatType,
     Header,
+    Join,
     Label,
     Names,
     Numbers,
     PathLike,
     Precision,
     StorageOptions,
+    Texts,
 )
 
 
@@ -34,6 +36,8 @@ def transform(
     k: Components | None = None,
     variable: Names | None = None,
     sample_dims: Names | None = None,
+    select: Texts | None = None,
+    join: Join | None = None,
     index: str | None = None,
     header: Header | None = None,
     nodata: Numbers | None = None,
@@ -156,6 +160,8 @@ def explain(
     k: Components | None = None,
     variable: Names | None = None,
     sample_dims: Names | None = None,
+    select: Texts | None = None,
+    join: Join | None = None,
     index: str | None = None,
     header: Header | None = None,
     nodata: Numbers | None = None,

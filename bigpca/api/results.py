@@ -15,8 +15,10 @@ from bigpca.types import (
     DaskClient,
     Data,
     Device,
+    Names,
     PathLike,
     Precision,
+    Rotation,
     StorageOptions,
 )
 
@@ -29,6 +31,9 @@ def export(
     result: PathLike,
     output: PathLike,
     *,
+    rotate: Rotation | None = None,
+    as_list: bool = False,
+    keep: Names | None = None,
     memory: int | str | None = None,
     storage_option: StorageOptions | None = None,
     storage_options: StorageOptions | None = None,

@@ -7,7 +7,7 @@ from bigpca.commands.call import Call
 from bigpca.errors import InputError, NotFoundError
 from bigpca.options import Options
 from bigpca.readers.decisions.which_files import in_row_order, without_links
-from bigpca.results.export_npz import write_npz
+from bigpca.results.export_formats import WRITERS
 from bigpca.results.export_series import table_parts
 from bigpca.results.export_table import CSV_MARK, write_table
 from bigpca.results.files import staged_file
@@ -17,16 +17,19 @@ from bigpca.results.result import Result, open_result
 from bigpca.summaries import ExportSummary
 from bigpca.types import PathLike
 
+TABLE_SUFFIXES = (".parquet", ".csv")
+
 
 def export(source: PathLike, path: PathLike, options: Options) -> ExportSummary:
     call = Call.begin("export", options)
     results, output = _open_results(source, options), location_of(path, options)
     refuse_overlap(output, [result.location for result in results], options)
     suffix = Path(output.name).suffix.lower()
-    if suffix not in (".parquet", ".csv", ".npz"):
-        raise InputError(f"cannot export to {output.name}: end it with .parquet, .csv or .npz.")
-    noted, parts = [], []
-    if suffix != ".npz":
+    writer, suffixes = WRITERS.get(suffix), (*TABLE_SUFFIXES, *WRITERS)
+    if suffix not in suffixes:
+        raise InputError(f"cannot export to {output.name}: end it with {', '.join(suffixes)}.")
+    noted, parts = list[str](), []
+    if writer is None:
         for result in results:  # a bare model is refused before a folder is made
             result.samples(with_coordinates=False)
         parts = table_parts(results)
@@ -35,12 +38,8 @@ def export(source: PathLike, path: PathLike, options: Options) -> ExportSummary:
     fitted = (parts[-1].result if parts else results[0]).fitted()
     mark = CSV_MARK if suffix == ".csv" else MARK
     with staged_file(output, options.overwrite, mark.encode()) as file:
-        if suffix == ".npz":
-            write_npz(fitted, file)
-            if fitted.preprocessing.changes_values:
-                noted.append(
-                    "Apply the model's row steps before (x - mean) @ matrix; the file lists them."
-                )
+        if writer:
+            noted += writer(results[0], file, options, call.memory_baseline)
         else:
             write_table(parts, file, suffix == ".csv", options, call.memory_baseline)
         for result in results:

@@ -7,11 +7,12 @@ from bigpca.commands.call import Call
 from bigpca.engine import host
 from bigpca.engine.executor import Executor
 from bigpca.engine.journal import Key, Stage
-from bigpca.pca.fit import FitOutcome, fit
+from bigpca.pca.fit import fit
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.identity import identity, job_key
 from bigpca.pca.inputs import refuse_unwritten_rows
 from bigpca.pca.known_projections import KnownProjections
+from bigpca.pca.outcome import FitOutcome
 from bigpca.pca.request import FitRequest
 from bigpca.readers.dataset import Dataset
 from bigpca.results.transaction import OutputTransaction
@@ -53,6 +54,7 @@ def fit_with_checkpoints(
         *remarks.on_input(source, options),
         *remarks.on_fit(dataset, fitted),
         *remarks.on_reading(dataset, fitted, outcome.counts, absent_chunks),
+        *outcome.remarks,
     ]
     return FinishedFit(
         fitted=fitted,

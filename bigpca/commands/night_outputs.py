@@ -37,6 +37,8 @@ class NightOutputs:
         reading = (outcome.dataset, step.old, outcome.counts, outcome.absent_chunks)
         of_reading = summary.of_reading(*reading)
         self.remarks += [*remarks.on_reading(*reading), *outcome.remarks]
+        if not step.options.refit and (flags := step.old.preprocessing.learned_flags):
+            self.remarks.append(f"{' and '.join(flags)}: as first fitted. --refit learns anew.")
         result: UpdateSummary = {
             **summary.of_model(outcome.fitted),
             **of_reading,

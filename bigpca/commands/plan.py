@@ -35,6 +35,8 @@ def plan(data: Data, options: Options) -> PlanSummary:
     noted = list(remarks.on_input(dataset, options))
     if dataset.n_rows is None:
         noted.append("Only reading tells the number of rows; the plan assumes a million.")
+    if options.missing == "iterative":
+        noted.append("The passes before the scoring one are repeated until the fill settles.")
     copies = rechunkings + planned.solver.scratch_copies(planned.route)
     planned_summary: PlanSummary = {
         "n_samples": dataset.n_rows,
@@ -49,7 +51,7 @@ def plan(data: Data, options: Options) -> PlanSummary:
         "workers": resources.workers,
         "scratch_bytes": copies * size.n_rows * size.row_bytes,
         **call.summary(executor, noted),
-        "passes": rechunkings + planned.fewest_passes,
+        "passes": rechunkings + len(preprocessing.learning_passes) + planned.fewest_passes,
     }
     if planned_summary["scratch_bytes"]:
         _add_scratch_folder(planned_summary, options)

@@ -7,7 +7,6 @@ import numpy as np
 
 from bigpca.commands import summary
 from bigpca.commands.call import Call, open_output
-from bigpca.engine.batches import PreparedDataset
 from bigpca.engine.executor import Pass
 from bigpca.engine.journal import Stage
 from bigpca.engine.planning.memory import scoring_needs
@@ -17,14 +16,12 @@ from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
 from bigpca.linalg.arithmetic import float_type
 from bigpca.options import Options
 from bigpca.pca.identity import job_key
-from bigpca.pca.score import Reconstructor, cut_for_reconstruction
+from bigpca.pca.score import Reconstructor, scores_to_reconstruct
 from bigpca.pca.stored_options import with_asked_components
 from bigpca.readers.dataset import Dataset
 from bigpca.results.result import open_result
 from bigpca.results.row_arrays import RowArrays
 from bigpca.results.scores import aligned
-from bigpca.steps.columns import SelectColumns
-from bigpca.steps.preprocessing import AS_STORED, RowSteps
 from bigpca.summaries import ModelSummary, StoreSummary
 from bigpca.types import Json, PathLike
 
@@ -37,7 +34,8 @@ def reconstruct(source: PathLike, path: PathLike, options: Options) -> StoreSumm
     scores = stored.rows("scores", stored.samples())
     fitted = replace(with_asked_components(stored.fitted(), options), lineage=None)
     width, k = len(fitted.features.active), fitted.model.n_components
-    dataset = cut_for_reconstruction(Dataset.of([scores]), width)
+    rows = scores_to_reconstruct(Dataset.of([scores]), fitted)
+    dataset = rows.dataset
     uses_all_scores = k == dataset.schema.n_features
     dtype = np.dtype(options.dtype or float_type(fitted.features.schema.dtype))
     working = np.result_type(dtype, np.float64 if options.precision == "float64" else np.float32)
@@ -45,7 +43,8 @@ def reconstruct(source: PathLike, path: PathLike, options: Options) -> StoreSumm
         open_output(path, options, stored.location) as output,
         call.executor(options, dataset, output_width=width) as executor,
     ):
-        tasks = schedule(_cost(dataset, width, k, dtype), executor.resources)
+        n_loadings = k + fitted.preprocessing.nbytes // (8 * fitted.model.width)  # at most
+        tasks = schedule(_cost(dataset, width, n_loadings, dtype), executor.resources)
         origin = [str(stored.location), cast(Json, stored.attrs["provenance"])]
         key = job_key(call.command, options, origin, fitted.model_id)
         if done := call.summary_if_done(StoreSummary, output, key, options, executor):
@@ -60,10 +59,6 @@ def reconstruct(source: PathLike, path: PathLike, options: Options) -> StoreSumm
             arrays.sink(output.stage),
             row_bytes=width * working.itemsize,
         )
-        steps = AS_STORED
-        if not uses_all_scores:
-            steps = RowSteps((SelectColumns(np.arange(k)), *steps.steps))
-        rows = PreparedDataset(dataset, steps)
         totals = executor.reduce(rows, reducer, tasks, RECONSTRUCTING_PASS).value
         stored.check_unreplaced()
 

@@ -10,6 +10,7 @@ from bigpca.pca.fitted import FittedModel
 from bigpca.pca.weights import column_name
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.text import some_of
+from bigpca.steps.missing import FILLING
 
 DOMINANT_SHARE = 0.6  # of the variance, in one column
 
@@ -27,14 +28,18 @@ def on_reading(
     if absent_chunks:
         yield f"{absent_chunks} absent chunks were read as the fill value."
     features, filled = fitted.features, 0
-    if fitted.options.missing == "mean" and counts.missing_counts is not None:
+    policy = fitted.options.missing
+    if policy in FILLING and counts.missing_counts is not None:
         filled = int(counts.missing_counts.sum())
     widest = max(source.schema.n_features for source in dataset.sources)
     left_out = {
         "Columns left out because they hold NaN or have weight 0": int((~features.active).sum()),
         "Rows left out because they are NaN in every column": counts.blank_rows,
         "Rows left out because they have missing values": counts.dropped_rows,
-        "Missing values replaced by their column's mean": filled,
+        "Rows left out by --select or --min-nonzero": counts.filtered_rows,
+        "Missing values replaced by their column's mean"
+        if policy == "mean"
+        else "Missing values filled in by the model": filled,
         "Columns of the input that are not in the model, and were ignored": widest
         - features.input_width,
     }

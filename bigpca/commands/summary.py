@@ -63,8 +63,9 @@ def of_reading(
     missing = np.zeros(0, int) if counts.missing_counts is None else counts.missing_counts
     worst = np.argsort(-missing, kind="stable")[: min(LISTED_COLUMNS, np.count_nonzero(missing))]
     return ReadingSummary(
-        skipped_rows=counts.blank_rows + counts.dropped_rows,
-        dropped_fraction=counts.dropped_rows / (counts.rows - counts.blank_rows or 1),
+        skipped_rows=counts.skipped_rows,
+        dropped_fraction=counts.dropped_rows
+        / (counts.rows - counts.blank_rows - counts.filtered_rows or 1),
         missing_cells=int(missing.sum()),
         missing_by_column={fitted.features.label(column): int(missing[column]) for column in worst},
         absent_chunks=absent_chunks,

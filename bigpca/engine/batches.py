@@ -15,7 +15,7 @@ from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
 from bigpca.readers.shared_times import TimeRange, has_time_labels
 from bigpca.steps.preprocessing import RowSteps
-from bigpca.steps.step import BadValue, PreparedRows
+from bigpca.steps.step import NO_VARIABLES, BadValue, PreparedRows, VariablesByName
 from bigpca.types import Matrix
 
 BATCH_BYTES = 4 << 20  # stays in the cache while the steps work on it
@@ -55,6 +55,7 @@ class Batch(NamedTuple):
     kept: np.ndarray | None = None  # a mask (size,); None if all are kept
     weights: np.ndarray | None = None  # (kept rows,)
     labels: np.ndarray | None = None  # (size,)
+    variables: VariablesByName = NO_VARIABLES  # of the kept rows
 
     @property
     def span(self) -> Span:
@@ -67,7 +68,10 @@ class Batch(NamedTuple):
         positive = self.weights > 0
         kept = np.ones(self.size, bool) if self.kept is None else self.kept.copy()
         kept[kept] = positive
-        return self._replace(rows=self.rows[positive], kept=kept, weights=self.weights[positive])
+        variables = {name: variable[positive] for name, variable in self.variables.items()}
+        return self._replace(
+            rows=self.rows[positive], kept=kept, weights=self.weights[positive], variables=variables
+        )
 
 
 class ScanCounts(NamedTuple):
@@ -76,10 +80,16 @@ class ScanCounts(NamedTuple):
     rows: int = 0
     blank_rows: int = 0  # NaN in every column
     dropped_rows: int = 0  # for their missing values
+    filtered_rows: int = 0  # left out by --select or --min-nonzero
     missing_counts: np.ndarray | None = None  # (d,) cells dropped or filled
     lengths: tuple[tuple[int, int], ...] = ()  # (source, rows), where those were unknown
     first_row_digests: tuple[tuple[int, str], ...] = ()  # (source, digest)
     span_times: tuple[tuple[int, TimeRange], ...] = ()  # (source, its labels), if they are times
+
+    @property
+    def skipped_rows(self) -> int:
+        """Those that have no outputs, for whatever reason."""
+        return self.blank_rows + self.dropped_rows + self.filtered_rows
 
     @property
     def time_ranges(self) -> dict[int, TimeRange]:
@@ -97,6 +107,7 @@ class ScanCounts(NamedTuple):
             rows=self.rows + other.rows,
             blank_rows=self.blank_rows + other.blank_rows,
             dropped_rows=self.dropped_rows + other.dropped_rows,
+            filtered_rows=self.filtered_rows + other.filtered_rows,
             missing_counts=missing,
             lengths=self.lengths + other.lengths,
             first_row_digests=self.first_row_digests + other.first_row_digests,
@@ -141,18 +152,26 @@ class BatchReader:
         weights: np.ndarray | None,
         labels: np.ndarray | None,
     ) -> Batch:
+        size = values.shape[0]
+        variables = {
+            name: by_source[source][start : start + size]
+            for name, by_source in self._dataset.row_variables.items()
+        }
         try:
-            prepared = self._steps.apply(values)
+            prepared = self._steps.apply(values, variables)
             if weights is not None:
                 weights = self._kept_weights(np.asarray(weights, np.float64), prepared)
         except BadValue as bad:
             raise BadCell(source, start + bad.row, bad) from None
-        size = values.shape[0]
         is_first = start == 0 and self._dataset.is_stored
         counts = ScanCounts(
             rows=size,
             blank_rows=prepared.blank_rows,
-            dropped_rows=size - prepared.values.shape[0] - prepared.blank_rows,
+            dropped_rows=prepared.dropped_rows,
+            filtered_rows=size
+            - prepared.values.shape[0]
+            - prepared.blank_rows
+            - prepared.dropped_rows,
             missing_counts=prepared.missing_counts,
             first_row_digests=((source, first_row_digest(values)),) if is_first else (),
         )
@@ -165,12 +184,13 @@ class BatchReader:
             kept=prepared.kept,
             weights=weights,
             labels=labels,
+            variables=prepared.variables,
         )
 
     def _kept_weights(self, weights: np.ndarray, prepared: PreparedRows) -> np.ndarray:
         if self._steps.missing is None:
             # A blank row may lack its weight too. The pass that leaves it out checks the others.
-            return np.nan_to_num(weights, posinf=0).clip(0)
+            weights = np.nan_to_num(weights, posinf=0).clip(0)
         is_bad = ~(np.isfinite(weights) & (weights >= 0))
         if prepared.kept is not None:
             is_bad &= prepared.kept

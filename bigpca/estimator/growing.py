@@ -42,12 +42,12 @@ class KindOfBatch:
         has_same_columns = fitted.features.is_whole and data.shape[1] == fitted.model.width
         if not has_same_columns or options.sample_weights is not None or options.sample_dims:
             return None
-        nodata = options.inheriting(fitted.options, ("nodata",)).nodata
+        own = options.inheriting(fitted.options, ("nodata",))
         return cls(
             parameters=parameters,
             dtype=data.dtype,
             width=data.shape[1],
-            steps=fitted.preprocessing.with_nodata(nodata).row_steps(None),
+            steps=fitted.preprocessing.for_input(own).row_steps(None),
             most_bytes=min(WAITING_BYTES, WAITING_SHARE * (options.memory or np.inf)),
         )
 

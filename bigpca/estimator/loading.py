@@ -13,11 +13,13 @@ from bigpca.types import (
     Device,
     FloatType,
     Header,
+    Join,
     Names,
     Numbers,
     PathLike,
     Precision,
     StorageOptions,
+    Texts,
     Weights,
 )
 
@@ -31,6 +33,8 @@ def load(
     sample_weights: Weights | None = None,
     variable: Names | None = None,
     sample_dims: Names | None = None,
+    select: Texts | None = None,
+    join: Join | None = None,
     index: str | None = None,
     header: Header | None = None,
     nodata: Numbers | None = None,

@@ -23,11 +23,11 @@ from bigpca.linalg.arithmetic import float_type
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.inputs import open_for_scoring, prepared_for_model, refuse_unwritten_rows
-from bigpca.pca.score import Output, Reconstructor, Scorer, cut_for_reconstruction
+from bigpca.pca.score import Output, Reconstructor, Scorer, scores_to_reconstruct
 from bigpca.pca.stored_options import scoring_options
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.source import Selection
-from bigpca.steps.preprocessing import AS_STORED, RowSteps
+from bigpca.steps.preprocessing import RowSteps
 from bigpca.steps.step import BadValue
 from bigpca.types import Data
 
@@ -87,7 +87,7 @@ def reconstruct(scores: Data, fitted: FittedModel, options: Options) -> Array:
             f"the scores have {dataset.schema.n_features} columns, for {k} components."
         )
     dtype = float_type(dataset.schema.dtype)
-    rows = PreparedDataset(cut_for_reconstruction(dataset, width), AS_STORED)
+    rows = scores_to_reconstruct(dataset, fitted)
     sink = ArraySink(Reconstructor.OUTPUT, (width,), dtype)
     return _as_array(call, rows, Reconstructor(fitted, dtype), sink, width, fitted, options)
 

@@ -33,6 +33,7 @@ from bigpca.types import (
     Device,
     FloatType,
     Header,
+    Join,
     MissingPolicy,
     Names,
     Numbers,
@@ -40,6 +41,8 @@ from bigpca.types import (
     Precision,
     SolverName,
     StorageOptions,
+    Texts,
+    Total,
     Weights,
 )
 
@@ -96,17 +99,23 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         whiten: bool = False,
         ddof: float = DEFAULTS.ddof,
         alpha: float = DEFAULTS.alpha,
-        normalize_total: float | None = None,
+        min_nonzero: int | None = None,
+        normalize_total: Total | None = None,
         normalize_l2: bool = False,
         log1p: bool = False,
         columns: Names | None = None,
         exclude: Names | None = None,
+        top_variable: int | None = None,
+        remove: Names | None = None,
+        clip: float | None = None,
         missing: MissingPolicy = DEFAULTS.missing,
         feature_weights: Weights | None = None,
         sample_weights: Weights | None = None,
         solver: SolverName = DEFAULTS.solver,
         variable: Names | None = None,
         sample_dims: Names | None = None,
+        select: Texts | None = None,
+        join: Join | None = None,
         index: str | None = None,
         header: Header | None = None,
         nodata: Numbers | None = None,
@@ -129,17 +138,23 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.whiten = whiten
         self.ddof = ddof
         self.alpha = alpha
+        self.min_nonzero = min_nonzero
         self.normalize_total = normalize_total
         self.normalize_l2 = normalize_l2
         self.log1p = log1p
         self.columns = columns
         self.exclude = exclude
+        self.top_variable = top_variable
+        self.remove = remove
+        self.clip = clip
         self.missing = missing
         self.feature_weights = feature_weights
         self.sample_weights = sample_weights
         self.solver = solver
         self.variable = variable
         self.sample_dims = sample_dims
+        self.select = select
+        self.join = join
         self.index = index
         self.header = header
         self.nodata = nodata

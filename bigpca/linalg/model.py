@@ -111,12 +111,19 @@ def tail_sums(values: np.ndarray) -> np.ndarray:
 
 
 class Reconstruction:
-    """Turns scores into rows in the input's units, with NaN for features that are not `active`."""
+    """Turns scores into rows in the input's units, with NaN for features that are not `active`.
 
-    def __init__(self, model: Model, active: np.ndarray, dtype: DTypeLike) -> None:
+    `more` are loadings (p, d) for p further columns of the scores.
+    """
+
+    def __init__(
+        self, model: Model, active: np.ndarray, dtype: DTypeLike, more: np.ndarray | None = None
+    ) -> None:
         loadings = model.components * model.standardization.scale
         if model.whiten:
             loadings *= np.sqrt(model.variance)[:, None]
+        if more is not None:
+            loadings = np.vstack([loadings, more])
         # The mean is one more loading, whose score is 1, so that one product writes whole rows.
         self._loadings = np.full((len(loadings) + 1, len(active)), np.nan, dtype)
         self._loadings[:, active] = np.vstack([loadings, model.standardization.mean])

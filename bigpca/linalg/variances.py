@@ -38,7 +38,7 @@ class Variances(Accumulator):
             return
         with no_float_warnings():
             if self._origin is None:
-                self._origin = _choose_origin(rows)
+                self._origin = choose_origin(rows)
                 self._panels = [
                     (columns, Shift(origin, Arithmetic()))
                     for columns, origin in tiles(self._origin, PANEL_COLUMNS[memory_order(rows)])
@@ -76,7 +76,7 @@ class Variances(Accumulator):
         return self._about_mean(self._origin, self._sums, self._squares)
 
 
-def _choose_origin(rows: Matrix) -> np.ndarray:
+def choose_origin(rows: Matrix) -> np.ndarray:
     """A rough mean (d,) of rows (n, d), but 0 where subtracting it would fill in sparse rows."""
     some = spaced_rows(rows)
     origin = rough_mean(some)

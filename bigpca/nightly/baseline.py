@@ -13,7 +13,8 @@ from bigpca.readers.dataset import Dataset
 from bigpca.readers.text import some_of
 from bigpca.results.result import open_result
 
-VALUE_STEPS = ("normalize_total", "normalize_l2", "log1p")  # both models are given the same rows
+# Both models are given the same rows.
+VALUE_STEPS = ("normalize_total", "normalize_l2", "log1p", "remove", "clip")
 
 
 def open_baseline(options: Options) -> FittedModel | None:
@@ -48,6 +49,12 @@ def lined_up(baseline: FittedModel, fitted: FittedModel, dataset: Dataset) -> Fi
         names = [dataset.schema.feature_label(column) or str(column) for column in unshared]
         raise InputError(f"only one of the baseline and the model uses {some_of(names)}.\n{advice}")
     order = np.argsort(their_columns)[np.argsort(np.argsort(our_columns))]
+    if not fitted.preprocessing.has_learned_as(baseline.preprocessing, order):
+        flags = ", ".join(fitted.preprocessing.learned_flags)
+        raise InputError(
+            f"the baseline and the model have each learned their own {flags}.\n"
+            "Use a copy of the model as the baseline."
+        )
     if (order == np.arange(len(order))).all():
         return baseline
     was = baseline.model.standardization

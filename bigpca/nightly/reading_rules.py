@@ -107,16 +107,17 @@ def fitted_afresh(
 ) -> FittedModel:
     """What stands in for the old model in a `--refit`, with that one's history.
 
-    It masks the features, and fills the gaps, that a fit from scratch would. The old components
+    It has the masks, fills and learned steps that a fit from scratch would. The old components
     and limits judge the new rows, unless they are of other features or values.
     """
     dataset = changes.dataset
     depends_on_gaps = options.missing in ("mean", "drop-columns")
     depends_on_gaps |= bool(masked_for_gaps(old, dataset, options).any())
-    if not (changes.under_other_rules or depends_on_gaps):
+    has_other_values = changes.under_other_rules or old.preprocessing.learned_flags
+    if not (has_other_values or depends_on_gaps):
         return old
     if old.options.feature_weights and features_with_weight(dataset, options) is None:
-        if changes.under_other_rules:
+        if has_other_values:
             raise InputError("--refit needs the model's --feature-weights. Give them again.")
         return old
     new = () if options.skip else changes.new
@@ -127,7 +128,7 @@ def fitted_afresh(
     fresh = fit(request_fit(dataset, options, executor, will_grow=True), executor).fitted
     executor.journal.discard_stage(Stage.FIT)
     stand_in = replace(old, preprocessing=replace(fresh.preprocessing, options=old.options))
-    if np.array_equal(fresh.features.active, old.features.active) and not changes.under_other_rules:
+    if np.array_equal(fresh.features.active, old.features.active) and not has_other_values:
         return stand_in
     return replace(
         stand_in,

@@ -16,10 +16,13 @@ from bigpca.types import (
     Device,
     FloatName,
     Header,
+    Join,
     Json,
     MissingPolicy,
     Precision,
+    Rotation,
     SolverName,
+    Total,
     Weights,
 )
 
@@ -46,9 +49,13 @@ class Options:
     alpha: float = option(0.01, value(
         parsers.probability, "P", "float",
         "False-alarm rate of each control limit.", Group.MODEL, Storage.FIXED))
-    normalize_total: float | None = option(None, value(
-        parsers.positive, "N", "float",
-        "First scale each row to this sum.", Group.PREPROCESSING, Storage.FIXED))
+    min_nonzero: int | None = option(None, value(
+        parsers.count, "N", "int",
+        "Leave out the rows with fewer non-zero values.", Group.PREPROCESSING, Storage.FIXED))
+    normalize_total: Total | None = option(None, value(
+        parsers.total, "N", 'float or "median"',
+        "First scale each row to this sum, or to the median one.",
+        Group.PREPROCESSING, Storage.FIXED))
     normalize_l2: bool = switch(
         "First scale each row to unit length.", Group.PREPROCESSING, Storage.FIXED)
     log1p: bool = switch(
@@ -60,6 +67,18 @@ class Options:
     exclude: tuple[str, ...] = option((), value(
         parsers.names, "NAMES", _NAMES,
         "Features to leave out.", Group.PREPROCESSING, Storage.FIXED))
+    top_variable: int | None = option(None, value(
+        parsers.count, "N", "int",
+        "Keep the N most variable genes, by their dispersion among those of like mean.",
+        Group.PREPROCESSING, Storage.FIXED))
+    remove: tuple[str, ...] = option((), value(
+        parsers.names, "TERM", "str or a list of them",
+        "Regress out month, dayofyear, trend, or a label of the rows.",
+        Group.PREPROCESSING, Storage.FIXED, repeatable=True))
+    clip: float | None = option(None, value(
+        parsers.positive, "X", "float",
+        "Limit the standardized values to X deviations from the mean.",
+        Group.PREPROCESSING, Storage.FIXED))
     missing: MissingPolicy = option("error", choice(
         MissingPolicy, "What to do with scattered NaNs.", Group.PREPROCESSING, Storage.FIXED))
     # In a model's options, True stands for weights that were given as values.
@@ -80,6 +99,13 @@ class Options:
         parsers.names, "DIM", _NAMES,
         "An axis that indexes rows, by name or number; by default time, or else the first.",
         Group.INPUT, Storage.FIXED, repeatable=True))
+    select: tuple[str, ...] = option((), value(
+        parsers.conditions, "NAME=A:B", "str or a list of them",
+        "Take only this range or value of a coordinate or label.",
+        Group.INPUT, Storage.FIXED, repeatable=True))
+    join: Join | None = option(None, choice(
+        Join, "For files with different named features: the common ones, or absent ones as 0.",
+        Group.INPUT, Storage.STORED))
     index: str | None = option(None, value(
         str, "COLUMN", "str", "The column that labels rows.", Group.INPUT, Storage.STORED))
     header: Header | None = option(None, choice(
@@ -94,6 +120,12 @@ class Options:
     dtype: FloatName | None = option(None, choice(
         FloatName, "Type of the scores; by default float32, or float64 for wider input.",
         Group.OUTPUT, Storage.STORED))
+    rotate: Rotation | None = option(None, choice(
+        Rotation, "Rotate the components, for patterns that are easier to read.", Group.OUTPUT))
+    as_list: bool = switch("Write the scores as one column of lists.", Group.OUTPUT)
+    keep: tuple[str, ...] = option((), value(
+        parsers.names, "COLUMNS", _NAMES,
+        "Columns of the input to carry over into the table.", Group.OUTPUT))
 
     model: str | None = option(None, value(
         parsers.path_or_object, "MODEL", "str or path",
@@ -184,8 +216,6 @@ class Options:
         for name in ("feature_weights", "sample_weights"):
             if not isinstance(getattr(self, name), str | None):
                 settings[name] = True  # they were given as values
-        if self.baseline is None:  # so that other commands' results keep their keys
-            del settings["baseline"]
         return settings
 
     @classmethod

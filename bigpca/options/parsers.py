@@ -33,6 +33,12 @@ def positive(value: object) -> float:
     return _number(value, lambda x: 0 < x < math.inf, "a positive number")
 
 
+def total(value: object) -> float | str:
+    if isinstance(value, str) and value == "median":
+        return value
+    return _number(value, lambda x: 0 < x < math.inf, "a positive number, or median")
+
+
 def not_negative(value: object) -> float:
     return _number(value, lambda x: 0 <= x < math.inf, "a number of at least 0")
 
@@ -113,6 +119,14 @@ def paths(value: object) -> tuple[str, ...]:
     if not listed or not all(isinstance(item, str) and item for item in listed):
         raise ValueError("one or more paths")
     return cast(tuple[str, ...], listed)
+
+
+def conditions(value: object) -> tuple[str, ...]:
+    """Each is NAME=VALUE or NAME=A:B."""
+    items = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+    if not all(isinstance(item, str) and all(item.partition("=")) for item in items):
+        raise ValueError("NAME=VALUE or NAME=A:B")
+    return tuple(map(str, items))
 
 
 def label(value: object) -> str:

@@ -34,7 +34,8 @@ HUGE_CHUNK_BYTES = 100 << 20
 USES_FLOAT32 = Key[bool](Stage.ATTEMPT, "uses float32")
 NO_USABLE_ROWS = (
     "the input has 0 rows, once those that are NaN or of zero weight are left out. "
-    "A fill value counts as NaN, as does a value outside its variable's valid_range."
+    "A fill value counts as NaN, as does a value outside its variable's valid_range. "
+    "--select and --min-nonzero leave rows out too."
 )
 
 
@@ -44,8 +45,14 @@ def size_of(dataset: Dataset, preprocessing: Preprocessing) -> ProblemSize:
         batch_copies += 1
     if preprocessing.options.nodata:
         batch_copies += 1
-    width = int(np.count_nonzero(preprocessing.features.active))
-    return ProblemSize.of(dataset, width, batch_copies)
+    size = ProblemSize.of(dataset, preprocessing.width, batch_copies)
+    if preprocessing.makes_dense:  # and it subtracts a product of the same size
+        size = replace(size.made_dense(), batch_copies=batch_copies + 1)
+    # The loop of --missing iterative also holds two more models, and their difference.
+    copies = 4 if preprocessing.options.missing == "iterative" else 1
+    return (
+        replace(size, steps_bytes=copies * preprocessing.nbytes) if preprocessing.arrays else size
+    )
 
 
 def expected_components(size: ProblemSize, n_components: float) -> int:

@@ -1,10 +1,9 @@
 """Fitting a model. Every command, and the estimator on data of any size, comes through `fit`."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from bigpca.engine.batches import ScanCounts
 from bigpca.engine.executor import Executor
 from bigpca.engine.journal import Key, Stage
 from bigpca.engine.planning.routes import Route
@@ -17,38 +16,39 @@ from bigpca.pca.column_pass import first_pass_by_columns
 from bigpca.pca.control_limits import pending_limits
 from bigpca.pca.eigenproblem import check_enough_rows
 from bigpca.pca.fitted import FittedModel, build_model
+from bigpca.pca.iterative_fill import until_fill_settles
 from bigpca.pca.known_projections import KnownProjections
 from bigpca.pca.ledger import Ledger, Segment, ranges_of, snapshots_of
 from bigpca.pca.missing_values import first_pass_around_missing_values
+from bigpca.pca.outcome import FitOutcome
 from bigpca.pca.plan import Plan, choose_plan, plan_route
 from bigpca.pca.request import FitRequest
 from bigpca.pca.solvers.solver import FirstPass, RouteFailed
+from bigpca.pca.step_passes import LEARNED, with_learned_steps
 from bigpca.readers.repeats import refuse_repeated_table_rows
 from bigpca.steps.preprocessing import Preprocessing
 
 ROUTE = Key[Route](Stage.FIT, "route")
 
 
-@dataclass(frozen=True, kw_only=True)
-class FitOutcome:
-    """The model, and what the summary and the next pass want to know about its fit."""
-
-    fitted: FittedModel
-    counts: ScanCounts
-    solver_reason: str
-    retained_bytes: int
-    known_projections: KnownProjections | None = None
-
-
 def fit(request: FitRequest, executor: Executor) -> FitOutcome:
-    """Exact PCA in four steps: plan, moments, eigensolve, model."""
+    """Exact PCA in four steps: plan, moments, eigensolve, model. Any steps learn before those."""
+    if request.options.missing == "iterative":
+        return until_fill_settles(_fit_once, request, executor)
+    return _fit_once(request, executor)
+
+
+def _fit_once(request: FitRequest, executor: Executor) -> FitOutcome:
+    request = with_learned_steps(request, executor)
     failed_routes: tuple[Route, ...] = ()
     while True:
         plan = plan_fit(request, executor, failed_routes)
         log.info(f"solver {plan.solver.name}: {plan.route.reason}")
         executor.reads_again |= len(plan.passes) > 1
         try:
-            return _fit_as_planned(plan, request, executor)
+            outcome = _fit_as_planned(plan, request, executor)
+            executor.journal.discard(LEARNED)
+            return outcome
         except RouteFailed as failure:  # which is rare: the plan was made from metadata alone
             failed_routes += (plan.route._replace(reason=str(failure)),)
             executor.journal.discard_stage(Stage.FIT)

@@ -42,7 +42,7 @@ def flagged_sums(
     reducer = _SumsReducer(Scorer.of(fitted, dataset, options))
     schedule = plan_scoring(dataset, fitted, options, executor.resources)
     counts, sums = executor.reduce(rows, reducer, schedule, SUMMING_PASS)
-    return counts.rows - counts.blank_rows - counts.dropped_rows, sums
+    return counts.rows - counts.skipped_rows, sums
 
 
 def _flags(scorer: Scorer, batch: Batch) -> np.ndarray:

@@ -13,7 +13,17 @@ from bigpca.readers.source import Stamp
 from bigpca.types import Json
 
 # Results store their keys, so an option that was added later counts only where it is used.
-LATER_OPTIONS = ("header", "nodata")
+LATER_OPTIONS = (
+    "header",
+    "nodata",
+    "baseline",
+    "select",
+    "join",
+    "min_nonzero",
+    "top_variable",
+    "remove",
+    "clip",
+)
 
 
 def digest(*parts: Json) -> str:

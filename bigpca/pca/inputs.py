@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from bigpca.engine.batches import PreparedDataset
 from bigpca.errors import InputError
@@ -13,11 +14,12 @@ from bigpca.pca.fitted import FittedModel
 from bigpca.pca.weights import column_name
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.registry import is_iterator
+from bigpca.readers.row_variable_reading import with_row_variables
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Selection
 from bigpca.readers.spooled import spooled
 from bigpca.steps.log1p import refuse_logarithms
-from bigpca.steps.preprocessing import uses_whole_rows
+from bigpca.steps.preprocessing import row_variables, uses_whole_rows
 from bigpca.types import Data
 
 LISTED_RANGES = 5
@@ -29,7 +31,17 @@ def open_input(data: Data, options: Options, fitted: FittedModel | None = None) 
     dataset = _open_for(fitted, data, selection) if fitted else Dataset.open(data, selection)
     if (fitted.options if fitted else options).log1p:
         refuse_logarithms(dataset)
+    steps_options = fitted.preprocessing.for_input(options).options if fitted else options
+    names = row_variables(steps_options, dataset.schema)
+    dataset = with_row_variables(dataset, names, partial(_labelled_by, data, selection))
     return _checked(dataset, selection, options)
+
+
+def _labelled_by(data: Data, selection: Selection, column: str) -> Dataset:
+    exclude = tuple(name for name in selection.exclude if name != column)
+    return Dataset.open(
+        data, replace(selection, index=column, exclude=exclude, categories_as_text=True)
+    )
 
 
 def open_for_fitting(data: Data, options: Options, scratch: Location | None = None) -> Dataset:
@@ -60,6 +72,8 @@ def _selection(options: Options, fitted: FittedModel | None) -> Selection:
         memory=options.memory,
         header=options.header,
         nodata=options.nodata,
+        select=options.select,
+        join=options.join,
         alphabetical_files=fitted.alphabetical_files if fitted else (),
         model=fitted.features.schema if fitted else None,
     )
@@ -143,8 +157,7 @@ def prepared_for_model(dataset: Dataset, options: Options, fitted: FittedModel) 
         f"The model needs that column, and was fitted with --missing {fitted.options.missing}. "
         "Fit it with --missing drop-rows or mean to let such rows through."
     )
-    # Other data may mark its missing values in its own way.
-    preprocessing = fitted.preprocessing.with_nodata(options.nodata)
+    preprocessing = fitted.preprocessing.for_input(options)
     return PreparedDataset(dataset, preprocessing.row_steps(columns), advice)
 
 

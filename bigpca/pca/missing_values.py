@@ -1,4 +1,4 @@
-"""The first pass, taken again if it meets missing values, which only reading can find.
+"""A pass that is taken again if it meets missing values, which only reading can find.
 
 Clean data costs nothing extra. Once a pass has met a missing value, the columns that are NaN in
 the first rows are masked, as a land mask would be. If that is not enough and `--missing` allows
@@ -8,7 +8,7 @@ more, a census of all the rows settles which columns to drop or how to fill them
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -26,9 +26,11 @@ from bigpca.pca.request import FitRequest
 from bigpca.pca.solvers.first_pass import first_pass
 from bigpca.pca.solvers.solver import FirstPass
 from bigpca.steps.columns import NotBlank
-from bigpca.steps.missing import FILL
+from bigpca.steps.missing import FILL, FILLING
 from bigpca.steps.preprocessing import Preprocessing
 from bigpca.steps.step import BadValue
+
+T = TypeVar("T")
 
 FIRST_VALUES = 1 << 22  # the most that the first rows hold
 
@@ -51,31 +53,52 @@ def first_pass_around_missing_values(
     request: FitRequest, plan: Plan, executor: Executor
 ) -> tuple[FirstPass[Any], Preprocessing]:
     """The first pass, and the preprocessing with which it got through."""
+    unmasked = _problem(
+        request, plan, _rows(request, Findings(request.preprocessing)), request.preprocessing
+    )
+    # The probe for float32 reads the first rows anyway.
+    probes = (
+        plan.solver.keeps_moments and unmasked.may_gain_by_float32 and not unmasked.probes_in_tasks
+    )
+    wanted = probe_rows(unmasked.n_components) if plan.solver.keeps_moments else 1
+    first_rows = cache(partial(_first_rows, request, wanted, executor))
+
+    def attempt(
+        rows: PreparedDataset, preprocessing: Preprocessing
+    ) -> tuple[FirstPass[Any], Preprocessing]:
+        problem = unmasked
+        if preprocessing is not request.preprocessing:
+            problem = _problem(request, plan, rows, preprocessing)
+        usable_rows = partial(_usable_rows, first_rows, request, preprocessing)
+        return first_pass(problem, plan.solver, executor, usable_rows), preprocessing
+
+    return around_missing_values(request, executor, attempt, first_rows, guesses_at_once=probes)
+
+
+def around_missing_values(
+    request: FitRequest,
+    executor: Executor,
+    attempt: Callable[[PreparedDataset, Preprocessing], T],
+    first_rows: Callable[[], FirstRows] | None = None,
+    guesses_at_once: bool = False,
+) -> T:
+    """The value of `attempt`, which takes a pass, for the first preprocessing that gets through."""
     journal, findings = executor.journal, Findings(request.preprocessing)
-    problem = _problem(request, plan, findings)
-    first_rows = cache(partial(_first_rows, problem, plan, executor))
+    first_rows = first_rows or cache(partial(_first_rows, request, 1, executor))
+    missing = _rows(request, findings).steps.missing
     if FINDINGS in journal:
         findings = journal[FINDINGS]
-    elif _guesses_at_once(request, plan, problem):
+    # No missing value stops a pass with drop-rows, so a land mask would drop every row.
+    elif missing and (guesses_at_once or missing.policy == "drop-rows"):
         findings = _guess_blank_columns(request, first_rows())
 
     while True:
         journal[FINDINGS] = findings
-        if findings.preprocessing is not request.preprocessing:
-            problem = _problem(request, plan, findings)
-        usable_rows = partial(_usable_rows, first_rows, request, findings)
         try:
-            return first_pass(problem, plan.solver, executor, usable_rows), findings.preprocessing
+            return attempt(_rows(request, findings), findings.preprocessing)
         except BadCellError as error:
             findings = _remedy(error, findings, request, first_rows, executor)
             journal.discard_stage(Stage.ATTEMPT)
-
-
-def _guesses_at_once(request: FitRequest, plan: Plan, problem: Eigenproblem) -> bool:
-    if request.options.missing == "drop-rows":
-        return True  # no missing value stops such a pass, so a land mask would drop every row
-    # The probe for float32 reads the first rows anyway.
-    return plan.solver.keeps_moments and problem.may_gain_by_float32 and not problem.probes_in_tasks
 
 
 def _remedy(
@@ -118,7 +141,7 @@ def _take_census(request: FitRequest, executor: Executor) -> Findings:
     census = executor.reduce(rows, CensusReducer(), schedule, CENSUS_PASS).value
     assert census is not None  # a pass has met a row
     preprocessing, policy = request.preprocessing, request.options.missing
-    if policy == "mean":
+    if policy in FILLING:
         preprocessing = replace(preprocessing, arrays={**preprocessing.arrays, FILL: census.mean})
     values_needed = max(1, census.rows) if policy == "drop-columns" else 1
     return Findings(_masking(preprocessing, census.present < values_needed), has_census=True)
@@ -141,28 +164,31 @@ def _letting_missing_through(rows: PreparedDataset) -> PreparedDataset:
     return replace(rows, steps=rows.steps.letting_missing_through())
 
 
-def _problem(request: FitRequest, plan: Plan, findings: Findings) -> Eigenproblem:
-    rows = _rows(request, findings)
-    problem = Eigenproblem.of(rows, findings.preprocessing, request.options, plan.route)
+def _problem(
+    request: FitRequest, plan: Plan, rows: PreparedDataset, preprocessing: Preprocessing
+) -> Eigenproblem:
+    problem = Eigenproblem.of(rows, preprocessing, request.options, plan.route)
     if request.will_grow and plan.solver.keeps_moments:  # a later solve may want more of them
         return replace(problem, allows_float32=False)
     return problem
 
 
-def _first_rows(problem: Eigenproblem, plan: Plan, executor: Executor) -> FirstRows:
-    wanted = probe_rows(problem.n_components) if plan.solver.keeps_moments else 1
-    count = max(1, min(wanted, FIRST_VALUES // problem.size.width))
-    first = executor.first_rows(_letting_missing_through(problem.rows), count)
+def _first_rows(request: FitRequest, wanted: int, executor: Executor) -> FirstRows:
+    rows = _letting_missing_through(_rows(request, Findings(request.preprocessing)))
+    count = max(1, min(wanted, FIRST_VALUES // int(request.preprocessing.features.active.sum())))
+    first = executor.first_rows(rows, count)
     if first is None:
-        name = problem.rows.dataset.name
-        raise InputError(f"{name} has no usable row: it is empty, or NaN throughout.")
+        raise InputError(
+            f"{request.dataset.name} has no usable row: it is empty, or NaN throughout, "
+            "or --select or --min-nonzero leaves every row out."
+        )
     return first
 
 
 def _usable_rows(
-    first_rows: Callable[[], FirstRows], request: FitRequest, findings: Findings
+    first_rows: Callable[[], FirstRows], request: FitRequest, preprocessing: Preprocessing
 ) -> np.ndarray:
     """The first rows without the masked columns, and without those that still lack values."""
-    still_active = findings.preprocessing.features.active[request.preprocessing.features.active]
+    still_active = preprocessing.features.active[request.preprocessing.features.active]
     rows = first_rows().rows[:, still_active]
     return rows[np.isfinite(rows).all(axis=1)]

@@ -16,6 +16,7 @@ from bigpca.pca.plan import STORED_FEATURES, Workload, choose_plan
 from bigpca.pca.score import output_row_bytes
 from bigpca.pca.solvers.registry import SOLVERS
 from bigpca.pca.solvers.stored_columns import with_columns
+from bigpca.pca.stored_options import refuse_adding_rows
 from bigpca.pca.weights import are_same_weights, feature_weights, with_sample_weights
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.features import Features
@@ -68,6 +69,13 @@ def request_fit(
 ) -> FitRequest:
     """Chooses the features and opens the weights. Rows are counted only if that is needed."""
     preprocessing = choose_features(dataset, options)
+    if will_grow:
+        refuse_adding_rows(options)
+    if is_first_batch and (flags := preprocessing.learned_flags):
+        raise InputError(
+            f"{flags[0]} would learn from the first batch alone.\n"
+            "Call fit on rows that stand for all, and then add the others with partial_fit."
+        )
     refuse_repeated_rows(dataset)
     dataset = with_sample_weights(dataset, options, executor)
     request = FitRequest(

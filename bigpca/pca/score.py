@@ -6,10 +6,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from bigpca.engine.batches import PreparedDataset
 from bigpca.engine.planning.schedule import Schedule, schedule, scoring_cost
 from bigpca.engine.planning.sizes import Resources
 from bigpca.engine.rechunking import size_as_read
 from bigpca.engine.reducers.row_outputs import RowFunction, RowTotals
+from bigpca.errors import InputError
 from bigpca.linalg.arithmetic import float_type
 from bigpca.linalg.model import Reconstruction
 from bigpca.linalg.projection import Projector, fits_float32
@@ -19,7 +21,12 @@ from bigpca.pca.eigenproblem import size_of
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.precision import projection_arithmetic
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.row_variable_reading import with_row_variables
 from bigpca.readers.source import Recut
+from bigpca.steps.columns import SelectColumns
+from bigpca.steps.preprocessing import AS_STORED, RowSteps
+from bigpca.steps.remove import AppendDesign, Removed
+from bigpca.steps.step import RowStep
 from bigpca.types import Matrix
 
 Output: TypeAlias = Literal["scores", "reconstruction_error", "t2", "outlier", "log_likelihood"]
@@ -101,12 +108,16 @@ class Scorer(RowFunction):
 
 
 class Reconstructor(RowFunction):
-    """Rows (n, all features) in the input's units, from their scores (n, k)."""
+    """Rows (n, all features) in the input's units, from those of `scores_to_reconstruct`."""
 
     OUTPUT = "reconstruction"
 
     def __init__(self, fitted: FittedModel, dtype: np.dtype) -> None:
-        self._reconstruct = Reconstruction(fitted.model, fitted.features.active, dtype)
+        removed = Removed.stored(fitted.preprocessing.settings())
+        coefficients = None if removed is None else removed.coefficients
+        self._reconstruct = Reconstruction(
+            fitted.model, fitted.features.active, dtype, coefficients
+        )
 
     def __call__(
         self, rows: Matrix, weights: np.ndarray | None, out: np.ndarray | None
@@ -114,7 +125,27 @@ class Reconstructor(RowFunction):
         return {self.OUTPUT: self._reconstruct(rows, out)}, RowTotals(count=rows.shape[0])
 
 
-def cut_for_reconstruction(scores: Dataset, width: int) -> Dataset:
+def scores_to_reconstruct(scores: Dataset, fitted: FittedModel) -> PreparedDataset:
+    """The model's k columns of the scores, and then the design of whatever it has removed."""
+    steps: list[RowStep] = [*AS_STORED.steps]
+    if (k := fitted.model.n_components) < scores.schema.n_features:
+        steps.insert(0, SelectColumns(np.arange(k)))
+    if removed := Removed.stored(fitted.preprocessing.settings()):
+        try:
+            scores = with_row_variables(scores, fitted.options.remove, lambda name: scores)
+        except InputError as error:
+            raise InputError(
+                f"to add back what --remove took, the scores need their rows' "
+                f"{' and '.join(fitted.options.remove)}.\n"
+                "Give them as an xarray.DataArray with those times or labels as coordinates."
+            ) from error
+        steps.append(AppendDesign(removed.design))
+    return PreparedDataset(
+        _cut_for_reconstruction(scores, len(fitted.features.active)), RowSteps(tuple(steps))
+    )
+
+
+def _cut_for_reconstruction(scores: Dataset, width: int) -> Dataset:
     """One chunk of scores gives so many values that several tasks may as well read it."""
     if scores.is_deferred:
         return scores

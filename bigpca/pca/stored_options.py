@@ -16,6 +16,8 @@ INHERITED = (
     "nodata",
     "columns",
     "exclude",
+    "join",
+    "min_nonzero",
     "normalize_total",
     "normalize_l2",
     "absent_chunks",
@@ -32,6 +34,7 @@ def scoring_options(options: Options, fitted: FittedModel) -> Options:
 
 def adding_options(options: Options, fitted: FittedModel) -> Options:
     """For adding rows. Those left out come from the model, and contradicting it is an error."""
+    refuse_adding_rows(fitted.options)
     given, stored = options.settings(), fitted.options.settings()
     for name in sorted(options.given.intersection(FIXED)):
         if given[name] != stored[name] and not _may_differ(name, given[name], stored[name]):
@@ -40,6 +43,14 @@ def adding_options(options: Options, fitted: FittedModel) -> Options:
                 f"{stored[name]} there.\nLeave it out, or start a new model."
             )
     return options.inheriting(fitted.options, STORED)
+
+
+def refuse_adding_rows(options: Options) -> None:
+    if options.missing == "iterative":
+        raise InputError(
+            "rows cannot be added to a model with --missing iterative, since they would change "
+            "the fill of all the others.\nFit all the rows in one call, or use --missing mean."
+        )
 
 
 def _may_differ(name: str, given: object, stored: object) -> bool:

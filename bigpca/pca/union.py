@@ -20,12 +20,18 @@ from bigpca.pca.ledger import (
     total_moments,
     without,
 )
+from bigpca.pca.stored_options import refuse_adding_rows
 from bigpca.pca.weights import are_same_weights
 from bigpca.readers.decisions.alignment import column_order
 from bigpca.steps.weights import FEATURE_WEIGHTS
 
 # Fixed options that may differ. The features are compared in themselves, whatever chose them.
-READ_OTHERWISE = ("variable", "sample_dims", "sample_weights")  # then rows cannot be read again
+READ_OTHERWISE = (
+    "variable",
+    "sample_dims",
+    "sample_weights",
+    "select",
+)  # then rows cannot be read again
 MAY_DIFFER = (*READ_OTHERWISE, "columns", "exclude", "feature_weights", "window")
 SAME_MOMENTS = 1e-6  # the promised accuracy: two fits of the same rows differ by no more
 
@@ -44,6 +50,7 @@ class ModelUnion:
 
     def add(self, part: FittedModel, name: str) -> None:
         ledger = _ledger_with_moments(part, name)
+        refuse_adding_rows(part.options)
         self._refuse_other_options(part, name)
         moments = total_moments(ledger.segments).reordered(self._feature_order(part, name))
         self._refuse_a_copy(moments, name)
@@ -98,6 +105,13 @@ class ModelUnion:
         if not are_same_weights(our_weights, their_weights[order]):
             raise InputError(
                 f"{name} and {self._first_name} have different settings: --feature-weights."
+            )
+        if not self._first.preprocessing.has_learned_as(part.preprocessing, order):
+            flags = ", ".join(part.preprocessing.learned_flags)
+            raise InputError(
+                f"{name} and {self._first_name} have each learned their own values for "
+                f"{flags}.\n"
+                "Fit all the rows in one call, or add one's rows to the other with update."
             )
         return order
 

@@ -31,6 +31,7 @@ from bigpca.readers.partitions import (
     total_length,
 )
 from bigpca.readers.registry import open_sources
+from bigpca.readers.row_variables import RowVariable
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Block, Selection, Source
 from bigpca.types import Matrix
@@ -51,6 +52,8 @@ class Dataset:
     orders: Orders = field(default_factory=dict)
     weights: Source | None = None  # given apart from the data, one for each of its rows
     weights_column: str | None = None  # that the sources were asked for
+    # For the steps that need them: by name, and then for each source.
+    row_variables: Mapping[str, tuple[RowVariable, ...]] = field(default_factory=dict)
 
     @classmethod
     def open(

@@ -61,6 +61,21 @@ class Features:
         active[self.active] = ~dropped
         return replace(self, active=active)
 
+    def narrowed_to(self, chosen: np.ndarray) -> "Features":
+        """Only some of the active features, by a mask. On a grid the others are masked instead."""
+        if self.schema.names is None and (
+            len(self.schema.feature_axes) > 1 or len(self.schema.fields) > 1
+        ):
+            return self.masking(~chosen)
+        places = np.flatnonzero(self.active)[chosen]
+        picked = places if self.picked is None else self.picked[places]
+        return replace(
+            self,
+            schema=_narrowed(self.schema, places),
+            active=np.ones(len(places), bool),
+            picked=picked,
+        )
+
     def expand(self, values: np.ndarray, blank: float = np.nan) -> np.ndarray:
         """Values of the active features, along the last axis, as values of all."""
         if self.active.all():

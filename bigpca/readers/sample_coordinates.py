@@ -7,7 +7,7 @@ import numpy as np
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.decisions.labels import same_labels
 from bigpca.readers.schema import Coordinate
-from bigpca.readers.times import join_coordinates
+from bigpca.readers.times import CALENDAR_PARTS, join_coordinates
 
 FILE_COORDINATE = "file"
 
@@ -27,6 +27,15 @@ def sample_coordinates(dataset: Dataset) -> dict[str, Coordinate]:
                 found[name] = joined
         elif shared := _in_every_span(dataset, name):
             found[name] = shared
+    for name, by_source in dataset.row_variables.items():
+        if (
+            name not in (*found, *CALENDAR_PARTS, dataset.schema.label_name)
+            and len(sample_dims) == 1
+        ):
+            parts = [
+                by_source[span.source][span.start : span.stop].labels() for span in dataset.spans
+            ]
+            found[name] = Coordinate(sample_dims, np.concatenate(parts))
     if dataset.schema.has_cell_names and dataset.is_stored and len(dataset.sources) > 1:
         found[FILE_COORDINATE] = _files_of_rows(dataset)
     return found

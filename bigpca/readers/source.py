@@ -10,7 +10,7 @@ import numpy as np
 from bigpca.filesystem import Location
 from bigpca.readers.column_survey import ColumnSurvey
 from bigpca.readers.schema import Schema
-from bigpca.types import Header, Json, Matrix
+from bigpca.types import Header, Join, Json, Matrix
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
@@ -28,6 +28,7 @@ class Selection:
     variable: tuple[str, ...] = ()  # the arrays of a group or file that hold the features
     sample_dims: tuple[str | int, ...] = ()  # the axes that index rows, by name or position
     index: str | None = None  # the column that labels rows
+    categories_as_text: bool = False  # in that column, so that they do not pass for numbers
     sample_weights: str | None = None  # the column or variable, in this input, that weighs rows
     feature_weights: str | None = None  # a name wanted in `Schema.feature_columns`
     # A table need read only these columns (all if empty), less `exclude`. Others ignore both.
@@ -38,6 +39,8 @@ class Selection:
     memory: int | None = None  # the budget, for a reader that would pass it just by opening a file
     header: Header | None = None  # whether a CSV file's first line holds names
     nodata: tuple[float, ...] = ()  # a packed variable looks for these among its stored values
+    select: tuple[str, ...] = ()  # NAME=A:B or NAME=VALUE; those that name an axis cut the input
+    join: Join | None = None  # for files with different named features
     alphabetical_files: tuple[str, ...] = ()  # those that a model has numbered in that order
     # The features of the model that the rows are for, if there is one already. Nothing is then
     # inferred that it has settled: its axes and columns are taken.
@@ -112,6 +115,12 @@ class Source(ABC):
     def count_rows(self) -> int:
         """For a source whose `n_rows` is None."""
         return sum(block.values.shape[0] for block in self.blocks(0, None))
+
+    def all_labels(self) -> np.ndarray:
+        """The labels (n,) of a source that has them, read here and now."""
+        source = self if self.deferred is None else self.bind(self.deferred.compute())
+        parts = [np.array(block.labels) for block in source.blocks(0, None, labels=True)]
+        return np.concatenate(parts) if parts else np.empty(0, self.schema.label_dtype)
 
     def cuts(self) -> Sequence[int]:
         """Ascending rows, from 0 and below `n_rows`, at which a reader may cheaply begin."""

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import xarray
 
 TIME_KINDS = "MmO"  # numpy's letters for dates, durations, and objects such as cftime's dates
+CALENDAR_PARTS = ("month", "dayofyear", "trend")  # the last is in days since 1970
 
 
 def calendar_of(coordinate: Coordinate) -> str:
@@ -42,6 +43,44 @@ def first_date(coordinate: Coordinate) -> str:
         return str(date.isoformat(timespec="microseconds"))
     except (ValueError, TypeError, OverflowError, AttributeError):
         return f"{first} {units}"
+
+
+def calendar_part(times: Coordinate, part: str) -> np.ndarray:
+    """One of `CALENDAR_PARTS` (n,) in the times' own calendar, and NaN where there is no time."""
+    is_known = ~np.isnan(times.values)
+    parts = np.full(len(is_known), np.nan)
+    distinct, places = np.unique(times.values[is_known], return_inverse=True)
+    part_of = _part_of_dates if distinct.dtype.kind == "M" else _part_of_numbers
+    parts[is_known] = part_of(replace(times, values=distinct), part)[places]
+    return parts
+
+
+def _part_of_dates(times: Coordinate, part: str) -> np.ndarray:
+    dates, day = times.values, np.timedelta64(1, "D")
+    if part == "month":
+        return dates.astype("M8[M]").astype(int) % 12 + 1
+    if part == "dayofyear":
+        return (dates - dates.astype("M8[Y]")) // day + 1
+    return (dates - np.datetime64("1970-01-01")) / day
+
+
+def _part_of_numbers(times: Coordinate, part: str) -> np.ndarray:
+    cftime = require("cftime", "xarray")
+    units, calendar = str(times.attrs["units"]), calendar_of(times)
+    numbers = times.values
+    if units.startswith("nanoseconds"):  # which xarray writes, and cftime lacks
+        numbers, units = numbers / 1000, units.replace("nano", "micro")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # Climatologies count from year 0, which the standard calendar lacks.
+            dates = cftime.num2date(
+                numbers, units, calendar, has_year_zero=" 0000-" in units or None
+            )
+            if part == "trend":
+                return np.asarray(cftime.date2num(dates, "days since 1970-01-01", calendar), float)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"cannot read times in {units!r} ({calendar}) as dates: {error}") from None
+    return np.array([date.month if part == "month" else date.dayofyr for date in dates])
 
 
 def encode_times(dims: tuple[str, ...], times: np.ndarray) -> "xarray.Variable":

@@ -12,7 +12,9 @@ from bigpca.results.limits_format import LimitsAttributes
 from bigpca.summaries import Event, Provenance, Trouble
 from bigpca.types import Json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# A model with none of these is written in format 1. Readers of that would pass over them.
+FORMAT_2_SETTINGS = ("select", "join", "min_nonzero", "top_variable", "remove", "clip")
 MARK = "bigpca_format"  # the attribute that holds the version
 METADATA = "zarr.json"  # of the root, and of each array
 ROW_OUTPUTS = ("scores", "reconstruction_error", "t2", "outlier")
@@ -64,6 +66,7 @@ class ModelAttributes(LimitsAttributes):
     solver: str
     settings: Mapping[str, Json]
     features: FeaturesDocument
+    step_constants: NotRequired[Mapping[str, Json]]
 
 
 class SamplesDocument(TypedDict):

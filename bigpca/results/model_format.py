@@ -15,6 +15,7 @@ from bigpca.pca.history import HISTORY_LENGTH, UpdateRecord
 from bigpca.results.arrays import StoredArray
 from bigpca.results.feature_format import decode_features, encode_features, separate_fields
 from bigpca.results.format import (
+    FORMAT_2_SETTINGS,
     FORMAT_VERSION,
     ModelAttributes,
     stored_name,
@@ -54,7 +55,7 @@ def encode_model(fitted: FittedModel, taken: Container[str] = ()) -> StoredModel
     if fitted.ledger:
         arrays |= encode_ledger(fitted.ledger)
     attributes: ModelAttributes = {
-        "bigpca_format": FORMAT_VERSION,
+        "bigpca_format": _format_of(fitted),
         "model_id": fitted.model_id,
         "lineage": fitted.lineage,
         "n_samples": model.count,
@@ -66,7 +67,15 @@ def encode_model(fitted: FittedModel, taken: Container[str] = ()) -> StoredModel
         "features": features,
         **encode_limits(fitted.limits),
     }
+    if fitted.preprocessing.constants:
+        attributes["step_constants"] = fitted.preprocessing.constants
     return StoredModel(attributes, arrays)
+
+
+def _format_of(fitted: FittedModel) -> int:
+    """The oldest that holds the model, so that earlier versions open what they can."""
+    has_new_settings = any(getattr(fitted.options, name) for name in FORMAT_2_SETTINGS)
+    return FORMAT_VERSION if has_new_settings or fitted.preprocessing.constants else 1
 
 
 def _public_arrays(fitted: FittedModel) -> dict[str, StoredArray]:
@@ -102,7 +111,9 @@ def _private_arrays(fitted: FittedModel) -> dict[str, StoredArray]:
         "model/deviation": StoredArray(PER_FEATURE, model.deviation),
     }
     for name, values in fitted.preprocessing.arrays.items():
-        arrays[f"model/{name}"] = StoredArray(PER_FEATURE, values)
+        arrays[f"model/{name}"] = StoredArray(
+            (f"{name}_row",) * (values.ndim - 1) + PER_FEATURE, values
+        )
     if fitted.input_columns not in ((), fitted.features.schema.names):
         columns = np.array(fitted.input_columns, object)
         arrays["model/input_columns"] = StoredArray(("column",), columns)
@@ -123,7 +134,7 @@ def decode_model(stored: StoredModel, with_ledger: bool = True) -> FittedModel:
     step_arrays = {
         name.removeprefix("model/"): array.values
         for name, array in arrays.items()
-        if name.startswith("model/") and array.dims == PER_FEATURE and name not in OWN_VECTORS
+        if name.startswith("model/") and array.dims[-1:] == PER_FEATURE and name not in OWN_VECTORS
     }
     model = Model(
         standardization=Standardization(
@@ -149,7 +160,9 @@ def decode_model(stored: StoredModel, with_ledger: bool = True) -> FittedModel:
         features = replace(features, schema=replace(features.schema, table_columns=columns))
     history = arrays["model/history"].values.tolist() if "model/history" in arrays else []
     return FittedModel(
-        preprocessing=Preprocessing(options, features, step_arrays),
+        preprocessing=Preprocessing(
+            options, features, step_arrays, attributes.get("step_constants", {})
+        ),
         model=model,
         control_limits=decode_limits(attributes),
         solver=attributes["solver"],

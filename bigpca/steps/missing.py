@@ -15,6 +15,7 @@ from bigpca.steps.step import PreparedRows, RowStep, StepSettings, all_finite, s
 from bigpca.types import MissingPolicy
 
 FILL = "fill"  # the name under which a model stores the values that fill in
+FILLING = ("mean", "iterative")  # the first round of which fills in the mean
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class HandleMissing(RowStep):
 
     @classmethod
     def configure(cls, settings: StepSettings) -> Self:
-        return cls(settings.options.missing, settings.arrays.get(FILL))
+        policy = settings.options.missing
+        return cls(policy, settings.arrays.get(FILL) if policy in FILLING else None)
 
     def learn(self, moments: Moments) -> dict[str, np.ndarray]:
         return {FILL: moments.mean} if self.policy == "mean" else {}
@@ -52,6 +54,8 @@ class HandleMissing(RowStep):
 
         if len(missing_rows):
             rows = rows._replace(missing_counts=np.bincount(missing_columns, minlength=width))
-        if kept.all():
-            return rows._replace(values=matrix)
-        return rows._replace(values=matrix[kept], kept=kept, blank_rows=int(is_blank.sum()))
+        n_blank = int(is_blank.sum())
+        n_dropped = len(kept) - int(kept.sum()) - n_blank
+        return rows._replace(values=matrix, blank_rows=n_blank, dropped_rows=n_dropped).keeping(
+            kept
+        )

@@ -1,13 +1,23 @@
 """`--normalize-total` and `--normalize-l2`: each row divided by its own size."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from bigpca.linalg.matrices import as_float64, is_sparse, row_sums
-from bigpca.steps.step import PreparedRows, RowStep, StepSettings, all_finite
+from bigpca.steps.median_total import MEDIAN_TOTAL, Totals, TotalsOfRows
+from bigpca.steps.step import (
+    Learned,
+    LearningStep,
+    PreparedRows,
+    RowStep,
+    StepSettings,
+    VariablesBySource,
+    all_finite,
+)
 from bigpca.types import Matrix
 
 
@@ -34,13 +44,28 @@ class _Normalize(RowStep):
 
 
 @dataclass(frozen=True)
-class NormalizeTotal(_Normalize):
-    total: float
+class NormalizeTotal(_Normalize, LearningStep[TotalsOfRows, Totals]):
+    total: float  # NaN until the median is known
+
+    flag = "--normalize-total median"
+    shares_pass = False
 
     @classmethod
     def configure(cls, settings: StepSettings) -> Self | None:
         total = settings.options.normalize_total
+        if total == "median":
+            return cls(cast(float, settings.constants.get(MEDIAN_TOTAL, math.nan)))
         return cls(total) if total else None
+
+    @property
+    def is_pending(self) -> bool:
+        return math.isnan(self.total)
+
+    def statistic(self, variables: VariablesBySource) -> TotalsOfRows:
+        return TotalsOfRows()
+
+    def learned(self, statistic: TotalsOfRows, totals: Totals) -> Learned:
+        return totals.median()
 
     def divisors(self, rows: Matrix, values: np.ndarray) -> np.ndarray:
         return row_sums(rows, values) / self.total

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from itertools import takewhile
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -16,8 +17,18 @@ from bigpca.readers.features import Features
 from bigpca.readers.schema import Schema
 from bigpca.steps.missing import HandleMissing
 from bigpca.steps.registry import ROW_STEPS, SCALING_STEPS
-from bigpca.steps.step import PreparedRows, RowStep, ScalingStep, Step, StepSettings
-from bigpca.types import Matrix
+from bigpca.steps.step import (
+    NO_VARIABLES,
+    Learned,
+    LearningStep,
+    PreparedRows,
+    RowStep,
+    ScalingStep,
+    Step,
+    StepSettings,
+    VariablesByName,
+)
+from bigpca.types import Json, Matrix
 
 S = TypeVar("S", bound=Step)
 
@@ -27,15 +38,20 @@ def _configured(kinds: Iterable[type[S]], settings: StepSettings) -> tuple[S, ..
     return tuple(step for step in steps if step is not None)
 
 
+def _is_pending(step: RowStep) -> TypeGuard[LearningStep[Any, Any]]:
+    return isinstance(step, LearningStep) and step.is_pending
+
+
 @dataclass(frozen=True)
 class RowSteps:
     """The row steps for one input. This is what tasks are sent."""
 
     steps: tuple[RowStep, ...]
+    dense_width: int = 0  # of the rows, if the steps make sparse ones dense
 
-    def apply(self, values: Matrix) -> PreparedRows:
+    def apply(self, values: Matrix, variables: VariablesByName = NO_VARIABLES) -> PreparedRows:
         """From rows (n, input's columns) as they are stored to the rows that are analysed."""
-        rows = PreparedRows(values)
+        rows = PreparedRows(values, variables=variables)
         for step in self.steps:
             rows = step.apply(rows)
         return rows
@@ -46,7 +62,7 @@ class RowSteps:
         return next((step for step in self.steps if isinstance(step, HandleMissing)), None)
 
     def letting_missing_through(self) -> "RowSteps":
-        return RowSteps(tuple(step for step in self.steps if step is not self.missing))
+        return replace(self, steps=tuple(step for step in self.steps if step is not self.missing))
 
 
 AS_STORED = RowSteps((HandleMissing(),))  # only leaves out the rows that are NaN throughout
@@ -58,6 +74,13 @@ def uses_whole_rows(options: Options) -> bool:
     return any(step.uses_whole_row for step in _configured(ROW_STEPS, StepSettings(options)))
 
 
+def row_variables(options: Options, schema: Schema) -> list[str]:
+    """The names of the times and labels that the steps need of such an input's rows."""
+    return list(
+        dict.fromkeys(name for kind in ROW_STEPS for name in kind.row_variables(options, schema))
+    )
+
+
 @dataclass(frozen=True)
 class Preprocessing:
     """What a model does to rows before it projects them."""
@@ -65,17 +88,69 @@ class Preprocessing:
     options: Options  # as the model stores them
     features: Features
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)  # see `StepSettings`
+    constants: Mapping[str, Json] = field(default_factory=dict)
+
+    def settings(
+        self, columns: np.ndarray | None = None, blank_columns: np.ndarray | None = None
+    ) -> StepSettings:
+        return StepSettings(self.options, self.arrays, self.constants, columns, blank_columns)
 
     def row_steps(
         self, columns: np.ndarray | None, blank_columns: np.ndarray | None = None
     ) -> RowSteps:
-        """The row steps for an input that has the features in these columns."""
-        settings = StepSettings(self.options, self.arrays, columns, blank_columns)
-        return RowSteps(_configured(ROW_STEPS, settings))
+        """The row steps for an input that has the features in these columns.
+
+        While some have still to learn, it is those before the first of them.
+        """
+        configured = _configured(ROW_STEPS, self.settings(columns, blank_columns))
+        steps = tuple(takewhile(lambda step: not _is_pending(step), configured))
+        makes_dense = any(step.makes_dense for step in steps)
+        return RowSteps(steps, int(self.features.active.sum()) if makes_dense else 0)
 
     @cached_property
     def _row_steps(self) -> tuple[RowStep, ...]:
-        return self.row_steps(None).steps
+        return _configured(ROW_STEPS, self.settings())
+
+    @cached_property
+    def pending_steps(self) -> list[LearningStep[Any, Any]]:
+        return list(filter(_is_pending, self._row_steps))
+
+    @property
+    def learning_passes(self) -> list[list[LearningStep[Any, Any]]]:
+        """The pending steps, by the pass in which they learn."""
+        passes: list[list[LearningStep[Any, Any]]] = []
+        for step in self.pending_steps:
+            if not passes or not passes[-1][-1].shares_pass:
+                passes.append([])
+            passes[-1].append(step)
+        return passes
+
+    @property
+    def learned_flags(self) -> list[str]:
+        """The options whose steps keep what they learned when rows are added."""
+        unlearned = replace(self, arrays={}, constants={})
+        return [step.flag for step in unlearned.pending_steps]
+
+    @cached_property
+    def width(self) -> int:
+        """Of the analysed rows, once every step has learned."""
+        width = int(np.count_nonzero(self.features.active))
+        for step in self.pending_steps:
+            width = step.width_after(width)
+        return width
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether the analysed values are anything but some of the stored columns."""
+        return any(not isinstance(step, HandleMissing) for step in self._row_steps)
+
+    @property
+    def makes_dense(self) -> bool:
+        return any(step.makes_dense for step in self._row_steps)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(values.nbytes for values in self.arrays.values())
 
     @cached_property
     def changes_values(self) -> bool:
@@ -99,7 +174,7 @@ class Preprocessing:
 
     @cached_property
     def _scaling_steps(self) -> tuple[ScalingStep, ...]:
-        settings = StepSettings(self.options, self.arrays, changes_values=self.changes_values)
+        settings = replace(self.settings(), changes_values=self.changes_values)
         return _configured(SCALING_STEPS, settings)
 
     def covariance(self, moments: Moments) -> Covariance:
@@ -117,15 +192,43 @@ class Preprocessing:
         """With what the steps take from the moments of all the model's rows."""
         learned: dict[str, np.ndarray] = {}
         for step in (*self._row_steps, *self._scaling_steps):
+            if isinstance(step, RowStep) and step.changes_values:
+                learned.clear()  # the moments are not of the values that the earlier steps saw
             learned |= step.learn(moments)
         return replace(self, arrays={**self.arrays, **learned}) if learned else self
 
-    def with_nodata(self, values: tuple[float, ...]) -> "Preprocessing":
-        if values == self.options.nodata:
-            return self
-        return replace(self, options=replace(self.options, nodata=values))
+    def knowing(self, *lessons: Learned) -> "Preprocessing":
+        """With what some steps have learned from the same rows."""
+        arrays, constants, features = dict(self.arrays), dict(self.constants), self.features
+        for lesson in lessons:
+            arrays |= lesson.arrays
+            constants |= lesson.constants
+        for chosen in (lesson.chosen for lesson in lessons if lesson.chosen is not None):
+            arrays = {name: values[..., chosen] for name, values in arrays.items()}
+            features = features.narrowed_to(chosen)
+        return replace(self, features=features, arrays=arrays, constants=constants)
+
+    def forgetting(self) -> "Preprocessing":
+        """With those steps pending again whose lessons depend on how the gaps were filled."""
+        steps = [step for step in self._row_steps if isinstance(step, LearningStep)]
+        names = {name for step in steps for name in step.stores}
+        return replace(self, arrays={n: a for n, a in self.arrays.items() if n not in names})
+
+    def has_learned_as(self, other: "Preprocessing", order: np.ndarray) -> bool:
+        """Whether `other`, with our features in this order (d,), gives rows the same values."""
+        steps = [step for step in self._row_steps if isinstance(step, LearningStep)]
+        return self.constants == other.constants and all(
+            np.allclose(self.arrays[name], other.arrays[name][..., order], rtol=1e-9, atol=0)
+            for step in steps
+            for name in step.stores
+        )
+
+    def for_input(self, options: Options) -> "Preprocessing":
+        """Other data may mark its missing values in its own way, and has its own choice of rows."""
+        own = replace(self.options, nodata=options.nodata, select=options.select)
+        return self if own == self.options else replace(self, options=own)
 
     def masking(self, dropped: np.ndarray) -> "Preprocessing":
         """Without the active features that a mask (d,) chooses."""
-        arrays = {name: values[~dropped] for name, values in self.arrays.items()}
+        arrays = {name: values[..., ~dropped] for name, values in self.arrays.items()}
         return replace(self, features=self.features.masking(dropped), arrays=arrays)

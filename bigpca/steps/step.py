@@ -1,13 +1,14 @@
-"""The two kinds of step.
+"""The kinds of step.
 
-A row step works on each batch of rows as it is read. A scaling step shifts or scales each feature
-by an amount that follows from the moments, and so costs nothing during the first pass.
+A row step works on each batch of rows as it is read. Some must first learn from all the rows, in a
+pass before the fit. A scaling step shifts or scales each feature by an amount that follows from the
+moments, and so costs nothing during the first pass.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,7 +16,16 @@ from bigpca.linalg.centring import Standardization
 from bigpca.linalg.matrices import is_sparse
 from bigpca.linalg.moments import Moments
 from bigpca.options import Options
-from bigpca.types import Matrix
+from bigpca.readers.row_variables import RowVariable
+from bigpca.readers.schema import Schema
+from bigpca.types import Json, Matrix
+
+T = TypeVar("T")
+S = TypeVar("S", bound="Statistic[Any]")
+
+VariablesByName: TypeAlias = Mapping[str, RowVariable]  # of some rows
+VariablesBySource: TypeAlias = Mapping[str, Sequence[RowVariable]]  # of a data set
+NO_VARIABLES: VariablesByName = {}
 
 
 @dataclass(frozen=True)
@@ -23,8 +33,9 @@ class StepSettings:
     """All that a step is made from."""
 
     options: Options
-    # What the model stores for its steps, by name. Each array has one value for each feature.
+    # What the model stores for its steps, by name. An array's last axis is the features'.
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
+    constants: Mapping[str, Json] = field(default_factory=dict)
     columns: np.ndarray | None = None  # where this input has the features; None if in place
     blank_columns: np.ndarray | None = None  # columns of this input that must be NaN in every row
     changes_values: bool = False  # a row step computes new values, which carry its rounding
@@ -50,6 +61,23 @@ class PreparedRows(NamedTuple):
     is_private: bool = False  # `values` is a float64 copy, which a step may overwrite
     missing_counts: np.ndarray | None = None  # cells dropped or filled, for each column
     blank_rows: int = 0  # left out for being NaN in every column
+    dropped_rows: int = 0  # left out for their missing values
+    variables: VariablesByName = NO_VARIABLES  # of the kept rows
+
+    def keeping(self, chosen: np.ndarray) -> "PreparedRows":
+        """Without the rows that a mask (kept rows,) does not choose. Their outputs will be NaN."""
+        if chosen.all():
+            return self
+        kept = chosen
+        if self.kept is not None:
+            kept = self.kept.copy()
+            kept[self.kept] = chosen
+        variables = {name: variable[chosen] for name, variable in self.variables.items()}
+        return self._replace(values=self.values[chosen], kept=kept, variables=variables)
+
+    def row_as_read(self, row: int) -> int:
+        """The place in the batch of one of the kept rows."""
+        return int(row if self.kept is None else np.flatnonzero(self.kept)[row])
 
     def positions(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows and the columns of the stored values that a mask chooses."""
@@ -65,12 +93,18 @@ class PreparedRows(NamedTuple):
         if len(rows):
             column = columns[0] if self.input_columns is None else self.input_columns[columns[0]]
             value = stored_values(self.values)[bad][0]
-            raise BadValue(int(rows[0]), int(column), float(value), requirement)
+            raise BadValue(self.row_as_read(rows[0]), int(column), float(value), requirement)
 
 
 class RowStep(Step):
     changes_values: ClassVar[bool] = False  # it computes new values, in float64
     uses_whole_row: ClassVar[bool] = False  # features that the model leaves out count in it too
+    makes_dense: ClassVar[bool] = False  # sparse rows come out of it dense
+
+    @classmethod
+    def row_variables(cls, options: Options, schema: Schema) -> tuple[str, ...]:
+        """The times and labels that it needs in `PreparedRows.variables`, for such an input."""
+        return ()
 
     @abstractmethod
     def apply(self, rows: PreparedRows) -> PreparedRows: ...
@@ -78,6 +112,54 @@ class RowStep(Step):
     def units(self, before: str) -> str:
         """The units of the values that it gives, as a description."""
         return before
+
+
+class Statistic(ABC, Generic[T]):
+    """Something that is summed over all the rows, as a value of the type T. Hashable."""
+
+    @property
+    def vectors(self) -> int:
+        """The size of a value, in float64 vectors (d,)."""
+        return 8
+
+    @abstractmethod
+    def of(self, rows: Matrix, weights: np.ndarray, variables: VariablesByName) -> T:
+        """Of one or more rows (n, d), with weights (n,) above 0."""
+
+    @abstractmethod
+    def merge(self, first: T, second: T) -> T: ...
+
+
+class Learned(NamedTuple):
+    """What a model is to store for a step; see `StepSettings`."""
+
+    arrays: Mapping[str, np.ndarray] = {}
+    constants: Mapping[str, Json] = {}
+    chosen: np.ndarray | None = None  # a mask (d,) of the features that it is to keep
+
+
+class LearningStep(RowStep, Generic[S, T]):
+    """A row step that can be taken only once it has learned from a statistic of all the rows."""
+
+    flag: ClassVar[str]  # for messages
+    shares_pass: ClassVar[bool] = True  # or else it has to be taken before later steps can learn
+    stores: ClassVar[tuple[str, ...]] = ()  # the arrays that other fills of the gaps would change
+
+    @property
+    @abstractmethod
+    def is_pending(self) -> bool:
+        """Whether it has still to learn."""
+
+    @abstractmethod
+    def statistic(self, variables: VariablesBySource) -> S:
+        """What it wants of the rows, as the steps before it leave them."""
+
+    @abstractmethod
+    def learned(self, statistic: S, value: T, /) -> Learned: ...
+
+    def width_after(self, width: int) -> int:
+        """How many of so many features it will leave, for planning."""
+        return width
 
 
 class ScalingStep(Step):

@@ -72,8 +72,6 @@ def features() -> Iterator[Case]:
         if workload.spectrum != "gap":
             workload = replace(workload, name=f"{workload.name}-{workload.spectrum}")
         targets: list[Target] = [Faster((rival.name,), times), CHEAP_LIMITS]
-        if workload.d > workload.n:
-            targets.append(NO_SCRATCH_COPY)
         return Case(workload, [ours("bigpca", memory=memory), rival], targets)
 
     yield case(BROAD, SCANPY, 3)
@@ -83,6 +81,7 @@ def features() -> Iterator[Case]:
 
     yield case(WIDE, SVD_COMPRESSED, 4, memory=1e9)
     yield case(replace(WIDE, spectrum="harmonic"), SVD_COMPRESSED, 1, memory=1e9)
+    # Chunks of whole rows cannot be read by columns, so those two are copied.
     by_columns = replace(WIDE, name="wide-column-chunks", d=100_000, chunks=(2000, 4000))
     yield Case(by_columns, [ours("bigpca", memory=1e9)], [NO_SCRATCH_COPY])
     images = Workload("wide-uint8", 2000, 786_432, k=20, dtype="uint8")

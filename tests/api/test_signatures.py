@@ -23,6 +23,7 @@ from bigpca.options.spelling import flag
 from bigpca.pca.solvers.registry import SOLVERS
 
 FUNCTIONS = [*COMMANDS, bigpca.to_anndata, bigpca.load, *(getattr(plots, n) for n in plots.__all__)]
+WORDS_BESIDE_NUMBERS = {"n_components": ("auto",), "normalize_total": ("median",)}
 TAKE_STORED_OPTIONS = {"transform", "update", "calibrate", "explain", "load"}
 
 
@@ -42,7 +43,7 @@ def test_keywords_are_options_with_their_defaults_and_choices(function):
     assert inspect.getfullargspec(function).varkw is None
     for keyword, parameter in keywords(function).items():
         name = ALIASES.get(keyword, keyword)
-        words = ("auto",) if name == "n_components" else DECLARED[name].choices
+        words = WORDS_BESIDE_NUMBERS.get(name, DECLARED[name].choices)
         assert literals(parameter.annotation) == words
         # None tells an option that was left out from one that was given.
         is_inherited = function.__name__ in TAKE_STORED_OPTIONS and name in STORED

@@ -75,6 +75,7 @@ def schedule(cost: PassCost, resources: Resources) -> Schedule:
     size, needs, row_seconds = cost
     if resources is TRIVIAL_RESOURCES:
         return Schedule(task_rows=size.n_rows or 1, tasks=1, concurrency=1, peak=0)
+    needs = needs._replace(shared=needs.shared + size.steps_bytes)
     if size.uses_numba:
         needs = needs._replace(shared=needs.shared + memory.NUMBA_BYTES)
     most = resources.threads

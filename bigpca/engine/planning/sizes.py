@@ -2,7 +2,7 @@
 
 import importlib.util
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bigpca.engine.batches import batch_rows
 from bigpca.readers.dataset import Dataset
@@ -46,6 +46,7 @@ class ProblemSize:
     is_remote: bool = False
     in_memory: bool = False
     batch_copies: int = 0  # float64 copies of a batch that the row steps make
+    steps_bytes: int = 0  # of the arrays that they have learned
     small_reads: bool = False
     needs_decoding: bool = True  # or else it lies in memory or scratch space as it is needed
     column_step: int = 0  # if panels of so many columns are as cheap to read as rows
@@ -74,6 +75,11 @@ class ProblemSize:
             small_reads=largest.small_reads,
             is_computed=dataset.is_deferred or largest.is_threaded,
         )
+
+    def made_dense(self) -> "ProblemSize":
+        """If a step fills in the zeros of sparse rows."""
+        row_bytes = max(self.row_bytes, self.width * self.itemsize)
+        return replace(self, row_bytes=row_bytes, values_per_row=self.width, is_sparse=False)
 
     @property
     def batch_rows(self) -> int:

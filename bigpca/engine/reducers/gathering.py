@@ -63,6 +63,7 @@ class OutlineReducer(Gathering[Batch]):
                 rows=np.empty((batch.rows.shape[0], 0)),
                 weights=None if batch.weights is None else batch.weights.copy(),
                 labels=None if labels is None else np.array(labels),
+                variables={},
             )
         ]
 

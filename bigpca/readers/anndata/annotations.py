@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.readers.arrays.annotated import Annotations
+from bigpca.readers.arrays.annotated import AnnotationGrid, Annotations
 from bigpca.readers.arrays.base import Grid
 from bigpca.readers.damage import damaged
 from bigpca.readers.decisions.axes import check_rows_are_cells
@@ -58,6 +58,8 @@ def annotate(
     """The annotations of a matrix that is `parts` end to end, and has `genes` as columns."""
     n_rows = sum(part.n_rows or 0 for part in parts)
     labels = read_obs(selection.index, "--index")
+    if selection.categories_as_text and isinstance(labels, AnnotationGrid):
+        labels = labels.with_categories_as_text()
     if labels.shape != (n_rows,):
         raise damaged(where, f"it has {n_rows} rows and {labels.shape[0]} cell names")
     weights = None

@@ -15,7 +15,7 @@ from bigpca.errors import InputError
 from bigpca.filesystem import Location, locate
 from bigpca.readers.anndata.annotations import Genes, annotate, check_held, chosen_matrix
 from bigpca.readers.anndata.files import StoredGroup, StoredNode, stored_matrix
-from bigpca.readers.arrays.annotated import AnnotatedSource, Annotations
+from bigpca.readers.arrays.annotated import AnnotatedSource, AnnotationGrid, Annotations
 from bigpca.readers.arrays.base import Grid, SlicedGrid
 from bigpca.readers.arrays.cursor import read_range
 from bigpca.readers.arrays.deferred import DeferredSource, dask_sources
@@ -116,7 +116,8 @@ def _obs_column(adata: anndata.AnnData, name: str | None, option: str) -> Grid:
     if isinstance(dtype, np.dtype) and dtype.kind in NUMERIC_KINDS:
         return SlicedGrid(column.to_numpy())
     if isinstance(dtype, pandas.CategoricalDtype):
-        dtype = dtype.categories.dtype
+        codes = SlicedGrid(column.cat.codes.to_numpy())
+        return AnnotationGrid(codes, categories=dtype.categories.to_numpy())
     if dtype.kind in NUMERIC_KINDS:
         return SlicedGrid(column.astype("Float64").to_numpy(np.float64, na_value=np.nan))
     return SlicedGrid(np.where(column.isna(), "", as_text(column.to_numpy(object))))

@@ -34,6 +34,11 @@ class AnnotationGrid(Grid):
         elif mask is not None or categories is not None:
             self.dtype = np.dtype(np.float64)  # which can hold NaN
 
+    def with_categories_as_text(self) -> "AnnotationGrid":
+        if self.categories is None:
+            return self
+        return AnnotationGrid(self.values, mask=self.mask, categories=as_text(self.categories))
+
     def _converted(self, values: np.ndarray) -> np.ndarray:
         return as_text(values) if self.dtype == object else values.astype(self.dtype)
 
@@ -99,6 +104,9 @@ class AnnotatedSource(Source):
                 weights=weight_cursor.take(n_rows) if weight_cursor else None,
                 labels=label_cursor.take(n_rows) if label_cursor else None,
             )
+
+    def all_labels(self) -> np.ndarray:
+        return self.annotations.labels.read_all()
 
     def stamp(self, n_rows: int | None) -> Stamp | None:
         """Labels are left out: they change no model."""

@@ -1,0 +1,104 @@
+"""The passes in which steps learn from the rows, before the fit proper.
+
+Steps that see the same values share a pass, and those that want the same statistic share that too.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from bigpca.engine.batches import Batch, PreparedDataset
+from bigpca.engine.executor import Executor, Pass
+from bigpca.engine.journal import Key, Stage
+from bigpca.engine.planning.memory import reading_needs
+from bigpca.engine.planning.schedule import PassCost, schedule, seconds_per_row
+from bigpca.engine.planning.sizes import ProblemSize
+from bigpca.engine.rechunking import rechunked
+from bigpca.engine.reducers.reducer import Reducer
+from bigpca.errors import InputError
+from bigpca.pca.eigenproblem import NO_USABLE_ROWS
+from bigpca.pca.missing_values import around_missing_values
+from bigpca.pca.request import FitRequest
+from bigpca.readers.dataset import Dataset
+from bigpca.readers.partitions import Partition
+from bigpca.steps.preprocessing import Preprocessing
+from bigpca.steps.step import Statistic
+
+Values: TypeAlias = tuple[Any, ...] | None  # one for each statistic, if there were any rows
+
+LEARNED = Key[Preprocessing](Stage.JOB, "learned steps")
+LEARNING_PASS = Pass[Values](Stage.ATTEMPT, "learning pass", label="preprocessing", rereads=True)
+COPIES = 3  # of a statistic, while two are merged
+BATCH_COPIES = 4  # by the steps, and by the statistics
+
+
+@dataclass(frozen=True)
+class StatisticsReducer(Reducer[Values, Values]):
+    statistics: tuple[Statistic[Any], ...]
+
+    def start(self, partition: Partition) -> None:
+        return None
+
+    def add(self, state: Values, batch: Batch) -> Values:
+        batch = batch.without_zero_weights()
+        if not (count := batch.rows.shape[0]):
+            return state
+        weights = np.ones(count) if batch.weights is None else batch.weights
+        values = tuple(each.of(batch.rows, weights, batch.variables) for each in self.statistics)
+        return self.merge(state, values)
+
+    def finish(self, state: Values) -> Values:
+        return state
+
+    def merge(self, first: Values, second: Values) -> Values:
+        if first is None or second is None:
+            return first or second
+        triples = zip(self.statistics, first, second, strict=True)
+        return tuple(statistic.merge(one, other) for statistic, one, other in triples)
+
+
+def with_learned_steps(request: FitRequest, executor: Executor) -> FitRequest:
+    """The request with no step pending."""
+    journal = executor.journal
+    request = replace(request, preprocessing=journal.get(LEARNED) or request.preprocessing)
+    while request.preprocessing.pending_steps:
+        executor.reads_again = True
+        request = replace(request, dataset=rechunked(request.dataset, executor))
+        journal[LEARNED] = around_missing_values(
+            request, executor, partial(_learn, executor=executor)
+        )
+        journal.discard_stage(Stage.FIT)
+        request = replace(request, preprocessing=journal[LEARNED])
+    return request
+
+
+def _learn(
+    rows: PreparedDataset, preprocessing: Preprocessing, executor: Executor
+) -> Preprocessing:
+    steps = preprocessing.learning_passes[0]
+    wanted = [step.statistic(rows.dataset.row_variables) for step in steps]
+    statistics = tuple(dict.fromkeys(wanted))
+    tasks = schedule(_cost(rows.dataset, preprocessing, statistics), executor.resources)
+
+    values = executor.reduce(rows, StatisticsReducer(statistics), tasks, LEARNING_PASS).value
+
+    if values is None:
+        raise InputError(NO_USABLE_ROWS)
+    found = dict(zip(statistics, values, strict=True))
+    pairs = zip(steps, wanted, strict=True)
+    return preprocessing.knowing(*(step.learned(each, found[each]) for step, each in pairs))
+
+
+def _cost(
+    dataset: Dataset, preprocessing: Preprocessing, statistics: tuple[Statistic[Any], ...]
+) -> PassCost:
+    width = int(preprocessing.features.active.sum())
+    size = replace(ProblemSize.of(dataset, width, BATCH_COPIES), steps_bytes=preprocessing.nbytes)
+    result = 8 * width * sum(statistic.vectors for statistic in statistics)
+    needs = reading_needs(size)
+    needs = needs._replace(
+        task=needs.task + (COPIES + 1) * result, result=result, solve=COPIES * result
+    )
+    return PassCost(size, needs, 4 * seconds_per_row(size, flops=0))

@@ -1,0 +1,104 @@
+"""`--remove`: each feature less its least-squares fit on the rows' times or labels."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bigpca.linalg.matrices import as_float64, densified
+from bigpca.linalg.regression import RegressionSums
+from bigpca.options import Options
+from bigpca.readers.schema import Schema
+from bigpca.steps.design import Design, Regression
+from bigpca.steps.missing import FILL
+from bigpca.steps.step import (
+    Learned,
+    LearningStep,
+    PreparedRows,
+    RowStep,
+    StepSettings,
+    VariablesByName,
+    VariablesBySource,
+)
+
+# The names under which a model stores its design and its coefficients (p, d).
+DESIGN, COEFFICIENTS = "removed_terms", "removed"
+
+
+@dataclass(frozen=True)
+class Removed:
+    """What has been taken from the rows: the design times the coefficients (p, d)."""
+
+    design: Design
+    coefficients: np.ndarray
+
+    @classmethod
+    def stored(cls, settings: StepSettings, name: str = COEFFICIENTS) -> Self | None:
+        if name not in settings.arrays:
+            return None
+        return cls(Design.from_json(settings.constants[DESIGN]), settings.arrays[name])
+
+    def add_to(self, rows: np.ndarray, variables: VariablesByName, sign: int = 1) -> None:
+        """In place, for rows (n, d) with these times and labels."""
+        for _, tile, design in self.design.tiles(rows, variables):
+            is_whole = len(design.columns) == len(self.coefficients)
+            used = self.coefficients if is_whole else self.coefficients[design.columns]
+            tile += (sign * design.values) @ used
+
+
+@dataclass(frozen=True)
+class Remove(LearningStep[Regression, RegressionSums]):
+    names: tuple[str, ...]
+    removed: Removed | None
+
+    flag = "--remove"
+    stores = (COEFFICIENTS,)
+    changes_values = makes_dense = True
+
+    @classmethod
+    def configure(cls, settings: StepSettings) -> Self | None:
+        names = settings.options.remove
+        return cls(names, Removed.stored(settings)) if names else None
+
+    @classmethod
+    def row_variables(cls, options: Options, schema: Schema) -> tuple[str, ...]:
+        return options.remove
+
+    @property
+    def is_pending(self) -> bool:
+        return self.removed is None
+
+    def statistic(self, variables: VariablesBySource) -> Regression:
+        return Regression(Design.of(self.names, variables))
+
+    def learned(self, statistic: Regression, sums: RegressionSums) -> Learned:
+        design = statistic.design.with_columns(sums.columns)
+        # The model's own mean will be the residuals', which is no fill for a gap in the input.
+        arrays = {COEFFICIENTS: sums.solve().coefficients, FILL: sums.mean}
+        return Learned(arrays, {DESIGN: design.to_json()})
+
+    def apply(self, rows: PreparedRows) -> PreparedRows:
+        assert self.removed is not None
+        residuals, _ = as_float64(densified(rows.values), copy=not rows.is_private)
+        with np.errstate(invalid="ignore"):  # a pass may let missing values through
+            self.removed.add_to(residuals, rows.variables, sign=-1)
+        return rows._replace(values=residuals, is_private=True)
+
+
+@dataclass(frozen=True)
+class AppendDesign(RowStep):
+    """For scores (n, k): the design's p columns after them, so that one product undoes both."""
+
+    design: Design
+
+    @classmethod
+    def configure(cls, settings: StepSettings) -> None:
+        return None  # no model takes this step
+
+    def apply(self, rows: PreparedRows) -> PreparedRows:
+        count, k = rows.values.shape
+        joined = np.zeros((count, k + self.design.width))
+        for place, scores, design in self.design.tiles(rows.values, rows.variables):
+            joined[place, :k] = densified(scores)
+            joined[place, k + design.columns] = design.values
+        return rows._replace(values=joined)
