@@ -166,7 +166,7 @@ def test_bad_input_and_options(words, cause, refused):
         ("explain data.zarr --model model.zarr --row 60", "has 60 rows"),
         ("info absent.zarr", "does not exist"),
         ("info edited.zarr", "edited"),
-        ("export result.zarr out.xlsx", ".parquet, .csv or .npz"),
+        ("export result.zarr out.xlsx", ".parquet, .csv, .npz"),
         ("export model.zarr new/out.csv", "holds no scores"),
         ("export result.zarr mine.csv --overwrite", "never replaced"),
         ("export result.zarr mine.npz --overwrite", "never replaced"),

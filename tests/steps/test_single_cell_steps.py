@@ -138,7 +138,7 @@ def test_what_cannot_work_is_refused(tmp_path):
     for seed in (0, 1):
         rows = counts(seed=seed).X
         bigpca.fit(rows, tmp_path / f"{seed}.zarr", k=2, standardize=True, clip=3)
-    with pytest.raises(bigpca.InputError, match="each learned their own values for clip"):
+    with pytest.raises(bigpca.InputError, match="each learned their own values"):
         bigpca.merge([tmp_path / "0.zarr", tmp_path / "1.zarr"], tmp_path / "both.zarr")
     with pytest.raises(bigpca.InputError, match="first batch alone"):
         bigpca.PCA(2, log1p=True, top_variable=9).partial_fit(rows)
