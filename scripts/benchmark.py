@@ -23,7 +23,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from bench import report
+from bench import chart, report
 from bench.cases import Case
 from bench.inputs import prepare
 from bench.measure import inputs_for, measure, obstacle
@@ -49,6 +49,7 @@ def parse() -> argparse.Namespace:
     add("--generate-only", action="store_true", help="fill --data and stop")
     add("--list", action="store_true", help="name the workloads and contenders, and stop")
     add("--json", type=Path, metavar="FILE", help="also write the results here, as they come")
+    add("--chart", type=Path, metavar="FILE", help="draw the speed-ups in this .png or .svg file")
     arguments = parser.parse_args()
     if arguments.generate_only and not arguments.data:
         parser.error("--generate-only needs --data")
@@ -96,7 +97,7 @@ def compare(arguments: argparse.Namespace, data: Path) -> int:
         if arguments.json:
             arguments.json.write_text(json.dumps(record, indent=1) + "\n")
 
-    promises_kept = 0
+    promises_kept, speed_ups = 0, {}
     for suite, case in select(arguments):
         labels, results = {"suite": suite, "workload": case.workload.name}, {}
         repeat = max(arguments.repeat, case.repeat)
@@ -105,6 +106,8 @@ def compare(arguments: argparse.Namespace, data: Path) -> int:
             results[contender.name] = result
             cells = report.result_cells(result)
             note("results", labels | {"contender": contender.name}, result, cells)
+        if found := case.speed_up(results):
+            speed_ups[f"{case.workload.name}, beside {found[0]}"] = found[1]
         verdicts = [verdict for target in case.targets if (verdict := target.judge(results))]
         for promise in case.promises():  # only the broken ones get a row
             verdict = promise.judge(results)
@@ -115,6 +118,8 @@ def compare(arguments: argparse.Namespace, data: Path) -> int:
         for verdict in verdicts:
             note("targets", labels, verdict, report.verdict_cells(verdict))
 
+    if arguments.chart and speed_ups:
+        chart.draw(speed_ups, arguments.chart)
     print(report.table(report.RESULT_COLUMNS, lines["results"]), end="\n\n")
     print(report.table(report.VERDICT_COLUMNS, lines["targets"]), end="\n\n")
     met = [verdict["met"] for verdict in record["targets"]]

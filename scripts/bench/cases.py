@@ -6,7 +6,7 @@ from typing import Any
 
 from .commands import COMMANDS
 from .measure import Contender
-from .targets import Faster, Target, Under, Within
+from .targets import Faster, Results, Target, Under, Within
 from .workloads import Workload
 
 
@@ -16,6 +16,17 @@ class Case:
     contenders: list[Contender]
     targets: list[Target]
     repeat: int = 1  # the least number of runs: one reading of a short job is mostly noise
+
+    def speed_up(self, results: Results) -> tuple[str, float] | None:
+        """The fastest of the peers that bigpca is judged by, and its time over bigpca's."""
+        judged = (t for t in self.targets if isinstance(t, Faster) and t.subject == "bigpca")
+        names = ["bigpca", *(name for target in judged for name in target.others)]
+        timed = {name: results[name].seconds for name in names if name in results}
+        if len(timed) < 2 or not all(timed.values()) or "bigpca" not in timed:
+            return None
+        own = timed.pop("bigpca")
+        best = min(timed, key=timed.__getitem__)
+        return best, timed[best] / own
 
     def promises(self) -> Iterator[Target]:
         """What holds in every case: bigpca's accuracy, and its memory budget where it has one."""

@@ -9,10 +9,13 @@ import numpy as np
 import zarr
 
 from . import values
+from .job_inputs import JOB_WRITERS
 from .workloads import Workload
 
 RASTER_WIDTH = 3072  # pixels
 WRITER_NEEDS = {
+    "climate": ("xarray", "netCDF4"),
+    "samples": ("scanpy",),
     "sparse": ("anndata",),
     "h5ad": ("anndata",),
     "cube": ("xarray",),
@@ -34,11 +37,16 @@ def prepare(workload: Workload, data: Path) -> tuple[Path, np.ndarray]:
     if not reference.exists():
         shutil.rmtree(path.parent, ignore_errors=True)
         path.parent.mkdir(parents=True)
-        x, guess = values.generate(workload)
         with warnings.catch_warnings(action="ignore"):
-            WRITERS[workload.kind](x, workload, path)
-        np.save(reference, values.eigenvalues(x, workload, guess))
+            np.save(reference, JOB_WRITERS.get(workload.kind, _write_matrix)(workload, path))
     return path, np.load(reference)
+
+
+def _write_matrix(workload: Workload, path: Path) -> np.ndarray:
+    """Returns the reference eigenvalues."""
+    x, guess = values.generate(workload)
+    WRITERS[workload.kind](x, workload, path)
+    return values.eigenvalues(x, workload, guess)
 
 
 def files(path: Path) -> list[Path]:

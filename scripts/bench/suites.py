@@ -30,7 +30,7 @@ from .workloads import Workload
 
 CHEAP_LIMITS = Under("limits_share", 0.1)
 NO_SCRATCH_COPY = Under("scratch_share", 0.2)  # checkpoints take a little, and a copy takes 1
-SHORT_JOB_RUNS = 3
+SHORT_JOB_RUNS = 5
 
 
 def tall() -> Iterator[Case]:
@@ -48,7 +48,7 @@ def uncached() -> Iterator[Case]:
         Contender("bare-read", "floor:bare_read", storage="cold"),
     ]
     overlap = Within(("bigpca-warm", "bare-read"), 1.1)
-    yield Case(replace(TALL, name="cold-pass"), passes, [overlap])
+    yield Case(replace(TALL, name="cold-pass"), passes, [overlap], repeat=3)
 
     cold = [replace(each, storage="cold") for each in (BIGPCA, SCANPY)]
     yield Case(replace(TALL, name="cold-run"), cold, [Faster(("scanpy",), 1)])
@@ -94,6 +94,29 @@ def features() -> Iterator[Case]:
     yield case(sparse, lobpcg, 2, memory=2e9)
 
 
+def jobs() -> Iterator[Case]:
+    """The climate and single-cell jobs with their preprocessing, on several GB."""
+    for workload, ours_name, theirs in (
+        (Workload("climate-job", 10_957, 181 * 360, k=10, kind="climate"), "climate", "xeofs"),
+        (
+            Workload("cells-job", 260_000, 20_000, k=50, kind="samples", density=0.07),
+            "cells",
+            "scanpy",
+        ),
+    ):
+        peers = [
+            Contender(f"{theirs}-{place}", f"jobs:{theirs}", (place == "ram",), needs=(theirs,))
+            for place in ("ram", "dask")
+        ]
+        targets: list[Target] = [
+            Faster(tuple(each.name for each in peers), 2),
+            Within((peers[0].name,), 1 / 3, field="peak_bytes"),
+        ]
+        yield Case(
+            workload, [Contender("bigpca", f"jobs:{ours_name}", memory=2e9), *peers], targets
+        )
+
+
 def doors() -> Iterator[Case]:
     """The formats, commands and shapes that are the hardest to keep as fast as their peers."""
     for name, commands in {
@@ -122,7 +145,7 @@ def doors() -> Iterator[Case]:
     yield Case(rows, batches, [Within(("bigpca-1-batch",), 1.5)], SHORT_JOB_RUNS)
 
     two = [ours("bigpca", threads=2), TWO_WORKERS]
-    yield Case(replace(TALL, name="workers"), two, [Within(("bigpca",), 1.15, TWO_WORKERS.name)])
+    yield Case(replace(TALL, name="workers"), two, [Within(("bigpca",), 1.15, TWO_WORKERS.name)], 3)
 
     nightly = [Contender("bigpca", "product:update"), ours("bigpca-fit", "fit")]
     yield Case(replace(TALL, name="update"), nightly, [Within(("bigpca-fit",), 0.03)])
@@ -170,5 +193,5 @@ def scaling() -> Iterator[Case]:
 
 
 TARGET_SUITES = {
-    each.__name__: each for each in (tall, uncached, features, doors, startup, scaling)
+    each.__name__: each for each in (tall, uncached, features, jobs, doors, startup, scaling)
 }

@@ -53,7 +53,7 @@ class Within:
     field: str = "seconds"
 
     def judge(self, results: Results) -> Verdict | None:
-        limit = f"at most {self.times:g}×" if self.times else "over"
+        limit = f"at most {self.times:.3g}×" if self.times else "over"
         larger = "the larger of " if len(self.others) > 1 else ""
         target = f"{self.subject}: {FIGURES[self.field]} {limit} {larger}"
         target += " and ".join(self.others)

@@ -25,6 +25,8 @@ SUFFIXES = {
     "hdf5": ".h5",
     "arrow": ".arrow",
     "delta": "",
+    "climate": "",
+    "samples": "",
     "safetensors": ".safetensors",
 }
 
@@ -41,7 +43,7 @@ class Workload:
     n: int
     d: int
     k: int = 32
-    kind: str = "zarr"  # a key of `inputs.WRITERS`
+    kind: str = "zarr"  # a key of `inputs.WRITERS` or `JOB_WRITERS`
     dtype: str = "float32"
     chunks: tuple[int, int] | None = None  # None: whole rows, 32 MB
     shards: tuple[int, int] | None = None
@@ -61,7 +63,7 @@ class Workload:
 
     @property
     def is_sparse(self) -> bool:
-        return self.kind in ("sparse", "h5ad")
+        return self.kind in ("sparse", "h5ad", "samples")
 
     def rows_in(self, size: int, dense: bool = False) -> int:
         """How many rows take `size` bytes."""
