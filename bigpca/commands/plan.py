@@ -51,7 +51,7 @@ def plan(data: Data, options: Options) -> PlanSummary:
         "workers": resources.workers,
         "scratch_bytes": copies * size.n_rows * size.row_bytes,
         **call.summary(executor, noted),
-        "passes": rechunkings + len(preprocessing.learning_passes) + planned.fewest_passes,
+        "passes": rechunkings + planned.fewest_passes,
     }
     if planned_summary["scratch_bytes"]:
         _add_scratch_folder(planned_summary, options)

@@ -24,6 +24,7 @@ from bigpca.linalg.spectrum import EVERY_COMPONENT, ComponentTarget
 from bigpca.monitoring.sample import RowSample
 from bigpca.options import Options
 from bigpca.pca.precision import allows_float32, promised_tolerance
+from bigpca.pca.step_costs import steps_bytes
 from bigpca.readers.dataset import Dataset
 from bigpca.steps.preprocessing import Preprocessing
 from bigpca.types import Matrix
@@ -48,11 +49,8 @@ def size_of(dataset: Dataset, preprocessing: Preprocessing) -> ProblemSize:
     size = ProblemSize.of(dataset, preprocessing.width, batch_copies)
     if preprocessing.makes_dense:  # and it subtracts a product of the same size
         size = replace(size.made_dense(), batch_copies=batch_copies + 1)
-    # The loop of --missing iterative also holds two more models, and their difference.
-    copies = 4 if preprocessing.options.missing == "iterative" else 1
-    return (
-        replace(size, steps_bytes=copies * preprocessing.nbytes) if preprocessing.arrays else size
-    )
+    held = steps_bytes(dataset, preprocessing)
+    return replace(size, steps_bytes=held) if held else size
 
 
 def expected_components(size: ProblemSize, n_components: float) -> int:

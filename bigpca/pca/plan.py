@@ -14,6 +14,7 @@ from bigpca.engine.planning.routes import (
 )
 from bigpca.engine.planning.schedule import (
     OverBudget,
+    PassCost,
     Schedule,
     fetching_seconds,
     megabytes,
@@ -46,6 +47,7 @@ class Workload:
     solver: str = "auto"
     will_grow: bool = False
     output_row_bytes: int = 0  # if a scoring pass is to follow
+    earlier_costs: tuple[PassCost, ...] = ()  # of the passes in which steps learn
     # Each with why it failed as its `reason`. None if the caller could not take another route.
     failed_routes: tuple[Route, ...] | None = None
 
@@ -193,7 +195,7 @@ def plan_route(route: Route, workload: Workload, resources: Resources) -> Plan:
     if workload.will_score:
         costs.append(scoring_cost(size, k, workload.output_row_bytes, held=retained))
     schedules, needed = [], []
-    for cost in costs:
+    for cost in [*workload.earlier_costs, *costs]:
         try:
             schedules.append(schedule(cost, resources))
         except OverBudget as error:

@@ -16,6 +16,7 @@ from bigpca.pca.plan import STORED_FEATURES, Workload, choose_plan
 from bigpca.pca.score import output_row_bytes
 from bigpca.pca.solvers.registry import SOLVERS
 from bigpca.pca.solvers.stored_columns import with_columns
+from bigpca.pca.step_costs import learning_costs
 from bigpca.pca.stored_options import refuse_adding_rows
 from bigpca.pca.weights import are_same_weights, feature_weights, with_sample_weights
 from bigpca.readers.dataset import Dataset
@@ -50,6 +51,10 @@ class FitRequest:
         k = expected_components(size, options.n_components)
         return Workload(
             size=with_columns(size, dataset, self.preprocessing),
+            earlier_costs=tuple(
+                cost._replace(size=size_as_read(cost.size, resources))
+                for cost in learning_costs(dataset, self.preprocessing)
+            ),
             failed_routes=(),
             n_components=options.n_components,
             solver=options.solver,

@@ -12,16 +12,14 @@ import numpy as np
 from bigpca.engine.batches import Batch, PreparedDataset
 from bigpca.engine.executor import Executor, Pass
 from bigpca.engine.journal import Key, Stage
-from bigpca.engine.planning.memory import reading_needs
-from bigpca.engine.planning.schedule import PassCost, schedule, seconds_per_row
-from bigpca.engine.planning.sizes import ProblemSize
+from bigpca.engine.planning.schedule import schedule
 from bigpca.engine.rechunking import rechunked
 from bigpca.engine.reducers.reducer import Reducer
 from bigpca.errors import InputError
 from bigpca.pca.eigenproblem import NO_USABLE_ROWS
 from bigpca.pca.missing_values import around_missing_values
 from bigpca.pca.request import FitRequest
-from bigpca.readers.dataset import Dataset
+from bigpca.pca.step_costs import learning_costs
 from bigpca.readers.partitions import Partition
 from bigpca.steps.preprocessing import Preprocessing
 from bigpca.steps.step import Statistic
@@ -30,8 +28,6 @@ Values: TypeAlias = tuple[Any, ...] | None  # one for each statistic, if there w
 
 LEARNED = Key[Preprocessing](Stage.JOB, "learned steps")
 LEARNING_PASS = Pass[Values](Stage.ATTEMPT, "learning pass", label="preprocessing", rereads=True)
-COPIES = 3  # of a statistic, while two are merged
-BATCH_COPIES = 4  # by the steps, and by the statistics
 
 
 @dataclass(frozen=True)
@@ -80,7 +76,7 @@ def _learn(
     steps = preprocessing.learning_passes[0]
     wanted = [step.statistic(rows.dataset.row_variables) for step in steps]
     statistics = tuple(dict.fromkeys(wanted))
-    tasks = schedule(_cost(rows.dataset, preprocessing, statistics), executor.resources)
+    tasks = schedule(learning_costs(rows.dataset, preprocessing)[0], executor.resources)
 
     values = executor.reduce(rows, StatisticsReducer(statistics), tasks, LEARNING_PASS).value
 
@@ -89,16 +85,3 @@ def _learn(
     found = dict(zip(statistics, values, strict=True))
     pairs = zip(steps, wanted, strict=True)
     return preprocessing.knowing(*(step.learned(each, found[each]) for step, each in pairs))
-
-
-def _cost(
-    dataset: Dataset, preprocessing: Preprocessing, statistics: tuple[Statistic[Any], ...]
-) -> PassCost:
-    width = int(preprocessing.features.active.sum())
-    size = replace(ProblemSize.of(dataset, width, BATCH_COPIES), steps_bytes=preprocessing.nbytes)
-    result = 8 * width * sum(statistic.vectors for statistic in statistics)
-    needs = reading_needs(size)
-    needs = needs._replace(
-        task=needs.task + (COPIES + 1) * result, result=result, solve=COPIES * result
-    )
-    return PassCost(size, needs, 4 * seconds_per_row(size, flops=0))

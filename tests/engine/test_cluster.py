@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 import pytest
 import zarr
+from cubes import cube, saved
 from forked import Command, cut_small
 from reference import arrays, assert_result, svd
 from reference import signal as rows_of
@@ -282,3 +283,19 @@ def test_a_scheduler_that_dies_midway(empty, data, out):
     words = ["run", data, out, "--scheduler", empty.hire().address]
     assert_refused(words, "lost the connection", partial(impatient, empty.scheduler.pid))
     assert not os.path.exists(out)
+
+
+@pytest.mark.parametrize("solver", ["scatter", "gram", "krylov"])
+def test_steps_learn_on_workers(cluster, out, tmp_path, monkeypatch, solver):
+    cut_small(monkeypatch.setattr)
+    field = np.abs(cube(n=120))
+    field[::9, 1, 1] = np.nan
+    files = saved(tmp_path / "days", field[:50], field[50:])
+    steps = {"normalize_total": "median", "log1p": True, "top_variable": 15, "remove": "month"}
+    options = {"k": 2, "standardize": True, "clip": 2, "missing": "mean", "solver": solver, **steps}
+    bigpca.run(files, out, scheduler=cluster.address, **options)
+    bigpca.run(field, tmp_path / "local.zarr", **options)
+    for name in ("components", "scores", "reconstruction_error"):
+        np.testing.assert_allclose(
+            arrays(out)[name], arrays(tmp_path / "local.zarr")[name], atol=1e-7
+        )

@@ -4,10 +4,13 @@ import re
 import subprocess
 import sys
 
+import anndata
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
+import xarray as xr
 import zarr
 from reference import command, signal, summary_of
 
@@ -142,3 +145,30 @@ def test_labels_of_8_kB_stay_within_the_budget(tmp_path, out):
     assert peak("run", tmp_path / "text.parquet", out, "-k", 3, "--index", "name", *budget) < 300e6
     assert peak("export", out, tmp_path / "scores.csv", *budget) < 300e6
     assert peak("report", out, tmp_path / "report.html", *budget) < 300e6
+
+
+def within_the_least_budget(*words):
+    budget = re.search(r"--memory (\d+MB)", command(*words, "--memory", "10MB", code=2).stderr)[1]
+    return peak(*words, "--memory", budget) < int(budget[:-2]) * 1e6
+
+
+@measured
+def test_removing_a_batch_makes_only_tiles_of_sparse_rows_dense(tmp_path, out):
+    counts = scipy.sparse.random_array((12_000, 4000), density=0.02, format="csr", rng=0)
+    obs = pd.DataFrame({"batch": pd.Categorical(["a", "b", "c"] * 4000)}, map(str, range(12_000)))
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        anndata.AnnData(counts, obs).write_h5ad(tmp_path / "cells.h5ad")
+    steps = "--log1p --top-variable 500 --remove batch --standardize --clip 9".split()  # noqa: SIM905
+    assert within_the_least_budget("run", tmp_path / "cells.h5ad", out, "-k", 4, *steps)
+
+
+@measured
+@pytest.mark.parametrize("missing", ["error", "iterative"])
+def test_the_coefficients_of_a_large_grid_are_counted(tmp_path, out, missing):
+    times = pd.date_range("2000", periods=60, freq="MS")
+    values = signal(60, 100_000, dtype=np.float32).reshape(60, 200, 500)
+    if missing != "error":
+        values[7, :20] = np.nan
+    xr.DataArray(values, {"time": times}, ("time", "y", "x"), "t").to_netcdf(tmp_path / "t.nc")
+    options = ("-k", 3, "--remove", "month", "--remove", "trend", "--missing", missing)
+    assert within_the_least_budget("run", tmp_path / "t.nc", out, *options)

@@ -14,6 +14,7 @@ import numpy as np
 import obstore.store
 import pytest
 import zarr
+from cubes import cube, saved
 from forked import Command, cut_small
 from kill_test import Disk, age, kill_test, readable
 from reference import arrays, assert_result, svd
@@ -23,10 +24,12 @@ import bigpca
 from bigpca.errors import BusyError
 from bigpca.filesystem import LocalLocation, locate, remote
 from bigpca.pca.column_pass import COLUMN_PASS
+from bigpca.pca.iterative_fill import ROUND
 from bigpca.pca.solvers.first_pass import FIRST_PASS
 from bigpca.pca.solvers.gram import COMPONENTS_PASS
 from bigpca.pca.solvers.iteration import PRODUCT_PASS
 from bigpca.pca.solvers.sampled_start import SAMPLING
+from bigpca.pca.step_passes import LEARNING_PASS
 from bigpca.results.checkpoint import Checkpoint
 from bigpca.results.locks import Lease
 from bigpca.results.scores import SCORING_PASS
@@ -336,3 +339,17 @@ def test_a_failure_at_every_step_of_publishing(tmp_path, monkeypatch, kind, fata
 @pytest.mark.parametrize(("storage", "kills"), [("disk", 12), ("s3", 3)])
 def test_random_kills(storage, kills):
     assert kill_test(storage, kills, seed=1)["kills"] == kills
+
+
+@pytest.mark.parametrize("step", [LEARNING_PASS, FIRST_PASS, ROUND, SCORING_PASS])
+def test_learning_steps_and_rounds_of_filling_resume(tmp_path, out, monkeypatch, step):
+    cut_small(monkeypatch.setattr)
+    monkeypatch.setenv("BIGPCA_CHECKPOINT_SECONDS", "0")
+    field = cube(n=120)
+    field[::9, 1, 1] = np.nan
+    files = saved(tmp_path / "days", field[:40], field[40:80], field[80:])
+    options = {"k": 2, "remove": ["month", "trend"], "missing": "iterative"}
+    interrupted(step, bigpca.run, files, out, **options)
+    resumed, whole = (bigpca.run(files, to, **options) for to in (out, tmp_path / "whole.zarr"))
+    assert resumed["rows_read"] < whole["rows_read"]
+    np.testing.assert_equal(arrays(out), arrays(tmp_path / "whole.zarr"))
