@@ -19,7 +19,7 @@ from reference import signal
 from bigpca import cli
 from bigpca.engine import host
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(page):
@@ -99,7 +99,9 @@ def test_links_lead_somewhere(page):
         assert linked.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]
 
 
 def test_the_command_line_reference_is_current(monkeypatch):
@@ -110,7 +112,9 @@ def test_the_command_line_reference_is_current(monkeypatch):
 
 
 def test_the_architecture_names_what_exists():
-    text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    text = "".join(
+        (ROOT / name).read_text("utf-8") for name in ("docs/architecture.md", "CONTRIBUTING.md")
+    )
     for path in re.findall(r"`([\w/]+(?:\.py|/))`", text):
         assert (ROOT / "bigpca" / path).exists() or (ROOT / path).exists(), path
     places = re.findall(r"\| `([\w.]+)` \| `([\w/]+)\.py` \|", text)
