@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from bigpca.api.applying import explain, reconstruct, transform
 from bigpca.api.fitting import fit, plan, run
-from bigpca.api.results import demo, export, info, report, to_anndata
+from bigpca.api.results import demo, export, info, open_result, report, to_anndata
 from bigpca.api.updating import calibrate, merge, rollback, update
 from bigpca.errors import BigpcaError, GateError, InputError
 from bigpca.version import __version__
@@ -23,6 +23,7 @@ __all__ = [
     "info",
     "load",
     "merge",
+    "open_result",
     "plan",
     "reconstruct",
     "report",

@@ -23,6 +23,7 @@ from bigpca.types import (
 )
 
 if TYPE_CHECKING:
+    import xarray
     from anndata import AnnData
 
 
@@ -34,20 +35,23 @@ def export(
     rotate: Rotation | None = None,
     as_list: bool = False,
     keep: Names | None = None,
+    data: Data | None = None,
     memory: int | str | None = None,
     storage_option: StorageOptions | None = None,
     storage_options: StorageOptions | None = None,
     overwrite: bool = False,
 ) -> ExportSummary:
-    """Write the row outputs as .parquet or .csv, or the bare model as .npz.
+    """Write a result as .parquet, .csv, .nc, .tif or .h5ad, or its bare model as .npz.
 
     Parameters
     ----------
     result : str or path
-        A store that bigpca wrote.
+        A store that bigpca wrote. For a table, also a glob of one model's nightly scores.
     output : str or path
-        The file to write. A table has a line for each row. The .npz file has ``mean``
-        (n_features,) and ``matrix`` (n_features, n_components).
+        The file to write. A table (.parquet, .csv) has a line for each row. The .nc file is the
+        Dataset of `open_result`. The .tif file has an image's scores as georeferenced bands, and
+        the .h5ad file has scanpy's slots. The .npz file has ``mean`` (n_features,) and ``matrix``
+        (n_features, n_components).
     {options}
 
     Returns
@@ -69,6 +73,49 @@ def export(
     from bigpca.commands.export import export
 
     return export(result, output, options)
+
+
+@documented
+def open_result(
+    result: PathLike,
+    rotate: Rotation | None = None,
+    *,
+    storage_option: StorageOptions | None = None,
+    storage_options: StorageOptions | None = None,
+) -> "xarray.Dataset":
+    """Open a result as one labelled Dataset, with units and long names.
+
+    Parameters
+    ----------
+    result : str or path
+        A store that bigpca wrote.
+    rotate : {"varimax"}, optional
+        Give the rotated components, patterns, correlations, scores and variances.
+    {options}
+
+    Returns
+    -------
+    xarray.Dataset
+        The stored arrays on the input's own axes, and also ``patterns`` (each component in the
+        input's units, for a score of one standard deviation), ``correlation`` (of each feature
+        with each score) and ``explained_variance_error`` (North's rule of thumb). The rows'
+        outputs are lazy dask arrays. The model and the coordinates are in memory.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bigpca
+    >>> rows = np.random.default_rng(0).normal(size=(1000, 8))
+    >>> _ = bigpca.run(rows, "result.zarr", n_components=3)
+    >>> bigpca.open_result("result.zarr", rotate="varimax").patterns.dims
+    ('component', 'feature')
+    """
+    options = parse_options(locals())
+    from bigpca.results import result as stores
+    from bigpca.results.lazy_rows import labelled_result
+    from bigpca.results.xarray_dataset import as_dataset
+
+    return as_dataset(labelled_result(stores.open_result(result, options), options.rotate))
 
 
 @documented

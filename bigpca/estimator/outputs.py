@@ -73,7 +73,7 @@ def score(
     rows = prepared_for_model(dataset, options, fitted)
     scorer = Scorer.of(fitted, dataset, options, outputs=(output,))
     sink = ArraySink(output, *scorer.layout(output))
-    values = _as_array(call, rows, scorer, sink, fitted.model.n_components, fitted, options)
+    values = as_array(call, rows, scorer, sink, fitted.model.n_components, fitted, options)
     is_plain = type(data) is np.ndarray and data.ndim == 2 and not options.sample_dims
     return values, ReadyScorer(rows.steps, scorer, sink) if is_plain else None
 
@@ -89,10 +89,10 @@ def reconstruct(scores: Data, fitted: FittedModel, options: Options) -> Array:
     dtype = float_type(dataset.schema.dtype)
     rows = scores_to_reconstruct(dataset, fitted)
     sink = ArraySink(Reconstructor.OUTPUT, (width,), dtype)
-    return _as_array(call, rows, Reconstructor(fitted, dtype), sink, width, fitted, options)
+    return as_array(call, rows, Reconstructor(fitted, dtype), sink, width, fitted, options)
 
 
-def _as_array(
+def as_array(
     call: Call,
     rows: PreparedDataset,
     function: RowFunction,

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from operator import itemgetter
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -39,12 +39,16 @@ from bigpca.types import (
     Numbers,
     PathLike,
     Precision,
+    Rotation,
     SolverName,
     StorageOptions,
     Texts,
     Total,
     Weights,
 )
+
+if TYPE_CHECKING:
+    import xarray
 
 
 class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -436,6 +440,30 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             np.atleast_2d(np.asarray(X)) if is_one_row else X, self._fitted, self
         )
         return explain(data, self._scoring_options(row=row, top=top), self._fitted)
+
+    def to_xarray(self, X: Data | None = None, rotate: Rotation | None = None) -> "xarray.Dataset":
+        """The model, and the outputs of these rows, as the Dataset of `bigpca.open_result`.
+
+        Parameters
+        ----------
+        X : path or array of shape (n_samples, n_features), optional
+            Its outputs keep its own axes and labels. They are lazy unless it is in memory.
+        rotate : {"varimax"}, optional
+            Give the rotated components, patterns, correlations, scores and variances.
+
+        Returns
+        -------
+        xarray.Dataset
+
+        Examples
+        --------
+        >>> pca.to_xarray(rows, rotate="varimax").scores.dims
+        ('sample', 'component')
+        """
+        from bigpca.estimator.labelled_rows import to_xarray
+
+        data = None if X is None else checked_for_model(X, self._fitted, self)
+        return to_xarray(data, self._fitted, self._scoring_options(rotate=rotate))
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write the model as a store that `bigpca.load` and every command take.

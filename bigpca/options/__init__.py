@@ -140,7 +140,7 @@ class Options:
         parsers.count, "N", "int", "How many features to list.", Group.TASK))
     data: Data | None = option(None, value(
         parsers.path_or_object, "INPUT", "str, path or object",
-        "The input, to name the worst rows' features.", Group.TASK))
+        "The input that was scored, if the result cannot find it.", Group.TASK))
     scores: str | None = option(None, value(
         parsers.path_or_object, "OUTPUT", "str or path",
         "Write the new rows' scores here.", Group.TASK))

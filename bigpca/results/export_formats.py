@@ -21,3 +21,11 @@ WRITERS: dict[str, Writer] = {
     ".tiff": write_geotiff,
     ".h5ad": write_h5ad,
 }
+
+# The suffixes that an option means something for. With any other it is an error.
+TAKEN_BY = {
+    "rotate": (".parquet", ".csv", ".nc", ".npz"),
+    "as_list": (".parquet",),
+    "keep": (".parquet", ".csv"),
+}
+NEED_A_NAME = (".nc",)  # see `staged_file`

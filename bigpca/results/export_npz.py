@@ -6,7 +6,10 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bigpca.engine.planning.schedule import reserve
+from bigpca.engine.startup import local_resources
 from bigpca.errors import InputError
+from bigpca.linalg.modes import Modes
 from bigpca.options import Options
 from bigpca.results.format import FORMAT_VERSION, MARK
 from bigpca.results.result import Result
@@ -16,6 +19,9 @@ from bigpca.steps.median_total import MEDIAN_TOTAL
 
 def write_npz(result: Result, path: Path, options: Options, memory_baseline: int) -> list[str]:
     """The scores are `(x - mean) @ matrix`. Masked features have zeros in both."""
+    rotate = options.rotate
+    if rotate:
+        reserve(local_resources(options, memory_baseline), result.modes_bytes)
     fitted = result.fitted()
     model, features, options = fitted.model, fitted.features, fitted.options
     if options.remove or options.missing == "iterative":
@@ -26,11 +32,12 @@ def write_npz(result: Result, path: Path, options: Options, memory_baseline: int
     matrix = model.components / model.standardization.scale
     if model.whiten:
         matrix *= np.sqrt(model.inverse_variance)[:, None]
+    modes = Modes.of(model, rotate)
     arrays: dict[str, ArrayLike] = {
         "mean": features.expand(model.standardization.mean, 0),
-        "matrix": features.expand(matrix, 0).T,
+        "matrix": modes.scores(features.expand(matrix, 0).T),  # each row is one feature's scores
         "active": features.active,
-        "explained_variance": model.variance,
+        "explained_variance": modes.variance,
         MARK: FORMAT_VERSION,
     }
     if features.schema.names:

@@ -11,6 +11,7 @@ import numpy as np
 from bigpca.engine.planning.schedule import reserve
 from bigpca.engine.startup import local_resources
 from bigpca.errors import require
+from bigpca.linalg.modes import Modes
 from bigpca.options import Options
 from bigpca.readers.cf.coordinates import with_dates
 from bigpca.readers.schema import Schema
@@ -19,6 +20,8 @@ from bigpca.results.result import Result, StoredRows
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from bigpca.results.kept_columns import KeptColumn
 
 GROUP_BYTES = 4 << 20  # of the rows that are written at once
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -37,6 +40,13 @@ class TablePart(NamedTuple):
         return self.result.n_rows - self.start
 
 
+class _Layout(NamedTuple):
+    """How the scores are given."""
+
+    modes: Modes | None = None  # if they are rotated
+    as_list: bool = False
+
+
 class _Reading(NamedTuple):
     """How a result is read."""
 
@@ -46,31 +56,72 @@ class _Reading(NamedTuple):
 
 
 def write_table(
-    parts: Sequence[TablePart], path: Path, as_csv: bool, options: Options, memory_baseline: int
-) -> None:
+    parts: Sequence[TablePart],
+    kept: Mapping[str, "KeptColumn"],
+    path: Path,
+    as_csv: bool,
+    options: Options,
+    memory_baseline: int,
+) -> int:
+    """`kept` are columns of the input, for all the parts' rows. Returns how many were written."""
     pyarrow = require("pyarrow", "tables")  # first, since it counts against the budget
     readings = [_reading(part.result) for part in parts]
     # Rows are copied on their way, and text takes several times their room.
     chunk_bytes = max(reading.chunk_bytes for reading in readings)
-    reserve(local_resources(options, memory_baseline), 8 * chunk_bytes + 24 * GROUP_BYTES)
-    writer, names = None, None
+    needed = 8 * chunk_bytes + 24 * GROUP_BYTES + sum(c.read_bytes for c in kept.values())
+    if options.rotate:
+        needed += parts[0].result.modes_bytes
+    reserve(local_resources(options, memory_baseline), needed)
+    modes = Modes.of(parts[0].result.fitted().model, options.rotate) if options.rotate else None
+    layout = _Layout(modes, options.as_list)
+    writer, names, count = None, None, 0
     try:
         for part, reading in zip(parts, readings, strict=True):
-            for columns in _row_groups(part, part.result.n_rows, reading):
+            for columns in _row_groups(part, part.result.n_rows, reading, layout):
                 names = names or list(columns)
-                table = pyarrow.table({name: columns[name] for name in names})
-                table = _without_formulas(table) if as_csv else table
-                writer = writer or _open_writer(path, table.schema, as_csv)
-                writer.write_table(table)
-                del table, columns  # before the next are read
+                outputs = pyarrow.table({name: _arrow(columns[name]) for name in names})
+                for table in _beside(kept, outputs):
+                    table = _with_scores(table) if options.as_list else table
+                    table = _without_formulas(table) if as_csv else table
+                    writer = writer or _open_writer(path, table.schema, as_csv)
+                    writer.write_table(table)
+                    count += len(table)
+                del table, outputs, columns  # before the next are read
     finally:
         if writer:
             writer.close()
+    return count
+
+
+def _arrow(column: np.ndarray) -> "np.ndarray | pa.Array":
+    """A matrix (n, k) becomes lists of one size, which is how vector stores know a vector."""
+    if column.ndim == 1:
+        return column
+    lists = require("pyarrow", "tables").FixedSizeListArray
+    return lists.from_arrays(column.ravel(), column.shape[1])
+
+
+def _with_scores(table: "pa.Table") -> "pa.Table":
+    """Without the rows that were left out, since an index refuses a vector of NaN."""
+    has_scores = ~np.isnan(table["t2"].to_numpy())
+    return table if has_scores.all() else table.filter(has_scores)
+
+
+def _beside(kept: Mapping[str, "KeptColumn"], table: "pa.Table") -> Iterator["pa.Table"]:
+    """The table with the kept columns' next rows after its row numbers; in pieces, if need be."""
+    while len(table):
+        count = min((column.ready(len(table)) for column in kept.values()), default=len(table))
+        piece, table = table.slice(0, count), table.slice(count)
+        for place, (name, column) in enumerate(kept.items(), start=1):
+            while name in piece.column_names:
+                name = f"input_{name}"
+            piece = piece.add_column(place, name, column.take(count))
+        yield piece
 
 
 def table_row(result: Result, place: int) -> dict[str, np.ndarray]:
     """The columns (1,) of one row."""
-    [row] = _row_groups(TablePart(result, place), place + 1, _Reading(1, 1, 0))
+    [row] = _row_groups(TablePart(result, place), place + 1, _Reading(1, 1, 0), _Layout())
     return row
 
 
@@ -103,7 +154,9 @@ def _open_writer(
     return parquet.ParquetWriter(path, marked, use_dictionary=False, compression="none")
 
 
-def _row_groups(part: TablePart, end: int, reading: _Reading) -> Iterator[dict[str, np.ndarray]]:
+def _row_groups(
+    part: TablePart, end: int, reading: _Reading, layout: _Layout
+) -> Iterator[dict[str, np.ndarray]]:
     """The table's columns, for a part's rows up to `end`."""
     result, samples = part.result, part.result.samples()
     coords = {name: replace(c, values=with_dates(c)) for name, c in samples.coords.items()}
@@ -112,7 +165,7 @@ def _row_groups(part: TablePart, end: int, reading: _Reading) -> Iterator[dict[s
     if numbers := result.samples_document["row_numbers"]:
         sources["row"] = result.rows(numbers, samples)
     for top, bottom in _cut_at_multiples(part.start, end, reading.height):
-        outputs = _outputs(sources, top, bottom)
+        outputs = _outputs(sources, top, bottom, layout)
         outputs["row"] += part.first_number
         for start, stop in _cut_at_multiples(top, bottom, reading.text_height):
             labels = _labels(sources["scores"], samples, start, stop)
@@ -127,10 +180,15 @@ def _cut_at_multiples(start: int, stop: int, step: int) -> Iterator[tuple[int, i
     return pairwise([start, *range((start // step + 1) * step, stop, step), stop])
 
 
-def _outputs(sources: Mapping[str, StoredRows], start: int, stop: int) -> dict[str, np.ndarray]:
+def _outputs(
+    sources: Mapping[str, StoredRows], start: int, stop: int, layout: _Layout
+) -> dict[str, np.ndarray]:
     """The rows' numbers, scores and statistics."""
     scores = _columns(sources["scores"], start, stop)
-    outputs = {"row": np.arange(start, stop), **{f"pca{k}": each for k, each in enumerate(scores)}}
+    if layout.modes:
+        scores = layout.modes.scores(scores.T).T
+    named = {"scores": scores.T} if layout.as_list else {f"pca{k}": s for k, s in enumerate(scores)}
+    outputs = {"row": np.arange(start, stop), **named}
     for name, source in sources.items():
         if name != "scores":
             [outputs[name]] = _columns(source, start, stop)
@@ -166,8 +224,9 @@ def _without_formulas(table: "pa.Table") -> "pa.Table":
     pyarrow, compute = require("pyarrow", "tables"), require("pyarrow.compute", "tables")
 
     def guarded(column: "pa.Array") -> "pa.Array":
-        is_text = pyarrow.types.is_string(column.type)
-        return compute.replace_substring_regex(column, FORMULA, r"'\1") if is_text else column
+        if column.type not in (pyarrow.string(), pyarrow.large_string(), pyarrow.string_view()):
+            return column
+        return compute.replace_substring_regex(column.cast(pyarrow.string()), FORMULA, r"'\1")
 
     names = guarded(pyarrow.array(table.column_names)).to_pylist()
     return pyarrow.table([guarded(column) for column in table.columns], names)

@@ -27,10 +27,13 @@ def _carries(location: Location, size: int, mark: bytes) -> bool:
 
 
 @contextmanager
-def staged_file(location: Location, overwrite: bool, mark: bytes) -> Iterator[Path]:
+def staged_file(
+    location: Location, overwrite: bool, mark: bytes, needs_name: bool = False
+) -> Iterator[Path]:
     """A local path to write, which becomes `location` whole or not at all.
 
     `mark` is something that every file of this kind from bigpca holds near one of its ends.
+    `needs_name` is for a library that resolves the path, as HDF5 does, to find it in a folder.
     """
     location = location.resolved()
     if not location.can_list:
@@ -49,7 +52,7 @@ def staged_file(location: Location, overwrite: bool, mark: bytes) -> Iterator[Pa
         local = locate(tempfile.gettempdir()) / digest(str(location))
     folder = Path(str(local.parent))
     folder.mkdir(parents=True, exist_ok=True)
-    unnamed = _open_unnamed(folder)
+    unnamed = None if needs_name else _open_unnamed(folder)
     if unnamed is None:
         with _work_folder(local, location) as work:
             yield work / location.name

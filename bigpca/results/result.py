@@ -34,6 +34,8 @@ from bigpca.results.overlap import location_of
 from bigpca.results.row_chunks import TIME_ATTRS
 from bigpca.results.transaction import published_root, read_root
 
+MODEL_COPIES = 7  # of the components: as loaded, rotated, and as each kind of map, or their terms
+
 
 def open_result(path: object, options: Options) -> "Result":
     location = location_of(path, options)
@@ -117,6 +119,12 @@ class Result:
             return decode_model(StoredModel(self.attrs, self._read_all(names)), with_moments)
         finally:  # which would explain any other error
             self.check_unreplaced()
+
+    @property
+    def modes_bytes(self) -> int:
+        """The most memory that loading the model and rotating it, or making its maps, takes."""
+        k, *features = self._nodes["components"]["shape"]
+        return MODEL_COPIES * 8 * (k + 1) * math.prod(features)
 
     @property
     def samples_document(self) -> SamplesDocument:
