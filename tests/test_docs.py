@@ -53,7 +53,8 @@ def write_sensors(name):
 
 def write_embeddings(name):
     vectors = list(signal(300, 32, dtype=np.float16))
-    pd.DataFrame({"id": [f"doc{i}" for i in range(300)], "embedding": vectors}).to_parquet(name)
+    ids = [f"doc{i}" for i in range(300)]
+    pd.DataFrame({"id": ids, "text": "some words", "embedding": vectors}).to_parquet(name)
 
 
 FILES = {

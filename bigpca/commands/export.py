@@ -6,13 +6,15 @@ from pathlib import Path
 from bigpca.commands import summary
 from bigpca.commands.call import Call
 from bigpca.commands.export_kept import columns_to_keep
+from bigpca.engine.planning.schedule import reserve
+from bigpca.engine.startup import local_resources
 from bigpca.errors import InputError, NotFoundError
 from bigpca.options import Options
 from bigpca.options.spelling import flag
 from bigpca.readers.decisions.which_files import in_row_order, without_links
 from bigpca.results.export_formats import NEED_A_NAME, TAKEN_BY, WRITERS
 from bigpca.results.export_series import table_parts
-from bigpca.results.export_table import CSV_MARK, TablePart, write_table
+from bigpca.results.export_table import CSV_MARK, TablePart, table_bytes, write_table
 from bigpca.results.files import staged_file
 from bigpca.results.format import MARK
 from bigpca.results.overlap import location_of, refuse_overlap
@@ -42,8 +44,11 @@ def export(source: PathLike, path: PathLike, options: Options) -> ExportSummary:
             noted = writer(results[0], file, options, call.memory_baseline)
             rows_written = 0 if suffix == ".npz" else results[0].n_rows
         else:
-            kept, executor = columns_to_keep(call, results, as_csv, options)
-            rows_written = write_table(parts, kept, file, as_csv, options, call.memory_baseline)
+            needed = table_bytes(parts, options)
+            kept, executor = columns_to_keep(call, results, as_csv, needed, options)
+            if not kept:  # or else the check of their input was planned with room for the table
+                reserve(local_resources(options, call.memory_baseline), needed)
+            rows_written = write_table(parts, kept, file, as_csv, options)
             noted = _rows_left_out(results, parts, rows_written)
         fitted = (parts[-1].result if parts else results[0]).fitted()
         for result in results:

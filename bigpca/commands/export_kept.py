@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def columns_to_keep(
-    call: Call, results: Sequence[Result], as_csv: bool, options: Options
+    call: Call, results: Sequence[Result], as_csv: bool, table_bytes: int, options: Options
 ) -> tuple[dict[str, "KeptColumn"], Executor | None]:
     """By name, and the executor that checked the input. A result's own labels need neither."""
     result, samples = results[0], results[0].samples_document
@@ -38,8 +38,10 @@ def columns_to_keep(
     for name, column in kept.items():
         if as_csv and not _fits_a_cell(column):
             raise InputError(f'column "{name}" holds {column.type}. Export it to .parquet.')
+    # What the pass frees may stay with the process, so the writing has to fit beside it.
+    writing = table_bytes + sum(column.read_bytes for column in kept.values())
     with call.executor(options, dataset) as executor:
-        check_same_rows(result, dataset, fitted, options, executor)
+        check_same_rows(result, dataset, fitted, options, executor, writing)
     return kept, executor
 
 

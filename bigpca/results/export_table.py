@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bigpca.engine.planning.schedule import reserve
-from bigpca.engine.startup import local_resources
 from bigpca.errors import require
 from bigpca.linalg.modes import Modes
 from bigpca.options import Options
@@ -55,29 +53,30 @@ class _Reading(NamedTuple):
     chunk_bytes: int
 
 
+def table_bytes(parts: Sequence[TablePart], options: Options) -> int:
+    """The memory that `write_table` takes, apart from any kept columns."""
+    require("pyarrow", "tables")  # now, since it counts against the budget
+    # Rows are copied on their way, and text takes several times their room.
+    chunk_bytes = max(_reading(part.result).chunk_bytes for part in parts)
+    rotating = parts[0].result.modes_bytes if options.rotate else 0
+    return 8 * chunk_bytes + 24 * GROUP_BYTES + rotating
+
+
 def write_table(
     parts: Sequence[TablePart],
     kept: Mapping[str, "KeptColumn"],
     path: Path,
     as_csv: bool,
     options: Options,
-    memory_baseline: int,
 ) -> int:
     """`kept` are columns of the input, for all the parts' rows. Returns how many were written."""
-    pyarrow = require("pyarrow", "tables")  # first, since it counts against the budget
-    readings = [_reading(part.result) for part in parts]
-    # Rows are copied on their way, and text takes several times their room.
-    chunk_bytes = max(reading.chunk_bytes for reading in readings)
-    needed = 8 * chunk_bytes + 24 * GROUP_BYTES + sum(c.read_bytes for c in kept.values())
-    if options.rotate:
-        needed += parts[0].result.modes_bytes
-    reserve(local_resources(options, memory_baseline), needed)
+    pyarrow = require("pyarrow", "tables")
     modes = Modes.of(parts[0].result.fitted().model, options.rotate) if options.rotate else None
     layout = _Layout(modes, options.as_list)
     writer, names, count = None, None, 0
     try:
-        for part, reading in zip(parts, readings, strict=True):
-            for columns in _row_groups(part, part.result.n_rows, reading, layout):
+        for part in parts:
+            for columns in _row_groups(part, part.result.n_rows, _reading(part.result), layout):
                 names = names or list(columns)
                 outputs = pyarrow.table({name: _arrow(columns[name]) for name in names})
                 for table in _beside(kept, outputs):

@@ -60,15 +60,15 @@ def labelled(
 
 
 def _model_variables(fitted: FittedModel, modes: Modes) -> Iterator[tuple[str, StoredArray]]:
-    """On the input's own axes, with NaN for masked features."""
+    """On the input's own axes, with NaN for masked features. None is a view of the model."""
     schema, standardization = fitted.preprocessing.prepared_schema, fitted.model.standardization
     axes, apart = schema.feature_axes, separate_fields(schema)
     has_units = any("units" in field.attrs for field in schema.fields)
     in_other_units = schema.field_slices() if has_units and not common_units(schema.fields) else []
     for name, compute, parts in (
-        ("mean", lambda: standardization.mean, apart or in_other_units),
-        ("scale", lambda: standardization.scale, apart),
-        ("components", lambda: modes.components, apart),
+        ("mean", standardization.mean.copy, apart or in_other_units),
+        ("scale", standardization.scale.copy, apart),
+        ("components", modes.components.copy, apart),
         ("patterns", modes.patterns, apart or in_other_units),
         ("correlation", modes.correlation, apart),
     ):

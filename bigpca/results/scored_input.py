@@ -78,9 +78,17 @@ def _has_changed(source: Source, snapshot: SnapshotDocument | None, result: Resu
 
 
 def check_same_rows(
-    result: Result, dataset: Dataset, fitted: FittedModel, options: Options, executor: Executor
+    result: Result,
+    dataset: Dataset,
+    fitted: FittedModel,
+    options: Options,
+    executor: Executor,
+    held: int,
 ) -> None:
-    """Score the data set again. It is an error unless every row gets its stored error and T²."""
+    """Score the data set again. It is an error unless every row gets its stored error and T².
+
+    `held` is the memory to leave free.
+    """
     dataset = executor.counted(dataset)
     if dataset.n_rows != result.n_rows:
         raise InputError(
@@ -90,7 +98,7 @@ def check_same_rows(
     samples = result.samples(with_coordinates=False)
     stored = {name: result.rows(name, samples) for name in COMPARED}
     sink = _Comparison(stored, SMALLEST_ROW_ERROR * fitted.model.total_variance, dataset.name)
-    held = executor.resources.threads * max(source.read_bytes for source in stored.values())
+    held += executor.resources.threads * max(source.read_bytes for source in stored.values())
     schedule = plan_scoring(dataset, fitted, options, executor.resources, held)
     reducer = RowOutputReducer(Scorer.of(fitted, dataset, options, COMPARED), sink)
     executor.reduce(prepared_for_model(dataset, options, fitted), reducer, schedule, CHECKING_PASS)

@@ -41,7 +41,7 @@ def _read(rows: LazyRows, region: tuple[slice, ...]) -> np.ndarray:
 
 def _coordinate(array: StoredArray) -> xr.Variable:
     """In memory, with dates for times, and text of the dtype that xarray can plot."""
-    variable = _variable(array).compute()
+    variable = _variable(array).compute().copy()  # or else it may be a view of an estimator's
     if variable.dtype == object:
         is_short = max(map(len, variable.values.flat), default=0) <= LONGEST_PLOTTED_LABEL
         return variable.astype(str) if is_short else variable

@@ -64,6 +64,29 @@ def test_vectors_with_the_inputs_own_columns(files, out, table, tmp_path, small_
         assert found[name].to_pylist() == expected.to_pylist()
 
 
+def test_a_column_that_some_files_lack_or_have_narrower(out, table, tmp_path):
+    (tmp_path / "in").mkdir()
+    vectors = documents().select(["embedding"])[20:22]
+    for n, year in enumerate([None, pa.array([1, 2], "int8"), pa.array([3000, None])]):
+        part = vectors.append_column("year", year) if year else vectors
+        pq.write_table(part, tmp_path / "in" / f"{n}.parquet")
+    bigpca.run(tmp_path / "in", out, k=1, columns="embedding")
+    bigpca.export(out, table, keep="year")
+    assert pq.read_table(table)["year"].to_pylist() == [None, None, 1, 2, 3000, None]
+
+
+def test_nightly_scores_refuse_what_needs_one_model_and_input(store, model, table, tmp_path):
+    nights = [store(signal(200, 6, seed=night)) for night in range(3)]
+    for night in (1, 2, 3):
+        bigpca.update(nights[:night], model, k=2, scores=tmp_path / f"night{night}.zarr")
+    glob = tmp_path / "night*.zarr"
+    with pytest.raises(bigpca.InputError, match="changed between the nights"):
+        bigpca.export(glob, table, rotate="varimax")
+    with pytest.raises(bigpca.InputError, match='hold no column "id"'):
+        bigpca.export(glob, table, keep="id")
+    assert bigpca.export(glob, table, as_list=True)["rows_written"] == 600
+
+
 def test_kept_text_stays_text_in_a_spreadsheet(source, out, tmp_path):
     bigpca.run(source, out, k=2, columns="embedding")
     assert bigpca.export(out, tmp_path / "rows.csv", keep="text")["rows_written"] == 120

@@ -13,7 +13,7 @@ from cubes import cube, saved
 from reference import signal
 
 import bigpca
-from bigpca.errors import BusyError
+from bigpca.errors import BudgetError, BusyError
 
 CRS = {"grid_mapping_name": "transverse_mercator", "false_easting": 5e5}
 MAPS = ["mean", "scale", "components", "patterns", "correlation"]
@@ -50,7 +50,10 @@ INPUTS = {
     "gaps": (with_gaps, {"missing": "drop-columns", "whiten": True}),
     "360_day": (lambda: in_calendar("360_day"), {"remove": "month"}),
     "text": (lambda: table(pd.Index([f"é {i}" for i in range(24)], name="my id")), {}),
-    "dates": (lambda: table(pd.date_range("2026", periods=24, name="when")), {}),
+    "dates": (
+        lambda: table(pd.date_range("2026", periods=23).insert(3, pd.NaT).rename("when")),
+        {},
+    ),
     "units": (
         lambda: xr.Dataset({"t": cube(), "p": cube(1, units="Pa")}),
         {"variable": ["t", "p"]},
@@ -112,6 +115,14 @@ def test_units():
     assert [mixed[name] for name in ("patterns", "patterns_t", "patterns_p")] == [None, "K", "Pa"]
 
 
+def test_editing_the_dataset_leaves_the_estimator_alone():
+    pca = bigpca.PCA(2).fit(cube())
+    found, before = pca.to_xarray(), pca.transform(cube())
+    for name in found.data_vars:
+        found[name] *= 2
+    np.testing.assert_array_equal(pca.transform(cube()), before)
+
+
 def test_an_images_scores_name_their_grid_mapping(out):
     bigpca.run(image(), out, k=2)
     found = bigpca.open_result(out)
@@ -170,6 +181,8 @@ def test_a_netcdf_file_is_replaced_only_if_it_was_exported(out, tmp_path):
     bigpca.run(signal(100_000, 4, rank=3), out, k=3)  # so that the file's ends are far apart
     for _ in range(2):
         bigpca.export(out, tmp_path / "ours.nc", overwrite=True)
+    with pytest.raises(BudgetError):
+        bigpca.export(out, tmp_path / "small.nc", memory="20MB")
     bigpca.open_result(out).to_netcdf(tmp_path / "mine.nc")
     with pytest.raises(bigpca.InputError, match="never replaced"):
         bigpca.export(out, tmp_path / "mine.nc", overwrite=True)
