@@ -37,6 +37,7 @@ def export(source: PathLike, path: PathLike, options: Options) -> ExportSummary:
         parts = _parts(results, options)
     elif len(results) > 1:
         raise InputError(f"{output.name} holds one model, but the glob matches {len(results)}.")
+    of_model = summary.of_model((parts[-1].result if parts else results[0]).fitted())
     as_csv, executor = suffix == ".csv", None
     mark = CSV_MARK if as_csv else MARK
     with staged_file(output, options.overwrite, mark.encode(), suffix in NEED_A_NAME) as file:
@@ -50,11 +51,10 @@ def export(source: PathLike, path: PathLike, options: Options) -> ExportSummary:
                 reserve(local_resources(options, call.memory_baseline), needed)
             rows_written = write_table(parts, kept, file, as_csv, options)
             noted = _rows_left_out(results, parts, rows_written)
-        fitted = (parts[-1].result if parts else results[0]).fitted()
         for result in results:
             result.check_unreplaced()
     return {
-        **summary.of_model(fitted),
+        **of_model,
         "output": str(output),
         "rows_written": rows_written,
         **call.summary(executor, noted),
