@@ -13,7 +13,7 @@ from bigpca.pca.fitted import FittedModel
 from bigpca.pca.inputs import open_for_scoring
 from bigpca.pca.ledger import RowRange, spans_of
 from bigpca.pca.row_labels import find_row
-from bigpca.pca.stored_options import scoring_options, with_asked_components
+from bigpca.pca.stored_options import scoring_options, with_asked_components, with_fitted_rows
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
 from bigpca.results.format import SCORED_ROWS, RangeDocument
@@ -35,6 +35,8 @@ def explain(data: Data, options: Options, fitted: FittedModel | None = None) -> 
             cast(list[RangeDocument], stored.attrs["summary"].get(SCORED_ROWS, []))
         )
     options = scoring_options(options, fitted)
+    if scored and options.flagged:
+        options = with_fitted_rows(options, fitted)
     dataset = open_for_scoring(data, options, fitted)
     noted = list(remarks.on_input(dataset, options))
     with call.executor(options, dataset) as executor:

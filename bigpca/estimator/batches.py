@@ -44,6 +44,7 @@ from bigpca.pca.plan import Workload, choose_plan
 from bigpca.pca.stored_options import adding_options
 from bigpca.pca.weights import with_sample_weights
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.selecting.conditions import NothingSelected
 from bigpca.types import Data
 
 BATCH_PASS = MeasuringPass(Stage.JOB, "batch", label="adding rows")
@@ -99,7 +100,10 @@ class SummedBatches:
         # Each batch has weights of its own, or none.
         options = adding_options(replace(given, given=given.given - {"sample_weights"}), old)
         options = replace(options, n_components=k, sample_weights=given.sample_weights)
-        dataset = open_input(data, options, old)
+        try:
+            dataset = open_input(data, options, old)
+        except NothingSelected:  # it is passed over, as a file is
+            return self
         with call.executor(options, dataset) as executor:
             dataset = with_sample_weights(dataset, options, executor)
             stamps = stamps_of(dataset)

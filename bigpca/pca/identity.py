@@ -52,6 +52,8 @@ def identity(
         else:
             arrays = [*arrays, all_values(Dataset.of([weights]))]
     others += [hashlib.sha256(values.tobytes()).hexdigest() for values in arrays]
+    for parts in dataset.row_variables.values():  # stamps leave labels out
+        others += [part.digest() for part in parts]
     sources: list[Json] = [(str(source.location), source.n_rows) for source in dataset.sources]
     others += sorted({rule for source in dataset.sources for rule in source.reading_rules})
     return [sources, stamps, dataset.chosen, others]

@@ -14,7 +14,7 @@ from bigpca.pca.fitted import FittedModel
 from bigpca.pca.weights import column_name
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.registry import is_iterator
-from bigpca.readers.row_variable_reading import with_row_variables
+from bigpca.readers.row_variable_reading import refuse_empty_selection, with_row_variables
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Selection
 from bigpca.readers.spooled import spooled
@@ -34,6 +34,7 @@ def open_input(data: Data, options: Options, fitted: FittedModel | None = None) 
     steps_options = fitted.preprocessing.for_input(options).options if fitted else options
     names = row_variables(steps_options, dataset.schema)
     dataset = with_row_variables(dataset, names, partial(_labelled_by, data, selection))
+    refuse_empty_selection(dataset, options.select)
     return _checked(dataset, selection, options)
 
 
@@ -73,6 +74,7 @@ def _selection(options: Options, fitted: FittedModel | None) -> Selection:
         header=options.header,
         nodata=options.nodata,
         select=options.select,
+        model_select=fitted.options.select if fitted else (),
         join=options.join,
         alphabetical_files=fitted.alphabetical_files if fitted else (),
         model=fitted.features.schema if fitted else None,

@@ -27,9 +27,18 @@ INHERITED = (
 
 
 def scoring_options(options: Options, fitted: FittedModel) -> Options:
-    """The options with which a model meets other data. Weights belonged to the fit."""
+    """The options with which a model meets other data. Weights belonged to the fit.
+
+    So did its choice of rows. Readers replay its choice of features: `Selection.model_select`.
+    """
     inherited = options.inheriting(fitted.options, INHERITED)
-    return replace(inherited, sample_weights=None, feature_weights=None)
+    select = options.select if "select" in options.given else ()
+    return replace(inherited, select=select, sample_weights=None, feature_weights=None)
+
+
+def with_fitted_rows(options: Options, fitted: FittedModel) -> Options:
+    """Scoring options that number rows as the fit did, unless they choose rows of their own."""
+    return options if options.select else replace(options, select=fitted.options.select)
 
 
 def adding_options(options: Options, fitted: FittedModel) -> Options:

@@ -23,6 +23,7 @@ from bigpca.readers.features import Features
 from bigpca.readers.registry import has_known_suffix
 from bigpca.readers.sample_coordinates import sample_coordinates
 from bigpca.readers.schema import Coordinate, Schema
+from bigpca.readers.selecting.cuts import places_before_cut, uncut_sizes
 from bigpca.readers.source import Block, Selection
 from bigpca.readers.units import are_same_units
 
@@ -123,9 +124,10 @@ def with_sample_weights(dataset: Dataset, options: Options, executor: Executor) 
     if given is None or column_name(given):
         return dataset
     weights = _open_weights(given, options, "--sample-weights")
-    dataset = executor.counted(dataset)
+    dataset, by_label = executor.counted(dataset), None
     if isinstance(weights, LabelledWeights):
-        weights = _in_order_of_rows(weights, dataset) or Dataset.open(weights.values, Selection())
+        by_label = _in_order_of_rows(weights, dataset)
+        weights = Dataset.open(weights.values, Selection())
     else:
         absent = weights.is_stored and any(source.absence().rows for source in weights.sources)
         if absent and options.absent_chunks == "error":
@@ -134,7 +136,8 @@ def with_sample_weights(dataset: Dataset, options: Options, executor: Executor) 
                 "--absent-chunks fill."
             )
         if weights.schema.coords or not all(map(is_unnamed, weights.schema.sample_dims)):
-            weights = _in_order_of_rows(_with_labels(weights), dataset) or weights
+            by_label = _in_order_of_rows(_with_labels(weights), dataset)
+    weights = by_label or _cut_like_rows(weights, dataset)
 
     source, is_grid = weights.sources[0], weights.schema.n_features > 1
     if len(weights.sources) > 1 or source.n_rows is None or is_grid or weights.is_deferred:
@@ -146,6 +149,24 @@ def with_sample_weights(dataset: Dataset, options: Options, executor: Executor) 
             "It needs one for each row, along one axis or in the shape of the sample axes."
         )
     return replace(dataset, weights=source)
+
+
+def _cut_like_rows(weights: Dataset, dataset: Dataset) -> Dataset:
+    """Weights by position for all the rows that the input had before --select cut it."""
+    # The blocks of one dask array share its cut, which has the length of the whole axis.
+    rows_by_cut: dict[int, tuple[Schema, int]] = {}
+    for source, length in zip(dataset.sources, dataset.lengths, strict=True):
+        schema, count = rows_by_cut.get(id(source.schema.cut), (source.schema, 0))
+        rows_by_cut[id(schema.cut)] = schema, count + (length or 0)
+    parts = [(schema.cut, _sample_sizes(schema, count)) for schema, count in rows_by_cut.values()]
+    if all(cut.indices.keys().isdisjoint(sizes) for cut, sizes in parts):
+        return weights
+    values, (places, n_uncut) = all_values(weights), places_before_cut(parts)
+    uncut_shape = tuple(uncut_sizes(*parts[0]).values())[1:]
+    is_misshapen = weights.schema.n_features > 1 and weights.schema.fields[0].shape != uncut_shape
+    if len(values) != n_uncut or is_misshapen:
+        return weights
+    return Dataset.open(values[places], Selection())
 
 
 def _in_order_of_rows(weights: LabelledWeights, dataset: Dataset) -> Dataset | None:
@@ -193,10 +214,16 @@ def _in_order_of_features(
 ) -> np.ndarray:
     """Weights may be given for all of the input's features, or for the chosen ones only."""
     picked = features.picked
-    is_for_all = picked is None or len(weights.values) == schema.n_features
+    places, n_uncut = np.empty(0, int), -1
+    if schema.cut.indices:
+        places, n_uncut = places_before_cut([(schema.cut, each.sizes) for each in schema.fields])
+    is_for_all = picked is None or len(weights.values) in (schema.n_features, n_uncut)
     values = weights_of_features(weights, schema if is_for_all else features.schema)
-    if values is None:
-        check_shape(weights.cells, schema)
+    if values is None and len(weights.values) == n_uncut:  # they are cut as the input is
+        check_shape(weights.cells, uncut_sizes(schema.cut, schema.feature_axes))
+        values = weights.values[places]
+    elif values is None:
+        check_shape(weights.cells, schema.feature_axes)
         values = weights.values
     return values[picked] if picked is not None and is_for_all else values
 

@@ -12,6 +12,7 @@ from bigpca.readers.decisions.which_files import refuse_repeated_files
 from bigpca.readers.format import ObjectFormat
 from bigpca.readers.limits import check_size
 from bigpca.readers.listing import Lister
+from bigpca.readers.selecting.cuts import selected_sources
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.table_folders import open_members
 from bigpca.readers.table_formats import TABLE_FORMATS, reconciled
@@ -23,7 +24,7 @@ FORMATS = [*ARRAY_FORMATS, *TABLE_FORMATS]
 
 def open_sources(data: object, selection: Selection) -> Sequence[Source]:
     """The sources, in row order, of a path, URL or glob, an object, or a list of either."""
-    sources = reconciled(_open(data, selection), selection)
+    sources = selected_sources(reconciled(_open(data, selection), selection), selection.select)
     for source in sources:
         check_size(source.n_rows or 0, source.schema.n_features, source.location or "the input")
     return sources
@@ -115,7 +116,7 @@ def _open_batches(items: Sequence[object], selection: Selection) -> Sequence[Sou
     if open_list := _list_reader(items):
         sources = open_list(items, selection)
     else:
-        sources = [source for item in items for source in open_sources(item, selection)]
+        sources = [source for item in items for source in _open(item, selection)]
     if len({(source.deferred is None, source.location is None) for source in sources}) > 1:
         raise InputError("the list mixes lazy, stored or in-memory batches. Give one kind.")
     return sources

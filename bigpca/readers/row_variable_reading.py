@@ -10,8 +10,12 @@ from bigpca.errors import InputError
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.row_variables import RowVariable
 from bigpca.readers.schema import Coordinate, Schema
+from bigpca.readers.selecting.conditions import conditions_of
+from bigpca.readers.selecting.cuts import nothing_meets_all
 from bigpca.readers.source import Source
 from bigpca.readers.times import CALENDAR_PARTS, calendar_part
+
+MOST_LISTED = 50  # names, in a message
 
 Reopen = Callable[[str], Dataset]
 """The same input, with the column of this name as its rows' labels."""
@@ -27,9 +31,22 @@ def with_row_variables(dataset: Dataset, names: Sequence[str], reopen: Reopen) -
         if name in CALENDAR_PARTS and (held := times()) is not None:
             found[name] = tuple(RowVariable(calendar_part(each, name)) for each in held)
         else:
-            found[name] = tuple(map(RowVariable.of, _labels(dataset, name, reopen)))
+            found[name] = tuple(_labels(dataset, name, reopen))
     lengths = {number: len(each.values) for number, each in enumerate(found[names[0]])}
     return replace(dataset.with_lengths(lengths), row_variables=found)
+
+
+def refuse_empty_selection(dataset: Dataset, select: Sequence[str]) -> None:
+    """Refuse conditions on the rows' labels that no row meets, before any values are read."""
+    chosen = None
+    for condition in conditions_of(select):
+        if parts := dataset.row_variables.get(condition.name):
+            meets = np.concatenate([part.meets(condition) for part in parts])
+            if not meets.any():
+                raise condition.unmet([part.distinct()[0] for part in parts], dataset.name)
+            chosen = meets if chosen is None else chosen & meets
+    if chosen is not None and not chosen.any():
+        raise nothing_meets_all(select)
 
 
 def _along_rows(schema: Schema) -> dict[str, Coordinate]:
@@ -67,21 +84,25 @@ def _times(dataset: Dataset) -> list[Coordinate] | None:
     return found
 
 
-def _labels(dataset: Dataset, name: str, reopen: Reopen) -> list[np.ndarray]:
+def _labels(dataset: Dataset, name: str, reopen: Reopen) -> list[RowVariable]:
     """Those (n,) of each source."""
     coordinates = [_along_rows(source.schema).get(name) for source in dataset.sources]
     if all(coordinates):
         pairs = zip(coordinates, dataset.sources, strict=True)
-        return [_for_each_row(each, source).values for each, source in pairs if each]
+        return [
+            RowVariable.of(_for_each_row(c, source).values, c.attrs) for c, source in pairs if c
+        ]
     is_other_column = dataset.sources[0].selects_columns and name != dataset.schema.label_name
     if is_other_column or dataset.schema.has_cell_names:
         try:
             dataset = reopen(name)
         except InputError as error:
+            if dataset.schema.has_cell_names and name not in CALENDAR_PARTS:  # it lists obs
+                raise InputError(error.message.replace("--index", "--select or --remove")) from None
             raise _not_found(dataset, name) from error
     if dataset.schema.label_dtype is None or dataset.schema.label_name != name:
         raise _not_found(dataset, name)
-    return [source.all_labels() for source in dataset.sources]
+    return [RowVariable.of(source.all_labels()) for source in dataset.sources]
 
 
 def _not_found(dataset: Dataset, name: str) -> InputError:
@@ -90,6 +111,11 @@ def _not_found(dataset: Dataset, name: str) -> InputError:
             f"{name} needs the rows' dates, and {dataset.name} has none.\n"
             "They may be a coordinate of the rows with CF's units, or a column named by --index."
         )
-    known = [*_along_rows(dataset.schema), *dataset.schema.label_columns]
-    listed = f" It has: {', '.join(known)}." if known else ""
+    schema = dataset.schema
+    known = [*_along_rows(schema), *(schema.table_columns or schema.label_columns)]
+    listed = f" It has: {', '.join(known[:MOST_LISTED])}." if known else ""
+    if of_features := [
+        key for key, each in schema.coords.items() if key not in known and each.dims
+    ]:
+        listed += f" Its features have: {', '.join(of_features)}."
     return InputError(f"{dataset.name} has no label or coordinate {name!r} for its rows.{listed}")

@@ -3,29 +3,34 @@
 These are held in memory, as coordinates are, at 4 to 8 bytes a row.
 """
 
-from dataclasses import dataclass, replace
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from bigpca.readers.schema import NUMERIC_KINDS
+from bigpca.readers.schema import Coordinate
+from bigpca.readers.selecting.conditions import Condition
 from bigpca.readers.text import as_text
+from bigpca.types import Json
 
 UNKNOWN = -1  # the code of a row that has no category
 
 
 @dataclass(frozen=True)
 class RowVariable:
-    """A number or a category for each of some rows."""
+    """A number, a date or a category for each of some rows."""
 
-    values: np.ndarray  # (n,) numbers, NaN where unknown; or else places in `categories`
+    values: np.ndarray  # (n,) numbers or dates, NaN where unknown; or else places in `categories`
     categories: np.ndarray | None = None  # (c,) of text, ascending
+    attrs: Mapping[str, Json] = field(default_factory=dict)  # of numbers, such as a time's units
 
     @classmethod
-    def of(cls, labels: np.ndarray) -> Self:
+    def of(cls, labels: np.ndarray, attrs: Mapping[str, Json] | None = None) -> Self:
         """Text and flags are categories, of which the empty text is none."""
-        if labels.dtype.kind in NUMERIC_KINDS and labels.dtype != bool:
-            return cls(labels)
+        if labels.dtype.kind in "iufM":
+            return cls(labels, attrs=attrs or {})
         categories, codes = np.unique(as_text(labels).astype(str), return_inverse=True)
         if len(categories) and not categories[0]:
             return cls((codes - 1).astype(np.int32), categories[1:])
@@ -34,8 +39,22 @@ class RowVariable:
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         return replace(self, values=self.values[rows])
 
+    def digest(self) -> str:
+        categories = None if self.categories is None else self.categories.tolist()
+        return hashlib.sha256(self.values.tobytes() + repr(categories).encode()).hexdigest()
+
+    def distinct(self) -> tuple[Coordinate, np.ndarray]:
+        """The labels that occur, and each row's place (n,) among them."""
+        values, places = np.unique(self.values, return_inverse=True)
+        return Coordinate((), replace(self, values=values).labels(), self.attrs), places
+
+    def meets(self, condition: Condition) -> np.ndarray:
+        """A bool (n,) for each row."""
+        labels, places = self.distinct()
+        return condition.met_by(labels)[places]
+
     def labels(self) -> np.ndarray:
-        """The numbers (n,), or the categories' text."""
+        """The numbers or dates (n,), or the categories' text."""
         if self.categories is None:
             return self.values
         return np.append(self.categories, "").astype(object)[self.values]

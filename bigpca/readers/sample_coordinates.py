@@ -7,7 +7,7 @@ import numpy as np
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.decisions.labels import same_labels
 from bigpca.readers.schema import Coordinate
-from bigpca.readers.times import CALENDAR_PARTS, join_coordinates
+from bigpca.readers.times import CALENDAR_PARTS, as_numbers, join_coordinates
 
 FILE_COORDINATE = "file"
 
@@ -35,7 +35,7 @@ def sample_coordinates(dataset: Dataset) -> dict[str, Coordinate]:
             parts = [
                 by_source[span.source][span.start : span.stop].labels() for span in dataset.spans
             ]
-            found[name] = Coordinate(sample_dims, np.concatenate(parts))
+            found[name] = as_numbers(Coordinate(sample_dims, np.concatenate(parts)))
     if dataset.schema.has_cell_names and dataset.is_stored and len(dataset.sources) > 1:
         found[FILE_COORDINATE] = _files_of_rows(dataset)
     return found

@@ -51,6 +51,17 @@ class Field:
         return dict(zip(self.dims, self.shape, strict=True))
 
 
+@dataclass(frozen=True)
+class Cut:
+    """What --select has done to the axes of a source."""
+
+    names: tuple[str, ...] = ()  # those of its conditions that need no more applying
+    indices: Mapping[str, np.ndarray] = field(default_factory=dict)  # kept, of each axis it cut
+    lengths: Mapping[str, int] = field(default_factory=dict)  # of those axes before
+    # The coordinates that leave nothing, by the condition's name. Such a source is passed over.
+    unmet: Mapping[str, Coordinate] = field(default_factory=dict)
+
+
 class SchemaDetails(TypedDict, total=False):
     """The optional fields of a `Schema`."""
 
@@ -89,6 +100,7 @@ class Schema:
     has_cell_names: bool = False  # it is AnnData, whose labels are unique within a file at most
     # Per-feature values that --columns and --feature-weights may name, such as "coslat".
     feature_columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    cut: Cut = field(default=Cut(), compare=False)
 
     @classmethod
     def plain(cls, dtype: DTypeLike, n_features: int, **details: Unpack[SchemaDetails]) -> "Schema":

@@ -40,6 +40,7 @@ class Selection:
     header: Header | None = None  # whether a CSV file's first line holds names
     nodata: tuple[float, ...] = ()  # a packed variable looks for these among its stored values
     select: tuple[str, ...] = ()  # NAME=A:B or NAME=VALUE; those that name an axis cut the input
+    model_select: tuple[str, ...] = ()  # the model's own, of which those on its features cut too
     join: Join | None = None  # for files with different named features
     alphabetical_files: tuple[str, ...] = ()  # those that a model has numbered in that order
     # The features of the model that the rows are for, if there is one already. Nothing is then

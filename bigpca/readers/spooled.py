@@ -18,6 +18,7 @@ from bigpca.readers.dataset import Dataset
 from bigpca.readers.decisions.alignment import feature_coordinates
 from bigpca.readers.registry import is_batch, open_sources
 from bigpca.readers.schema import Schema
+from bigpca.readers.selecting.conditions import NothingSelected, conditions_of
 from bigpca.readers.source import BLOCK_BYTES, Block, Selection, Source
 
 KEPT_IN_MEMORY = 4 << 20  # fewer bytes never reach the disk
@@ -25,15 +26,22 @@ KEPT_IN_MEMORY = 4 << 20  # fewer bytes never reach the disk
 
 def spooled(batches: Iterable[object], selection: Selection, folder: str | None) -> Dataset:
     """The rows of all the batches, each matched to the first as the files of a data set are."""
-    spool = None
+    spool, outside = None, None
     for number, batch in enumerate(batches):
         _check(batch, number)
+        try:
+            if spool is None:
+                dataset = Dataset.open(batch, selection)
+            else:
+                sources = open_sources(batch, replace(selection, model=spool.schema))
+        except NothingSelected as error:  # it is passed over, as a file is
+            outside = error
+            continue
         if spool is None:
-            dataset = Dataset.open(batch, selection)
+            _refuse_labels(dataset.schema, selection)
             spool = SpooledSource(dataset.schema, dataset.sources[0].selects_columns, folder)
             spans = dataset.spans
         else:
-            sources = open_sources(batch, replace(selection, model=spool.schema))
             try:
                 dataset = Dataset.of([spool, *sources])
             except InputError as error:
@@ -43,8 +51,17 @@ def spooled(batches: Iterable[object], selection: Selection, folder: str | None)
             for block in dataset.blocks_on_driver(span):
                 spool.append(block)
     if spool is None:
-        raise InputError("the iterator gave no batches. Has it been read before?")
+        raise outside or InputError("the iterator gave no batches. Has it been read before?")
     return Dataset.of([spool])
+
+
+def _refuse_labels(schema: Schema, selection: Selection) -> None:
+    for condition in conditions_of(selection.select):
+        if condition.name not in schema.cut.names:
+            raise InputError(
+                f"{condition} names no axis of the batches, and an iterator's labels are not kept. "
+                "Choose the rows of each batch yourself, or pass a list."
+            )
 
 
 def _check(batch: object, number: int) -> None:

@@ -45,9 +45,14 @@ def first_date(coordinate: Coordinate) -> str:
         return f"{first} {units}"
 
 
+def are_known(values: np.ndarray) -> np.ndarray:
+    """Which of some numbers or dates are not missing. xarray writes NaT as the least int64."""
+    return values != np.iinfo(np.int64).min if values.dtype == np.int64 else ~np.isnan(values)
+
+
 def calendar_part(times: Coordinate, part: str) -> np.ndarray:
     """One of `CALENDAR_PARTS` (n,) in the times' own calendar, and NaN where there is no time."""
-    is_known = ~np.isnan(times.values)
+    is_known = are_known(times.values)
     parts = np.full(len(is_known), np.nan)
     distinct, places = np.unique(times.values[is_known], return_inverse=True)
     part_of = _part_of_dates if distinct.dtype.kind == "M" else _part_of_numbers
@@ -65,6 +70,18 @@ def _part_of_dates(times: Coordinate, part: str) -> np.ndarray:
 
 
 def _part_of_numbers(times: Coordinate, part: str) -> np.ndarray:
+    dates = as_dates(times)
+    if part != "trend":
+        return np.array([date.month if part == "month" else date.dayofyr for date in dates])
+    cftime = require("cftime", "xarray")
+    with warnings.catch_warnings(action="ignore"):
+        return np.asarray(
+            cftime.date2num(dates, "days since 1970-01-01", calendar_of(times)), float
+        )
+
+
+def as_dates(times: Coordinate) -> np.ndarray:
+    """Numbers (n,) with CF's units as cftime's dates."""
     cftime = require("cftime", "xarray")
     units, calendar = str(times.attrs["units"]), calendar_of(times)
     numbers = times.values
@@ -73,14 +90,20 @@ def _part_of_numbers(times: Coordinate, part: str) -> np.ndarray:
     try:
         with warnings.catch_warnings(action="ignore"):
             # Climatologies count from year 0, which the standard calendar lacks.
-            dates = cftime.num2date(
+            return cftime.num2date(
                 numbers, units, calendar, has_year_zero=" 0000-" in units or None
             )
-            if part == "trend":
-                return np.asarray(cftime.date2num(dates, "days since 1970-01-01", calendar), float)
     except (ValueError, OverflowError) as error:
         raise InputError(f"cannot read times in {units!r} ({calendar}) as dates: {error}") from None
-    return np.array([date.month if part == "month" else date.dayofyr for date in dates])
+
+
+def as_numbers(labels: Coordinate) -> Coordinate:
+    """numpy's dates with CF's units, which are the same for any dates. Other labels stay."""
+    if labels.values.dtype.kind != "M":
+        return labels
+    seconds = (labels.values - np.datetime64("1970-01-01")) / np.timedelta64(1, "s")
+    attrs = {"units": "seconds since 1970-01-01", "calendar": "proleptic_gregorian"}
+    return Coordinate(labels.dims, seconds, attrs)
 
 
 def encode_times(dims: tuple[str, ...], times: np.ndarray) -> "xarray.Variable":

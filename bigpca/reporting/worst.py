@@ -8,7 +8,7 @@ from bigpca.linalg.spectrum import SMALLEST_ROW_ERROR
 from bigpca.pca.explain import explain_row, with_row_numbers
 from bigpca.pca.inputs import open_for_scoring
 from bigpca.pca.row_labels import label_text, readable
-from bigpca.pca.stored_options import scoring_options
+from bigpca.pca.stored_options import scoring_options, with_fitted_rows
 from bigpca.readers.schema import Coordinate
 from bigpca.reporting.data import ReportData
 from bigpca.results.format import stored_name
@@ -51,6 +51,8 @@ def _label(data: ReportData, position: int) -> str:
 def _explained(data: ReportData, source: Data, rows: list[BadRow]) -> list[BadRow]:
     fitted, executor = data.fitted, data.executor
     options = scoring_options(data.options, fitted)
+    if data.result.attrs["provenance"]["command"] != "transform":
+        options = with_fitted_rows(options, fitted)
     dataset = with_row_numbers(open_for_scoring(source, options, fitted), fitted, executor)
     data.reserve(max(each.read_bytes for each in dataset.sources))
     explained = []

@@ -12,6 +12,7 @@ from bigpca.linalg.matrices import tiles
 from bigpca.linalg.regression import DesignRows, RegressionSums
 from bigpca.readers.row_variables import RowVariable
 from bigpca.readers.text import some_of
+from bigpca.readers.times import as_numbers
 from bigpca.steps.step import Statistic, VariablesByName, VariablesBySource
 from bigpca.types import Json, Matrix
 
@@ -32,7 +33,8 @@ class Term:
 
     @classmethod
     def of(cls, name: str, parts: Sequence[RowVariable]) -> Self:
-        if name in PERIODS or any(part.categories is not None for part in parts):
+        are_numbers = all(p.categories is None and p.values.dtype.kind != "M" for p in parts)
+        if name in PERIODS or not are_numbers:
             categories = sorted({text for part in parts for text in _distinct(part)[0]} - {""})
             if len(categories) > MOST_CATEGORIES:
                 raise InputError(
@@ -80,9 +82,10 @@ class Term:
 
 def _distinct(variable: RowVariable) -> tuple[list[str], np.ndarray]:
     """The values that occur as text, which is empty for an unknown one; and each row's (n,)."""
-    values, places = np.unique(variable.values, return_inverse=True)
+    labels, places = variable.distinct()
+    values = as_numbers(labels).values  # as a result stores dates
     if variable.categories is not None:
-        return replace(variable, values=values).labels().tolist(), places
+        return values.tolist(), places
     return ["" if np.isnan(value) else f"{value:.15g}" for value in values], places
 
 

@@ -17,6 +17,7 @@ from bigpca.readers.features import Features
 from bigpca.readers.schema import Schema
 from bigpca.steps.missing import HandleMissing
 from bigpca.steps.registry import ROW_STEPS, SCALING_STEPS
+from bigpca.steps.select_rows import SelectRows
 from bigpca.steps.step import (
     NO_VARIABLES,
     Learned,
@@ -142,7 +143,7 @@ class Preprocessing:
     @property
     def needs_rows(self) -> bool:
         """Whether the analysed values are anything but some of the stored columns."""
-        return any(not isinstance(step, HandleMissing) for step in self._row_steps)
+        return any(not isinstance(step, HandleMissing | SelectRows) for step in self._row_steps)
 
     @property
     def makes_dense(self) -> bool:

@@ -10,12 +10,14 @@ from bigpca.steps.missing import HandleMissing
 from bigpca.steps.nodata import MarkNodata
 from bigpca.steps.normalize import NormalizeL2, NormalizeTotal
 from bigpca.steps.remove import Remove
+from bigpca.steps.select_rows import SelectRows
 from bigpca.steps.standardize import Standardize
 from bigpca.steps.step import RowStep, ScalingStep
 from bigpca.steps.top_variable import TopVariable
 from bigpca.steps.weights import WeighFeatures
 
 ROW_STEPS: list[type[RowStep]] = [
+    SelectRows,
     MarkNodata,
     MinNonzero,
     NormalizeTotal,

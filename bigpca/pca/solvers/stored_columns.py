@@ -21,7 +21,7 @@ def with_columns(size: ProblemSize, dataset: Dataset, preprocessing: Preprocessi
     if steps or step is None or FEWEST_PANELS * step > size.width:
         return size
     has_weights = dataset.weights is not None or dataset.weights_column is not None
-    has_row_steps = preprocessing.needs_rows
+    has_row_steps = preprocessing.needs_rows or bool(dataset.row_variables)
     is_reordered = bool(dataset.orders) or (columns is not None and (np.diff(columns) < 0).any())
     if has_weights or has_row_steps or is_reordered or dataset.chosen or dataset.in_memory:
         return size

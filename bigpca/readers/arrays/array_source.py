@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -98,13 +99,14 @@ class ArraySource(Source):
         self._slab_bytes = max(1, schema.slab_rows * schema.row_bytes)
 
         # A block is as many whole chunks as fit in BLOCK_BYTES, and at least one.
-        thickest_chunk = max(variable.grid.chunks[variable.first_axis] for variable in variables)
-        slabs_per_chunk = max(1, min(self.n_slabs, thickest_chunk))
+        thickest = max(variables, key=lambda variable: variable.grid.chunks[variable.first_axis])
+        slabs_per_chunk = max(1, min(self.n_slabs, thickest.grid.chunks[thickest.first_axis]))
+        self._chunk_starts = thickest.grid.chunk_starts(thickest.first_axis)
         chunks_per_block = max(1, BLOCK_BYTES // (slabs_per_chunk * self._slab_bytes))
-        self._slabs_per_block = slabs_per_chunk * chunks_per_block
+        self._chunks_per_block = chunks_per_block
         self.step = max(1, slabs_per_chunk * schema.slab_rows)
 
-        block_bytes = min(self._slabs_per_block, self.n_slabs) * self._slab_bytes
+        block_bytes = min(slabs_per_chunk * chunks_per_block, self.n_slabs) * self._slab_bytes
         self.read_bytes = self._reader_bytes(block_bytes)
         self.relayout_bytes = self._relayout_bytes(block_bytes)
         self.column_step = variables[0].column_step if len(variables) == 1 else None
@@ -161,10 +163,14 @@ class ArraySource(Source):
 
     def _block_edges(self, start: int, stop: int) -> list[int]:
         """Cuts of a range of slabs into blocks. The inner ones fall between chunks."""
-        slabs_per_chunk = self.step // self.schema.slab_rows
-        chunk_start = start - start % slabs_per_chunk
-        inner = range(chunk_start + self._slabs_per_block, stop, self._slabs_per_block)
-        return [start, *inner, stop]
+        starts, step = self._chunk_starts, self._chunks_per_block
+        first_chunk = bisect_right(starts, start) - 1
+        return [start, *starts[first_chunk + step : bisect_left(starts, stop) : step], stop]
+
+    def cuts(self) -> Sequence[int]:
+        if isinstance(self._chunk_starts, range):
+            return super().cuts()
+        return [slab * self.schema.slab_rows for slab in self._chunk_starts]
 
     def _variables_and_weights(self) -> tuple[SampledGrid, ...]:
         return (*self.variables, self.weights) if self.weights else self.variables

@@ -5,13 +5,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bigpca.filesystem import Location
 from bigpca.filesystem.buffers import borrowed
-from bigpca.readers.arrays.regions import Region
+from bigpca.readers.arrays.regions import Indices, Region
 from bigpca.readers.source import Absence, Stamp
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Grid(ABC):
     in_memory = False  # as `Source.in_memory`
     small_reads = False  # as `Source.small_reads`
     reading_rules: tuple[str, ...] = ()  # as `Source.reading_rules`
+    # All that will be read of it: `stamp` and `absence` may ignore the other chunks.
+    wanted: Indices = MappingProxyType({})
 
     @abstractmethod
     def regions(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
@@ -41,6 +44,13 @@ class Grid(ABC):
     @property
     def chunk_bytes(self) -> int:
         return math.prod(self.chunks) * self.dtype.itemsize
+
+    def chunk_starts(self, axis: int) -> Sequence[int]:
+        """The indices at which chunks begin. They are at most `chunks[axis]` apart."""
+        return range(0, self.shape[axis], max(1, self.chunks[axis]))
+
+    def expect_only(self, wanted: Indices) -> None:
+        self.wanted = wanted
 
     def along(self, axis: int, start: int, stop: int) -> Region:
         """The region that is whole on all axes but one."""
@@ -89,6 +99,13 @@ class ConvertedGrid(Grid):
         stored_bytes = math.ceil(region_bytes * self.stored.dtype.itemsize / self.dtype.itemsize)
         copies = 2 if self.in_memory else 1  # fresh arrays, or one buffer
         return self.stored.read_bytes(stored_bytes) + copies * region_bytes
+
+    def chunk_starts(self, axis: int) -> Sequence[int]:
+        has_same_axes = self.shape == self.stored.shape
+        return self.stored.chunk_starts(axis) if has_same_axes else super().chunk_starts(axis)
+
+    def expect_only(self, wanted: Indices) -> None:
+        self.stored.expect_only(wanted)
 
     def output(self, shape: tuple[int, ...]) -> AbstractContextManager[np.ndarray]:
         """Room for a converted region. Those of a grid in memory have to stay valid."""

@@ -1,13 +1,32 @@
 """Rectangular parts of an N-d array, and how they meet its chunks."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
 
 Region = tuple[slice, ...]
 """A slice for each axis, with a start and a stop and no step."""
 
 ChunkIndex = tuple[int, ...]
 """A chunk's place in the grid of chunks."""
+
+
+Indices = Mapping[int, np.ndarray]
+"""For some axes, some of their indices. The other axes are whole."""
+
+
+def as_slice(indices: np.ndarray) -> slice | np.ndarray:
+    """Consecutive indices are read faster as a slice."""
+    if len(indices) and (np.diff(indices) == 1).all():
+        return slice(int(indices[0]), int(indices[-1]) + 1)
+    return indices
+
+
+def chunk_test(indices: Indices, chunks: Sequence[int]) -> Callable[[Sequence[int]], bool]:
+    """Tells whether the chunk with an index holds any of the values at these indices."""
+    touched = {axis: set((each // chunks[axis]).tolist()) for axis, each in indices.items()}
+    return lambda index: all(index[axis] in along for axis, along in touched.items())
 
 
 def ceil_div(dividend: int, divisor: int) -> int:

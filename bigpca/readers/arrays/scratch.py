@@ -11,7 +11,7 @@ from bigpca.filesystem import Location
 from bigpca.filesystem.buffers import borrowed
 from bigpca.filesystem.location import Request
 from bigpca.readers.arrays.base import Grid
-from bigpca.readers.arrays.regions import Region, shape_of
+from bigpca.readers.arrays.regions import Region, ceil_div, shape_of
 from bigpca.readers.source import BLOCK_BYTES
 
 
@@ -51,6 +51,10 @@ class ScratchGrid(Grid):
         self.shape = original.shape
         self.dtype = original.dtype
         self.file_shape = _file_shape(original)
+        self._file_starts = [
+            original.chunk_starts(each)[:: max(1, ceil_div(length, original.chunks[each]))]
+            for each, length in enumerate(self.file_shape)
+        ]
         self.chunks = (*self.file_shape[:axis], thickness, *self.file_shape[axis + 1 :])
 
     def read_bytes(self, region_bytes: int) -> int:
@@ -61,8 +65,8 @@ class ScratchGrid(Grid):
         if stop is None:
             stop = self.shape[self.axis]
         spans_by_axis = []
-        for axis, (size, step) in enumerate(zip(self.shape, self.file_shape, strict=True)):
-            spans = [slice(at, min(at + step, size)) for at in range(0, size, step)]
+        for axis, (size, starts) in enumerate(zip(self.shape, self._file_starts, strict=True)):
+            spans = [slice(*edges) for edges in itertools.pairwise([*starts, size])]
             if axis == self.axis:
                 spans = [span for span in spans if span.start < stop and span.stop > start]
             spans_by_axis.append(spans)

@@ -12,12 +12,14 @@ from bigpca.readers.arrays.array_source import ArraySource, SampledGrid
 from bigpca.readers.arrays.base import Grid
 from bigpca.readers.cf.catalogue import Catalogue
 from bigpca.readers.cf.coordinates import read_coordinate
+from bigpca.readers.cf.cutting import Cutter
 from bigpca.readers.cf.fixed_places import with_fixed_places
 from bigpca.readers.cf.labelled_axes import labelled_axes
 from bigpca.readers.cf.single_maps import with_scalar_as_axis
 from bigpca.readers.cf.stored_weights import feature_columns
 from bigpca.readers.cf.variables import CfVariable, Sizes, wrong_axes
 from bigpca.readers.decisions.axes import (
+    LabelledAxes,
     SampleDims,
     feature_names,
     labelled_sample_dims,
@@ -63,10 +65,12 @@ def labelled_source(
 def lay_out(catalogue: Catalogue, selection: Selection) -> CfLayout:
     """Find the selected variables, and what describes their rows and features."""
     names = [name.strip("/") for name in selection.variable] or [catalogue.only_variable(selection)]
-    sample_dims = selection.sample_dims
+    cutter = Cutter(catalogue, names, selection)
+    catalogue, sample_dims = cutter.by_own_coordinates(), selection.sample_dims
     if catalogue.get(names[0], "--variable").dims is not None:
         axes = labelled_axes(catalogue, names[0], len(names))
         sample_dims = tuple(labelled_sample_dims(axes, sample_dims, selection.model))
+        catalogue = cutter.by_feature_coordinates(_named(sample_dims, axes))
     if sample_dims and sample_dims[0]:
         catalogue = with_scalar_as_axis(catalogue, str(sample_dims[0]), names)
     data, samples = _data_variables(catalogue, names, sample_dims)
@@ -92,10 +96,18 @@ def lay_out(catalogue: Catalogue, selection: Selection) -> CfLayout:
         names=feature_names(fields, coords),
         coords=coords,
         feature_columns=feature_columns(catalogue, group, fields, selection.feature_weights),
+        cut=cutter.cut,
     )
     if len(fields) > 1:
         schema = _with_joining_axis(schema, variables, catalogue.name)
     return CfLayout(schema, tuple(variables))
+
+
+def _named(sample_dims: SampleDims, axes: LabelledAxes) -> list[str]:
+    """The names of the sample axes, without a scalar that is to become one."""
+    dims = list(axes.sizes)
+    held = [dim for dim in sample_dims if dim in dims or str(dim).lstrip("-").isdigit()]
+    return [dims[axis] for axis in sample_axes(dims, held, axes.name)] if held else []
 
 
 def _data_variables(

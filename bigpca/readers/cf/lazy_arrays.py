@@ -11,6 +11,7 @@ import zarr
 from bigpca.errors import InputError
 from bigpca.filesystem import locate
 from bigpca.readers.arrays.base import Grid
+from bigpca.readers.arrays.regions import Indices
 from bigpca.readers.cf.hdf5_variables import hdf5_catalogue
 from bigpca.readers.hdf5.grid import Hdf5Grid, hdf5_file
 from bigpca.readers.source import Absence
@@ -21,10 +22,12 @@ if TYPE_CHECKING:
     import xarray
 
 
-def absence_behind(lazy: object, axis: int, path: object = None) -> Absence:
+def absence_behind(
+    lazy: object, axis: int, path: object = None, wanted: Indices | None = None
+) -> Absence:
     """As `Grid.absence`, for a dask array or xarray Variable that is all of a stored array.
 
-    `path` is that of its NetCDF file, if it has one.
+    `path` is that of its NetCDF file, if it has one. `wanted` is as `Grid.wanted`.
     """
     stored = stored_array(lazy)
     try:
@@ -33,6 +36,7 @@ def absence_behind(lazy: object, axis: int, path: object = None) -> Absence:
         return Absence()
     if grid is None or grid.shape != getattr(lazy, "shape", None):
         return Absence()
+    grid.expect_only(wanted or {})
     return grid.absence(axis)
 
 

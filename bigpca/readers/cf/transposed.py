@@ -10,7 +10,7 @@ import numpy as np
 import xarray
 from xarray.core import indexing
 
-from bigpca.readers.arrays.regions import Region, shape_of
+from bigpca.readers.arrays.regions import Region, as_slice, shape_of
 
 INDEX_BYTES = 3 * 8  # for each value and axis: its index, and two copies while that is sorted
 
@@ -52,15 +52,8 @@ class Transposed:
 
     def read(self, region: Region) -> np.ndarray:
         key = tuple(
-            _as_slice(indices if axis is None else indices[region[axis]])
+            as_slice(indices if axis is None else indices[region[axis]])
             for indices, axis in zip(self.indices, self.axes, strict=True)
         )
         order = np.argsort([-1 if axis is None else axis for axis in self.axes])
         return self.stored[key].values.transpose(order).reshape(shape_of(region))
-
-
-def _as_slice(indices: np.ndarray) -> slice | np.ndarray:
-    """A backend reads consecutive indices faster as a slice."""
-    if len(indices) and (np.diff(indices) == 1).all():
-        return slice(int(indices[0]), int(indices[-1]) + 1)
-    return indices

@@ -107,12 +107,12 @@ def weights_of_features(weights: LabelledWeights, schema: Schema) -> np.ndarray 
     return np.concatenate(found) if len(found) == len(parts) else None
 
 
-def check_shape(weights: Cells, schema: Schema) -> None:
+def check_shape(weights: Cells, feature_axes: Mapping[str, int]) -> None:
     """Weights that are matched by position may be the grid flattened, but not reshaped."""
-    ours = [size for size in schema.feature_axes.values() if size != 1]
+    ours = [size for size in feature_axes.values() if size != 1]
     theirs = [size for size in weights.sizes.values() if size != 1]
     if len(ours) == len(theirs) > 1 and ours != theirs:
         raise InputError(
             f"--feature-weights has the shape {tuple(theirs)}, but the features have "
-            f"{schema.feature_axes}. Transpose it, or give its axes names."
+            f"{feature_axes}. Transpose it, or give its axes names."
         )

@@ -1,6 +1,7 @@
 """xarray objects: in memory, backed by a file, or lazy dask expressions."""
 
 import itertools
+import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -10,7 +11,9 @@ import xarray
 
 from bigpca.errors import InputError
 from bigpca.readers.arrays.base import Grid, SlicedGrid
+from bigpca.readers.arrays.cut import CutGrid
 from bigpca.readers.arrays.deferred import (
+    BLOCK_COPIES,
     DeferredSource,
     chunked_along_one_axis,
     count_held_blocks,
@@ -19,7 +22,7 @@ from bigpca.readers.arrays.deferred import (
 )
 from bigpca.readers.arrays.narrow_floats import WidenedGrid
 from bigpca.readers.arrays.objects import object_grid
-from bigpca.readers.arrays.regions import Region
+from bigpca.readers.arrays.regions import Indices, Region, as_slice
 from bigpca.readers.arrays.tall_chunks import RowsOf, TallChunks
 from bigpca.readers.cf.catalogue import Catalogue
 from bigpca.readers.cf.layout import CfLayout, lay_out
@@ -48,15 +51,30 @@ def xarray_sources(data: object, selection: Selection) -> Sequence[Source]:
     if not any(variable.chunks for variable in chosen):
         return [layout.source()]
     most_bytes = largest_block_bytes(selection)
-    if any(is_badly_chunked(variable, most_bytes) for variable in chosen):
+    cuts = [_cut_of(variable.grid) for variable in layout.variables]
+    # dask would read whole chunks of its own, of which a cut may need few stored ones.
+    if any(cuts) or any(is_badly_chunked(variable, most_bytes) for variable in chosen):
         stored = [without_dask(variable) for variable in chosen]
         if not any(variable.chunks for variable in stored):
-            return [layout.with_grids([_XarrayGrid(variable) for variable in stored]).source()]
+            pairs = zip(map(_XarrayGrid, stored), cuts, strict=True)
+            return [layout.with_grids([CutGrid(g, cut) if cut else g for g, cut in pairs]).source()]
     return _deferred_sources(layout, chosen, most_bytes // len(chosen))
 
 
 def _unconverted(grid: Grid) -> Grid:
-    return grid.stored if isinstance(grid, WidenedGrid) else grid
+    return _unconverted(grid.stored) if isinstance(grid, WidenedGrid | CutGrid) else grid
+
+
+def _cut_of(grid: Grid) -> Indices:
+    return grid.indices if isinstance(grid, CutGrid) else {}
+
+
+def _lazily_cut(variable: xarray.Variable, cut: Indices) -> xarray.Variable:
+    return variable.isel({variable.dims[axis]: as_slice(each) for axis, each in cut.items()})
+
+
+def _largest_chunk_bytes(variable: xarray.Variable) -> int:
+    return math.prod(map(max, variable.chunks)) * variable.dtype.itemsize if variable.chunks else 0
 
 
 def is_loaded(variable: xarray.Variable) -> bool:
@@ -92,7 +110,7 @@ class _XarrayGrid(SlicedGrid):
     def absence(self, axis: int) -> Absence:
         if axis not in self._absence_by_axis:
             path = self.variable.encoding.get("source")
-            self._absence_by_axis[axis] = absence_behind(self.variable, axis, path)
+            self._absence_by_axis[axis] = absence_behind(self.variable, axis, path, self.wanted)
         return self._absence_by_axis[axis]
 
 
@@ -135,6 +153,11 @@ def _deferred_sources(
     """A source for each dask chunk of the first sample axis."""
     import dask.array
 
+    caches = sum(map(cache_bytes, variables))
+    cuts = [_cut_of(each.grid) for each in layout.variables]
+    if any(cuts):  # dask computes a whole chunk before it cuts it
+        caches += BLOCK_COPIES * sum(map(_largest_chunk_bytes, variables))
+        variables = list(map(_lazily_cut, variables, cuts))
     row_dim = layout.schema.sample_dims[0]
     lengths = next(variable.chunksizes[row_dim] for variable in variables if variable.chunks)
     arrays_and_axes: list[object] = []
@@ -160,7 +183,6 @@ def _deferred_sources(
         schema = _schema_of_band(layout.schema, start, stop)
         reader = partial(_computed_source, replace(without_values, schema=schema))
         sources.append(DeferredSource(band, reader, schema, (stop - start) * schema.slab_rows))
-    caches = sum(map(cache_bytes, variables))
     count_held_blocks(sources, TallChunks(originals, _as_tuple), caches)
     rows = sorted({pair for absent in absences for pair in absent.rows})
     share_absence(sources, Absence(rows, sum(absent.chunks for absent in absences)))

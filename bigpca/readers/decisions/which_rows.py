@@ -1,7 +1,7 @@
 """Which arrays of a store hold data, and which of their rows were really written."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -19,16 +19,24 @@ def refuse_member_names(array: object, *names: str | None) -> None:
 
 
 def unwritten(
-    stored: np.ndarray, shape: Sequence[int], chunks: Sequence[int], axis: int
+    stored: np.ndarray,
+    shape: Sequence[int],
+    chunks: Sequence[int],
+    axis: int,
+    wanted: Mapping[int, np.ndarray],
 ) -> Absence:
     """The ranges of an axis without any chunk, given the indices (n, ndim) of the stored ones.
 
-    The work is in proportion to what is stored, whatever the shape claims.
+    The work is in proportion to what is stored, whatever the shape claims. Only the chunks that
+    hold `wanted` indices, by axis, count.
     """
+    counts = [-(-size // chunk) for size, chunk in zip(shape, chunks, strict=True)]
+    for other, indices in wanted.items():
+        touched = np.unique(indices // chunks[other])
+        stored, counts[other] = stored[np.isin(stored[:, other], touched)], len(touched)
     starts = np.unique(stored[:, axis]) * chunks[axis]
     written = np.column_stack([starts, starts + chunks[axis]])
-    n_chunks = math.prod(-(-size // chunk) for size, chunk in zip(shape, chunks, strict=True))
-    return Absence(rows=uncovered(written, shape[axis]), chunks=n_chunks - len(stored))
+    return Absence(rows=uncovered(written, shape[axis]), chunks=math.prod(counts) - len(stored))
 
 
 def uncovered(ranges: np.ndarray, length: int) -> list[tuple[int, int]]:

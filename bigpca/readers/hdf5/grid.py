@@ -122,7 +122,9 @@ class Hdf5Grid(Grid):
     def absence(self, axis: int) -> Absence:
         if axis not in self._absence_by_axis:
             with self._opened() as dataset:
-                self._absence_by_axis[axis] = absence_of(dataset, axis, self._name)
+                self._absence_by_axis[axis] = absence_of(
+                    dataset, axis, self._name, wanted=self.wanted
+                )
         return self._absence_by_axis[axis]
 
     def linked_files(self) -> Sequence[Location]:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bigpca.errors import require
-from bigpca.readers.arrays.regions import chunk_counts
+from bigpca.readers.arrays.regions import Indices, chunk_counts
 from bigpca.readers.damage import damaged
 from bigpca.readers.decisions.which_rows import uncovered, unwritten
 from bigpca.readers.hdf5.chunks import is_stored
@@ -36,7 +36,9 @@ if TYPE_CHECKING:
 DEEPEST_NESTING = 16  # of virtual datasets, which may even be their own sources
 
 
-def absence_of(dataset: "h5py.Dataset", axis: int, name: str, depth: int = 0) -> Absence:
+def absence_of(
+    dataset: "h5py.Dataset", axis: int, name: str, depth: int = 0, wanted: Indices | None = None
+) -> Absence:
     """As `Grid.absence`. Each missing source of a virtual dataset counts as one chunk."""
     if not dataset.size:
         return Absence()
@@ -60,7 +62,7 @@ def absence_of(dataset: "h5py.Dataset", axis: int, name: str, depth: int = 0) ->
     else:
         dataset.id.chunk_iter(lambda chunk: corners.extend(chunk.chunk_offset))
     stored = np.array(corners).reshape(-1, dataset.ndim) // dataset.chunks
-    return unwritten(stored, dataset.shape, dataset.chunks, axis)
+    return unwritten(stored, dataset.shape, dataset.chunks, axis, wanted or {})
 
 
 def _probed_corners(dataset: "h5py.Dataset") -> Iterator[tuple[int, ...]]:

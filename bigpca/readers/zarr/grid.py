@@ -12,7 +12,7 @@ from zarr.storage import StorePath
 from bigpca.filesystem import Location
 from bigpca.readers.arrays.base import Grid
 from bigpca.readers.arrays.narrow_floats import is_narrow_float
-from bigpca.readers.arrays.regions import Region, chunk_indices, chunk_overlap
+from bigpca.readers.arrays.regions import Region, chunk_indices, chunk_overlap, chunk_test
 from bigpca.readers.decisions.which_rows import unwritten
 from bigpca.readers.schema import NUMERIC_KINDS
 from bigpca.readers.source import BLOCK_BYTES, Absence, Stamp
@@ -90,7 +90,7 @@ class ZarrGrid(Grid):
     def absence(self, axis: int) -> Absence:
         if axis not in self._absence_by_axis:
             stored, chunk_shape = self._files.stored_chunks()
-            absent = unwritten(stored, self.shape, chunk_shape, axis)
+            absent = unwritten(stored, self.shape, chunk_shape, axis, self.wanted)
             self.complete = not absent.chunks
             self._absence_by_axis[axis] = absent
         return self._absence_by_axis[axis]
@@ -113,9 +113,9 @@ class ZarrGrid(Grid):
         digest = hashlib.sha256(" ".join(map(str, form)).encode())
 
         digest.update(b"[")  # as in the repr of a list, which may be too long to make
-        separator = ""
+        separator, is_wanted = "", chunk_test(self.wanted, file_shape)
         for index, size, version in self._files.listing():
-            if index[axis] * file_shape[axis] < known_by_files:
+            if index[axis] * file_shape[axis] < known_by_files and is_wanted(index):
                 digest.update(f"{separator}{(index, size, version)!r}".encode())
                 separator = ", "
         digest.update(b"]")
@@ -133,8 +133,9 @@ class ZarrGrid(Grid):
         for first in range(start, stop, step):
             band = self.along(axis, first, min(first + step, stop))
             pieces = [band]
-            if step * slab_bytes > 2 * BLOCK_BYTES:
-                indices = chunk_indices(band, self.chunks)
+            if step * slab_bytes > 2 * BLOCK_BYTES or self.wanted:
+                is_wanted = chunk_test(self.wanted, self.chunks)
+                indices = filter(is_wanted, chunk_indices(band, self.chunks))
                 pieces = [chunk_overlap(index, self.chunks, band) for index in indices]
             yield from self.regions(pieces)
 

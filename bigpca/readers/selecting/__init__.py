@@ -1,0 +1,1 @@
+"""`--select`: which values of a coordinate or label meet a condition."""
