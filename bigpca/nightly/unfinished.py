@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import BinaryIO, cast
 
 from bigpca.errors import InputError
@@ -70,15 +71,15 @@ def open_finished(
 ) -> tuple[Dataset, list[str]]:
     """The input without what is still being written, and remarks that name what waits."""
     noted = []
+    whole_lines = partial(_with_whole_lines, ledger=old.ledger if old else None)
     try:
-        dataset = open_input(data, options, old)
+        dataset = open_input(data, options, old, whole_lines)
     except InputError:
         finished, waiting = _sorted_out(data, options, old)
         if not (finished and waiting):
             raise
-        dataset = open_input(finished, options, old)
+        dataset = open_input(finished, options, old, whole_lines)
         noted.append(f"These files seem to be still being written, and wait: {some_of(waiting)}.")
-    dataset = _with_whole_lines(dataset, old.ledger if old else None)
     locations = [source.location for source in dataset.sources]
     if cut := [str(each) for each in locations if isinstance(each, FileStart) and each.is_cut]:
         noted.append(f"A last line that may be unfinished waits, in {some_of(cut)}.")

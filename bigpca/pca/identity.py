@@ -9,6 +9,7 @@ import numpy as np
 from bigpca.options import Options
 from bigpca.pca.weights import all_values
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.row_variables import labels_digest
 from bigpca.readers.source import Stamp
 from bigpca.types import Json
 
@@ -52,8 +53,8 @@ def identity(
         else:
             arrays = [*arrays, all_values(Dataset.of([weights]))]
     others += [hashlib.sha256(values.tobytes()).hexdigest() for values in arrays]
-    for parts in dataset.row_variables.values():  # stamps leave labels out
-        others += [part.digest() for part in parts]
+    if variables := dataset.row_variables:
+        others += [labels_digest(variables, number) for number in range(len(dataset.sources))]
     sources: list[Json] = [(str(source.location), source.n_rows) for source in dataset.sources]
     others += sorted({rule for source in dataset.sources for rule in source.reading_rules})
     return [sources, stamps, dataset.chosen, others]

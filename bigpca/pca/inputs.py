@@ -1,6 +1,6 @@
 """Opening an input as the options say, or as a model's own input was opened."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -25,15 +25,23 @@ from bigpca.types import Data
 LISTED_RANGES = 5
 
 
-def open_input(data: Data, options: Options, fitted: FittedModel | None = None) -> Dataset:
-    """The data set, from its metadata alone; for this model, if there is one already."""
+def open_input(
+    data: Data,
+    options: Options,
+    fitted: FittedModel | None = None,
+    bounded: Callable[[Dataset], Dataset] = lambda dataset: dataset,
+) -> Dataset:
+    """The data set, from its metadata alone; for this model, if there is one already.
+
+    `bounded` may end its files early, before the rows' labels are read from them.
+    """
     selection = _selection(options, fitted)
     dataset = _open_for(fitted, data, selection) if fitted else Dataset.open(data, selection)
     if (fitted.options if fitted else options).log1p:
         refuse_logarithms(dataset)
     steps_options = fitted.preprocessing.for_input(options).options if fitted else options
     names = row_variables(steps_options, dataset.schema)
-    dataset = with_row_variables(dataset, names, partial(_labelled_by, data, selection))
+    dataset = with_row_variables(bounded(dataset), names, partial(_labelled_by, data, selection))
     refuse_empty_selection(dataset, options.select)
     return _checked(dataset, selection, options)
 

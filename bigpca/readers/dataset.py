@@ -31,7 +31,7 @@ from bigpca.readers.partitions import (
     total_length,
 )
 from bigpca.readers.registry import open_sources
-from bigpca.readers.row_variables import RowVariable
+from bigpca.readers.row_variables import RowVariable, labels_digest
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Block, Selection, Source
 from bigpca.types import Matrix
@@ -186,12 +186,13 @@ class Dataset:
         return 2 * n_rows * self.schema.row_bytes
 
     def weights_digest(self, source: int, n_rows: int) -> str | None:
-        """A hash of the weights that were given apart for a source's first rows."""
+        """A hash of the weights that were given apart for a source's first rows, and of labels."""
+        labels = labels_digest(self.row_variables, source, n_rows)
         if self.weights is None:
-            return None
+            return labels or None
         start = self.offsets[source] or 0
         stop = min(start + n_rows, self.weights.n_rows or 0)
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(labels.encode())
         for block in self.weights.blocks(start, stop):
             digest.update(block.values.astype(np.float64).tobytes())
         return digest.hexdigest()[:16]

@@ -95,7 +95,7 @@ def _labels(dataset: Dataset, name: str, reopen: Reopen) -> list[RowVariable]:
     is_other_column = dataset.sources[0].selects_columns and name != dataset.schema.label_name
     if is_other_column or dataset.schema.has_cell_names:
         try:
-            dataset = reopen(name)
+            dataset = _on_same_files(reopen(name), dataset)
         except InputError as error:
             if dataset.schema.has_cell_names and name not in CALENDAR_PARTS:  # it lists obs
                 raise InputError(error.message.replace("--index", "--select or --remove")) from None
@@ -103,6 +103,14 @@ def _labels(dataset: Dataset, name: str, reopen: Reopen) -> list[RowVariable]:
     if dataset.schema.label_dtype is None or dataset.schema.label_name != name:
         raise _not_found(dataset, name)
     return [RowVariable.of(source.all_labels()) for source in dataset.sources]
+
+
+def _on_same_files(reopened: Dataset, dataset: Dataset) -> Dataset:
+    """`update` ends a file that is being written at its last whole line, and so its labels too."""
+    for source, first in zip(reopened.sources, dataset.sources, strict=False):
+        if str(source.location) == str(first.location):
+            source.location = first.location
+    return reopened
 
 
 def _not_found(dataset: Dataset, name: str) -> InputError:

@@ -4,7 +4,7 @@ These are held in memory, as coordinates are, at 4 to 8 bytes a row.
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -39,10 +39,6 @@ class RowVariable:
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         return replace(self, values=self.values[rows])
 
-    def digest(self) -> str:
-        categories = None if self.categories is None else self.categories.tolist()
-        return hashlib.sha256(self.values.tobytes() + repr(categories).encode()).hexdigest()
-
     def distinct(self) -> tuple[Coordinate, np.ndarray]:
         """The labels that occur, and each row's place (n,) among them."""
         values, places = np.unique(self.values, return_inverse=True)
@@ -58,3 +54,18 @@ class RowVariable:
         if self.categories is None:
             return self.values
         return np.append(self.categories, "").astype(object)[self.values]
+
+
+def labels_digest(
+    variables: Mapping[str, Sequence[RowVariable]], source: int, n_rows: int | None = None
+) -> str:
+    """A hash of a source's first rows' variables, which stamps leave out; empty if it has none."""
+    digest = hashlib.sha256()
+    for by_source in variables.values():
+        labels, places = by_source[source][:n_rows].distinct()
+        values = labels.values
+        digest.update(
+            repr(values.tolist()).encode() if values.dtype == object else values.tobytes()
+        )
+        digest.update(places.astype("<i8").data)
+    return digest.hexdigest()[:16] if variables else ""

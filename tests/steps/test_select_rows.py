@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import xarray as xr
+import zarr
 from cubes import assert_spectrum, cube, rows_of, saved
 from reference import signal
 
@@ -101,6 +102,23 @@ def test_nights_and_batches_without_a_chosen_row(tmp_path, model):
         pca.partial_fit(part)
     for found in (summary, pca):
         assert_spectrum(found, rows_of(parts[0], parts[2]))
+
+
+def test_update_sees_labels_that_were_corrected(tmp_path, model):
+    data = cube().assign_coords(ok=("time", np.arange(24) % 2))
+    data.to_dataset().to_zarr(path := tmp_path / "a.zarr", consolidated=False)
+    bigpca.update(path, model, k=2, select="ok=1")
+    assert not bigpca.update(path, model)["updated"]
+    zarr.open_array(path / "ok")[:12] = 1
+    assert_spectrum(bigpca.update(path, model), rows_of(data[:12], data[13::2]))
+
+
+def test_update_waits_for_an_unfinished_line(tmp_path, model):
+    text, path = table().drop(columns="day").to_csv(index=False), tmp_path / "t.csv"
+    path.write_text(text[: text.index("north", len(text) // 2) - 30])
+    bigpca.update(path, model, k=2, select="site=north")
+    path.write_text(text)
+    assert_spectrum(bigpca.update(path, model), ROWS[::3])
 
 
 def test_on_a_cluster(tmp_path, out, small_tasks):
