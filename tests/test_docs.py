@@ -14,6 +14,7 @@ import scipy.sparse
 import xarray as xr
 import zarr
 from places import ROOT
+from raster_samples import cube, write_tiff
 from reference import signal
 
 from bigpca import cli
@@ -60,6 +61,8 @@ FILES = {
     "data.zarr": lambda name: zarr.create_array(name, data=signal(1000, 40), chunks=(100, 40)),
     "new.zarr": lambda name: zarr.create_array(name, data=signal(300, 40, seed=1)),
     "cube.npy": lambda name: np.save(name, signal(120, 9).reshape(10, 12, 9)),
+    "scene.tif": lambda name: write_tiff(name, cube(12), wavelengths=range(400, 1000, 50)),
+    "later.tif": lambda name: write_tiff(name, cube(12, seed=1)),
     "sst.nc": write_cube,
     "cells.h5ad": write_cells,
     "sensors.csv": write_sensors,

@@ -1,4 +1,4 @@
-"""GDAL keeps the tiles that it has decoded: by default, up to 5% of the machine's memory."""
+"""A limit on GDAL's cache for lazy objects. Raster files count their share in `read_bytes`."""
 
 import sys
 from collections.abc import Iterator
@@ -8,12 +8,11 @@ from bigpca.engine.planning.sizes import MB, ProblemSize, Resources
 from bigpca.engine.rechunking import size_as_read
 from bigpca.options import Options
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.rasters.cache import ALLOCATOR_SLACK, cache_share
 
 LEAST_CACHE_BYTES = 32 * MB
 READER_SHARE = 1 / 4  # of a reader's memory: enough for a block, which is read again for its mask
 DEFAULT_BUDGET_SHARE = 1 / 16  # helps a dask expression whose chunks cut the tiles
-ALLOCATOR_SLACK = 2  # tiles come and go on many threads, each of which keeps what it has freed
-SETTING = "GDAL_CACHEMAX"  # rasterio takes and gives it in bytes
 
 
 @contextmanager
@@ -22,16 +21,11 @@ def limited_raster_cache(dataset: Dataset, options: Options, resources: Resource
 
     Any lazy object may read through it, since dask and xarray hide what they compute from.
     """
-    settings = sys.modules.get("rasterio.env")
-    if settings is None:
+    if "rasterio.env" not in sys.modules:
         yield 0
         return
-    original = settings.get_gdal_config(SETTING)
     size = size_as_read(ProblemSize.of(dataset, dataset.schema.n_features), resources)
     to_spare = 0 if options.memory else DEFAULT_BUDGET_SHARE * resources.budget
-    limit = min(original, int(max(LEAST_CACHE_BYTES, READER_SHARE * size.read_bytes, to_spare)))
-    settings.set_gdal_config(SETTING, limit)
-    try:
+    wanted = max(LEAST_CACHE_BYTES, READER_SHARE * size.read_bytes, to_spare)
+    with cache_share(int(wanted)) as limit:
         yield ALLOCATOR_SLACK * limit
-    finally:
-        settings.set_gdal_config(SETTING, original)

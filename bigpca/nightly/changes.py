@@ -79,7 +79,7 @@ class Changes:
             if before is None:
                 new.append(Span(number, 0, length))
                 continue
-            _refuse_renumbered_rows(name, before, dataset)
+            _refuse_renumbered_rows(name, before, dataset.sources[number].slab_rows)
             if _has_other_weights(before, dataset, number):
                 rewritten.add(name)
             elif name in traced.untouched:
@@ -294,8 +294,8 @@ def _has_other_weights(before: SourceSnapshot, dataset: Dataset, number: int) ->
     return before.weights_digest != dataset.weights_digest(number, before.n_rows)
 
 
-def _refuse_renumbered_rows(name: str, before: SourceSnapshot, dataset: Dataset) -> None:
-    if before.slab_rows not in (None, dataset.schema.slab_rows):
+def _refuse_renumbered_rows(name: str, before: SourceSnapshot, slab_rows: int) -> None:
+    if before.slab_rows not in (None, slab_rows):
         raise InputError(
             f"{name} has changed along a sample axis other than the first, so its rows have new "
             "numbers.\nStart a new model, and name the axis that grows first in --sample-dims."

@@ -120,7 +120,7 @@ class SourceSnapshot:
             n_rows=n_rows,
             stamp=stamp,
             absent_rows=tuple(dataset.sources[number].absence().rows),
-            slab_rows=dataset.schema.slab_rows,
+            slab_rows=dataset.sources[number].slab_rows,
             weights_digest=dataset.weights_digest(number, n_rows),
             reading_rules=dataset.sources[number].reading_rules,
         )

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from bigpca.errors import require
 from bigpca.filesystem import Location
 from bigpca.readers.arrays.deferred import dask_sources
 from bigpca.readers.arrays.matrices import matrix_source
 from bigpca.readers.arrays.npy_files import open_npy
 from bigpca.readers.format import FileFormat, Format, ObjectFormat
+from bigpca.readers.rasters.names import TIFF_MAGIC, is_envi_data
 from bigpca.readers.source import Selection, Source
 
 if TYPE_CHECKING:
@@ -43,6 +45,27 @@ def _safetensors(location: Location, selection: Selection) -> Sequence[Source]:
     from bigpca.readers.containers.safetensors_files import open_safetensors
 
     return open_safetensors(location, selection)
+
+
+def _rasters(locations: Sequence[Location], selection: Selection) -> Sequence[Source]:
+    require("rasterio", "rasters")
+    from bigpca.readers.rasters.inputs import open_rasters
+
+    return open_rasters(locations, selection)
+
+
+def _raster(location: Location, selection: Selection) -> Sequence[Source]:
+    return _rasters([location], selection)
+
+
+def _rasterio_list(datasets: Sequence[object], selection: Selection) -> Sequence[Source]:
+    from bigpca.readers.rasters.inputs import rasterio_sources
+
+    return rasterio_sources(datasets, selection)
+
+
+def _rasterio_object(dataset: object, selection: Selection) -> Sequence[Source]:
+    return _rasterio_list([dataset], selection)
 
 
 def _h5py_object(node: object, selection: Selection) -> Sequence[Source]:
@@ -111,6 +134,14 @@ ARRAY_FORMATS: list[Format] = [
     ),
     FileFormat((".h5ad",), _h5ad),
     FileFormat((".safetensors",), _safetensors),
+    FileFormat(
+        (".tif", ".tiff", ".hdr", ".bsq", ".bil", ".bip"),
+        _raster,
+        magic=TIFF_MAGIC,
+        recognises=is_envi_data,
+        open_together=_rasters,
+    ),
+    ObjectFormat("rasterio", _rasterio_object, _rasterio_list),
     ObjectFormat("zarr", _zarr_object),
     ObjectFormat("h5py", _h5py_object),
     ObjectFormat("h5netcdf", _h5netcdf_object),

@@ -18,6 +18,9 @@ class FileFormat:
     suffixes: tuple[str, ...]
     open: Callable[[Location, Selection], Sequence[Source]]
     magic: bytes | tuple[bytes, ...] = ()  # what its files begin with; that stands for a suffix
+    recognises: Callable[[Location], bool] | None = None  # a file that neither of those tells
+    # For all the files of an input at once, where they may be parts of one source.
+    open_together: Callable[[Sequence[Location], Selection], Sequence[Source]] | None = None
 
 
 @dataclass(frozen=True)

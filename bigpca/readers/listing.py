@@ -75,7 +75,7 @@ class Lister:
     def _file(self, location: Location, named: FileFormat | None) -> Member:
         if not location.exists():
             raise NotFoundError(f"{location} does not exist.")
-        file_format = named or self._format_of_head(_head(location))
+        file_format = named or self._format_of_content(location, _head(location))
         if file_format is None or location.stat() is None:
             raise InputError(
                 f"{location} is empty or not in a format that bigpca reads: {self._suffixes()}."
@@ -104,7 +104,7 @@ class Lister:
         if named or which_files.is_set_aside(entry.name):
             return named
         head = _head(entry)
-        file_format = self._format_of_head(head)
+        file_format = self._format_of_content(entry, head)
         if head and not file_format and which_files.may_hold_data(_uncompressed(entry.name), head):
             raise InputError(
                 f"{entry} seems to hold data, but is in no format that bigpca knows: "
@@ -119,8 +119,14 @@ class Lister:
                 return entry
         return None
 
-    def _format_of_head(self, head: bytes) -> FileFormat | None:
-        return next((entry for entry in self._file_formats if head.startswith(entry.magic)), None)
+    def _format_of_content(self, file: Location, head: bytes) -> FileFormat | None:
+        for entry in self._file_formats:
+            if head.startswith(entry.magic):
+                return entry
+        for entry in self._file_formats:
+            if head and entry.recognises and entry.recognises(file):
+                return entry
+        return None
 
     def _format_of_folder(
         self, folder: Location, names: Sequence[str]

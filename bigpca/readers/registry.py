@@ -9,7 +9,7 @@ from bigpca.filesystem import locate
 from bigpca.readers.array_formats import ARRAY_FORMATS
 from bigpca.readers.arrays.matrices import matrix_source
 from bigpca.readers.decisions.which_files import refuse_repeated_files
-from bigpca.readers.format import ObjectFormat
+from bigpca.readers.format import FileFormat, ObjectFormat
 from bigpca.readers.limits import check_size
 from bigpca.readers.listing import Lister
 from bigpca.readers.source import Selection, Source
@@ -126,5 +126,9 @@ def _open_paths(paths: Sequence[PathLike], selection: Selection) -> list[Source]
     members = [member for path in paths for member in lister.members(path)]
     if len(paths) > 1:
         refuse_repeated_files([member.location for member in members])
+    kind = members[0].format if members else None
+    is_one_format = all(member.format is kind for member in members)
+    if is_one_format and isinstance(kind, FileFormat) and kind.open_together:
+        return list(kind.open_together([member.location for member in members], selection))
     named = {str(locate(path, selection.storage_options)) for path in paths}
     return open_members(members, FORMATS, named, selection)

@@ -112,6 +112,11 @@ class Source(ABC):
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
         """Rows from `start` to `stop` (None: the end), with their labels if asked and held."""
 
+    @property
+    def slab_rows(self) -> int:
+        """As stored, even if the schema shows one sample axis. Its rows' numbers depend on it."""
+        return self.schema.slab_rows
+
     def count_rows(self) -> int:
         """For a source whose `n_rows` is None."""
         return sum(block.values.shape[0] for block in self.blocks(0, None))

@@ -11,12 +11,14 @@ from bigpca.engine.reducers.row_outputs import LABELS, ROW_NUMBERS
 from bigpca.errors import InputError
 from bigpca.filesystem import Location
 from bigpca.pca.score import Reconstructor, Scorer
+from bigpca.readers.cf.grid_mappings import grid_mappings, has_pixel_rows
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.sample_coordinates import sample_coordinates
 from bigpca.readers.schema import Schema
 from bigpca.results.arrays import ArraySpec
 from bigpca.results.feature_format import coordinates_with_names, separate_fields
 from bigpca.results.format import SamplesDocument, stored_name, stored_names
+from bigpca.results.georeference import shared_grid_mappings
 from bigpca.results.row_chunks import TIME_ATTRS, RowArray, ZarrSink, chunk_length
 from bigpca.types import Json
 
@@ -46,6 +48,7 @@ class RowArrays:
         self.samples = replace(dataset.schema, coords=sample_coordinates(dataset))
         self.arrays: dict[str, RowArray] = {}
         self.coordinate_names: list[str] = []  # those of the arrays that label the rows
+        self.grid_mappings = shared_grid_mappings(dataset)
         self._features = features
         self._input_names = distinct_stored_names(features, self.samples)
         # Both count indices of the first sample axis.
@@ -69,6 +72,8 @@ class RowArrays:
 
     def add_reconstruction(self, dtype: np.dtype) -> None:
         schema, output = self._features, Reconstructor.OUTPUT
+        if has_pixel_rows(self.samples):  # the scores' own are stored with their model
+            self.grid_mappings = grid_mappings(schema.coords)
         for field, columns in separate_fields(schema):
             self._add(
                 f"{output}_{stored_name(field.name)}",
@@ -142,6 +147,8 @@ class RowArrays:
         index_bytes = math.prod(sizes[dim] for dim in others) * item_bytes
         chunks = sizes | {leading: chunk_length(self._task_length, index_bytes, OUTPUT_CHUNK_BYTES)}
         dims = tuple(order) if set(order) == set(sizes) else tuple(sizes)
+        if self.grid_mappings:
+            attrs = {**(attrs or {}), "grid_mapping": stored_name(next(iter(self.grid_mappings)))}
         spec = ArraySpec(
             dims=dims,
             shape=tuple(sizes[dim] for dim in dims),

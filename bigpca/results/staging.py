@@ -7,6 +7,7 @@ from bigpca.pca.fitted import FittedModel
 from bigpca.results.arrays import ArraySpec, Buffers, to_json
 from bigpca.results.feature_format import encode_coordinates
 from bigpca.results.format import METADATA, Node, Root, RootAttributes, stored_names
+from bigpca.results.georeference import with_grid_mappings
 from bigpca.results.model_format import encode_model
 from bigpca.results.row_arrays import RowArrays, distinct_stored_names
 from bigpca.summaries import Provenance
@@ -20,6 +21,8 @@ def stage_result(
     provenance: Provenance,
 ) -> Root:
     """Write all but the rows' chunks, which a pass has written, and the root, which is returned."""
+    if rows and rows.samples.sample_shape:
+        fitted = with_grid_mappings(fitted, rows.grid_mappings)
     distinct_stored_names(fitted.features.schema)
     specs = {name: array.spec for name, array in rows.arrays.items()} if rows else {}
     model = encode_model(fitted, taken=specs)

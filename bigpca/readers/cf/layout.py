@@ -76,6 +76,10 @@ def lay_out(catalogue: Catalogue, selection: Selection) -> CfLayout:
     group = posixpath.dirname(names[0])  # where other variables are looked for
 
     coords = _coordinates(catalogue.coordinates_in(group), samples, fields)
+    mapping = data[names[0]].text("grid_mapping")  # pixels take their CRS along
+    if len(samples) > 1 and mapping and (path := catalogue.find(mapping, group)):
+        attrs = descriptive_attrs(catalogue.variables[path].attrs)  # its value means nothing
+        coords.setdefault(posixpath.basename(path), Coordinate((), np.array(0), attrs))
     if selection.index:
         index = _index(catalogue, selection.index, group, samples)
         coords[posixpath.basename(selection.index)] = read_coordinate(selection.index, index)

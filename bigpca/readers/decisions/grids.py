@@ -189,8 +189,13 @@ def _shared_labels(
     for name in shared:
         if _is_unique(ours[name]):
             yield name, ours[name], theirs[name], wanted.role(name) is not None
-    if own and their_own:
+    if own and their_own and not (dim == "band" and _are_names_and_numbers(own, their_own)):
         yield their_dim, own, their_own, True
+
+
+def _are_names_and_numbers(*pair: Coordinate) -> bool:
+    """GDAL numbers the bands of a raster that names none, so those numbers are no labels."""
+    return any(map(_only_counts, pair)) and any(each.values.dtype == object for each in pair)
 
 
 def _only_counts(coordinate: Coordinate) -> bool:
