@@ -1,7 +1,9 @@
 """What this process may use: memory, cores and BLAS threads."""
 
+import ctypes
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
@@ -32,6 +34,12 @@ def resident_bytes() -> int:
     import psutil
 
     return int(psutil.Process().memory_info().rss)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what a library such as GDAL has freed, where the next pass cannot use it."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 @functools.cache

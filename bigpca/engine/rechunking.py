@@ -5,6 +5,7 @@ from functools import partial
 
 from bigpca.engine.executor import Executor
 from bigpca.engine.fetching import reading
+from bigpca.engine.host import release_freed_memory
 from bigpca.engine.journal import Key, Stage
 from bigpca.engine.planning.memory import Needs
 from bigpca.engine.planning.schedule import PassCost, schedule
@@ -71,6 +72,7 @@ def _rechunked(dataset: Dataset, executor: Executor) -> Dataset:
             concurrency = _copying_threads(size, executor.resources)
             with reading(dataset, again_later=False):
                 executor.perform(steps, concurrency, steps_done, "rechunking")
+            release_freed_memory()
             executor.usage.rechunked.append(str(source.location or "The input"))
     return replace(dataset, sources=tuple(sources))
 

@@ -20,8 +20,8 @@ from reference import signal
 from scipy import sparse
 
 SLOW = """anndata dask.array dask.dataframe deltalake distributed duckdb h5py hdf5plugin matplotlib
-netCDF4 numba pandas polars pyarrow pyarrow.compute pyarrow.dataset scipy scipy.io scipy.linalg
-scipy.sparse scipy.special scipy.stats sklearn xarray zarr""".split()  # noqa: SIM905
+netCDF4 numba pandas polars pyarrow pyarrow.compute pyarrow.dataset rasterio scipy scipy.io
+scipy.linalg scipy.sparse scipy.special scipy.stats sklearn xarray zarr""".split()  # noqa: SIM905
 SCRIPT = """
 import sys
 from bigpca.cli import main

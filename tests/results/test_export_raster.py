@@ -9,7 +9,7 @@ from reference import arrays
 from source_contract import check_sources
 
 import bigpca
-from bigpca.errors import InputError, OutputExistsError
+from bigpca.errors import BudgetError, InputError, OutputExistsError
 from bigpca.results import geotiff
 
 CUBE = cube()
@@ -61,6 +61,8 @@ def test_only_bigpca_s_own_file_is_replaced(tmp_path, out, exported):
     with pytest.raises(OutputExistsError, match="overwrite"):
         bigpca.export(out, tmp_path / "out.tif")
     bigpca.export(out, tmp_path / "out.tif", overwrite=True)
+    with pytest.raises(BudgetError, match="needs"):
+        bigpca.export(out, tmp_path / "out.tif", overwrite=True, memory="20MB")
     with pytest.raises(OutputExistsError, match="never replaced"):
         bigpca.export(out, scene, overwrite=True)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.tif", "out.tif", "out.zarr"]

@@ -9,8 +9,6 @@ from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from bigpca.readers.rasters.envi import envi_header, listed
-
 # GDAL adds the wavelength to the names of ENVI's bands, or puts it in their place.
 WAVELENGTH_IN_NAME = re.compile(r" \([\d.]+( \w+)?\)$|^[\d.]+( [A-Za-z]+)?$")
 UNITS_BY_ENVI_NAME = {
@@ -39,8 +37,8 @@ class Band:
     wavelength_units: str
 
 
-def describe_bands(dataset: DatasetReader, indexes: list[int]) -> list[Band]:
-    names = listed(envi_header(dataset).get("band_names", ""))
+def describe_bands(dataset: DatasetReader, indexes: list[int], names: list[str]) -> list[Band]:
+    """`names` are those in an ENVI header, if there are any."""
     if len(names) != dataset.count:
         names = [WAVELENGTH_IN_NAME.sub("", name or "") for name in dataset.descriptions]
     bands = []

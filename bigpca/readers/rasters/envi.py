@@ -1,10 +1,11 @@
 """An ENVI file's stored bands as a grid (band, y, x).
 
-GDAL reads the header. The values are read as those of any raw array, since GDAL would take the
+GDAL interprets the header. The values are read as those of any raw array, since GDAL would take the
 missing end of a truncated file for zeros, and would ask remote storage for each line of each band.
 """
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from rasterio.enums import Interleaving
@@ -24,12 +25,13 @@ STORED_AXES = {
     Interleaving.line: (1, 0, 2),
     Interleaving.pixel: (1, 2, 0),
 }
+FIELD = re.compile(r"^([^=;\n]+)=[ \t]*(\{[^}]*\}|.*)", re.MULTILINE)
 
 
-def envi_header(dataset: DatasetReader) -> dict[str, str]:
-    """Its fields, with underscores for spaces. Empty for any other format."""
-    fields = dataset.tags(ns="ENVI") if dataset.driver == "ENVI" else {}
-    return {name.lower(): value.strip() for name, value in fields.items()}
+def header_fields(header: Location) -> dict[str, str]:
+    """From the file itself: GDAL would give the stale copies that it keeps in an .aux.xml."""
+    text = (header.read() or b"").decode(errors="replace")
+    return {name.strip().lower(): value.strip() for name, value in FIELD.findall(text)}
 
 
 def listed(field: str) -> list[str]:
@@ -38,12 +40,11 @@ def listed(field: str) -> list[str]:
 
 
 class EnviGrid(Grid):
-    def __init__(self, file: RasterFile, dataset: DatasetReader) -> None:
-        header = envi_header(dataset)
-        for field in ("file_compression", "major_frame_offsets"):
+    def __init__(self, file: RasterFile, dataset: DatasetReader, header: Mapping[str, str]) -> None:
+        for field in ("file compression", "major frame offsets"):
             if set(listed(header.get(field, ""))) - {"0"}:
                 raise InputError(
-                    f"{file.location} has {field.replace('_', ' ')}, which bigpca does not read.\n"
+                    f"{file.location} has {field}, which bigpca does not read.\n"
                     'Convert it with "rio convert OLD NEW.tif".'
                 )
         self.shape = (dataset.count, *dataset.shape)
@@ -53,9 +54,9 @@ class EnviGrid(Grid):
         self._axes = np.argsort(self._stored_axes).tolist()
         self._raw = RawGrid(
             file.location,
-            offset=int(header.get("header_offset", 0)),
+            offset=int(header.get("header offset", 0)),
             shape=tuple(self.shape[axis] for axis in self._stored_axes),
-            dtype=self.dtype.newbyteorder(">" if int(header.get("byte_order", 0)) else "<"),
+            dtype=self.dtype.newbyteorder(">" if int(header.get("byte order", 0)) else "<"),
         )
         refuse_truncated(file.location, [self._raw])
         self.chunks = tuple(self._raw.chunks[axis] for axis in self._axes)

@@ -83,15 +83,14 @@ class RasterFile(RasterHandle):
     def __init__(self, location: Location) -> None:
         self.name = self.location = location
         with reading(location):
-            header = None if begins_with(location, TIFF_MAGIC) else self._header()
-            self.sidecars = (*sidecars_of(location), *([header] if header else []))
+            self.header = None if begins_with(location, TIFF_MAGIC) else self._find_header()
+            self.sidecars = (*sidecars_of(location), *filter(None, [self.header]))
             for file in self.sidecars:
                 if file.name.endswith(".msk") and not begins_with(file, TIFF_MAGIC):
                     raise damaged(file, "it is no TIFF, as a mask must be")
-        self.driver = "ENVI" if header else "GTiff"
         self.sizes = {file: _size(file) for file in (location, *self.sidecars)}
 
-    def _header(self) -> Location:
+    def _find_header(self) -> Location:
         if header := header_of(self.location):
             return header
         raise damaged(self.location, "it is no TIFF, and has no ENVI header (.hdr) beside it")
@@ -110,7 +109,8 @@ class RasterFile(RasterHandle):
 
     def _open(self, remote: RemoteFiles | None) -> DatasetReader:
         path = Path("/", self.location.name) if remote else Path(str(self.location))
-        dataset = rasterio.open(path, driver=self.driver, opener=remote, sharing=False)
+        driver = "ENVI" if self.header else "GTiff"
+        dataset = rasterio.open(path, driver=driver, opener=remote, sharing=False)
         _ = dataset.mask_flag_enums  # this opens any file of masks, now that the lock is held
         return dataset
 

@@ -18,7 +18,7 @@ from bigpca.readers.cf.variables import CfVariable
 from bigpca.readers.decisions.which_rows import refuse_member_names
 from bigpca.readers.rasters.bands import Band, alpha_band, describe_bands
 from bigpca.readers.rasters.cache import cache_share
-from bigpca.readers.rasters.envi import EnviGrid
+from bigpca.readers.rasters.envi import EnviGrid, header_fields, listed
 from bigpca.readers.rasters.handles import RasterFile, RasterHandle, opening
 from bigpca.readers.rasters.tiles import LEAST_CACHE_BYTES, MaskGrid, TileGrid
 from bigpca.readers.rasters.values import real_values
@@ -118,8 +118,10 @@ def _describe(handle: RasterHandle, dataset: DatasetReader, nodata: Sequence[flo
     indexes = list(dataset.indexes)
     masks: list[Grid] = []
     stored: Grid
-    if isinstance(handle, RasterFile) and handle.driver == "ENVI":
-        stored = EnviGrid(handle, dataset)
+    header = {}
+    if isinstance(handle, RasterFile) and handle.header:
+        header = header_fields(handle.header)
+        stored = EnviGrid(handle, dataset, header)
     else:
         if alpha := alpha_band(dataset):
             indexes.remove(alpha)
@@ -128,7 +130,7 @@ def _describe(handle: RasterHandle, dataset: DatasetReader, nodata: Sequence[flo
     flags = dataset.mask_flag_enums[indexes[0] - 1]
     if MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags:
         masks.append(MaskGrid(handle, dataset, indexes[0]))
-    bands = describe_bands(dataset, indexes)
+    bands = describe_bands(dataset, indexes, listed(header.get("band names", "")))
     return Scene(
         name=handle.name,
         location=handle.location,

@@ -45,6 +45,8 @@ def test_a_tiff_is_read_along_its_tiles_or_strips(tif, layout, lines):
     [source] = check_sources(write_tiff(tif, CUBE, **layout), pixels(CUBE))
     assert source.step == lines * 50
     assert source.schema.dtype == np.uint16
+    for _ in source.blocks(0, None):  # on a worker too, since the reader itself sees to it
+        assert get_gdal_config("GDAL_CACHEMAX") < source.read_bytes < cache
     assert get_gdal_config("GDAL_CACHEMAX") == cache
 
 
@@ -77,6 +79,15 @@ def test_envi_says_what_its_bands_are(tmp_path):
     [unnamed] = check_sources(data, expected)
     assert unnamed.schema.names is None
     assert not unnamed.unchanged(stamp, 2000)
+
+
+def test_a_corrected_header_counts_over_gdal_s_copy_of_it(tmp_path):
+    data = write_tiff(tmp_path / "a.img", CUBE.byteswap(), driver="ENVI", nodata=0)
+    header = tmp_path / "a.hdr"
+    header.write_text(header.read_text().replace("byte order = 0", "byte order = 1"))
+    assert Path(f"{data}.aux.xml").exists()
+    [source] = check_sources(tmp_path, pixels(CUBE))
+    assert source.schema.names is None  # GDAL wrote "Band 1" and so on
 
 
 def test_each_band_has_its_own_scale_and_nodata_is_the_stored_number(tif):

@@ -72,7 +72,7 @@ def test_scenes_of_any_size_and_place_give_one_model(tmp_path, model, out, width
 
 
 def test_a_nightly_model_takes_in_scenes_as_they_come(tmp_path, model):
-    scenes = [CUBE, CUBE[:, 5:, 7:], CUBE[:, :9]]
+    scenes = [CUBE[:, :20], CUBE[:, 20:30, 7:], CUBE[:, 30:]]
     for number, values in enumerate(scenes):
         write_tiff(tmp_path / f"{number}.tif", values)
         bigpca.update(tmp_path / "*.tif", model, n_components=2)
