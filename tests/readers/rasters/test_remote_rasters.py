@@ -72,6 +72,8 @@ def test_workers_read_from_s3_with_the_storage_options(upload, server, tmp_path,
         distributed.LocalCluster(1, processes=False, threads_per_worker=2, **settings) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
-        options = {"endpoint": server.endpoint}
+        server.reset()
+        options = {"access_key_id": "given-as-an-option", "secret_access_key": "dummy"}
         bigpca.run(scene, out, n_components=2, scheduler=client, storage_option=options)
     assert_result(out, pixels(CUBE), 2)
+    assert {"given-as-an-option" in request.authorization for request in server.log} == {True}
