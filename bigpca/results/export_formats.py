@@ -24,7 +24,7 @@ WRITERS: dict[str, Writer] = {
 
 # The suffixes that an option means something for. With any other it is an error.
 TAKEN_BY = {
-    "rotate": (".parquet", ".csv", ".nc", ".npz"),
+    "rotate": (".parquet", ".csv", ".nc", ".npz", ".tif", ".tiff"),
     "as_list": (".parquet",),
     "keep": (".parquet", ".csv"),
 }

@@ -43,7 +43,7 @@ def write_bands(
     sizes = dict(zip(document["dims"], document["shape"], strict=True))
     with gdal_environment(**SETTINGS), cache_share(CACHE_BYTES):
         grid = raster_grid(result.location, sizes, _coordinates(result, document["coords"]))
-        bands = ResultBands.of(result, list(sizes))
+        bands = ResultBands.of(result, list(sizes), options.rotate)
         height, width = sizes.values()
         tile_height = _tile_height(bands, height, width, local_resources(options, memory_baseline))
         try:

@@ -9,7 +9,8 @@ import numpy as np
 
 from bigpca.linalg.modes import Modes
 from bigpca.pca.fitted import FittedModel
-from bigpca.readers.cf.labelled_axes import CRS_ATTRIBUTES
+from bigpca.readers.cf.grid_mappings import grid_mappings
+from bigpca.readers.schema import Coordinate
 from bigpca.results.arrays import StoredArray
 from bigpca.results.descriptions import LONG_NAMES, common_units, describe
 from bigpca.results.feature_format import (
@@ -109,7 +110,11 @@ def _with_grid_mapping(
     variables: dict[str, StoredArray], coordinates: Mapping[str, StoredArray]
 ) -> dict[str, StoredArray]:
     """GIS programs find a map's projection by this attribute, which names a scalar coordinate."""
-    mappings = [n for n, c in coordinates.items() if not c.dims and CRS_ATTRIBUTES & {*c.attrs}]
+    mappings = [
+        *grid_mappings(
+            {name: Coordinate(c.dims, c.values, c.attrs) for name, c in coordinates.items()}
+        )
+    ]
     if len(mappings) != 1:
         return variables
     return {

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bigpca.errors import InputError
+from bigpca.linalg.modes import Modes
 from bigpca.pca.score import Reconstructor
 from bigpca.readers.arrays.array_source import SampledGrid
 from bigpca.readers.schema import Schema
 from bigpca.results.format import ROW_OUTPUTS, stored_names
 from bigpca.results.result import Result
+from bigpca.types import Rotation
 
 MOST_BANDS = 2**16 - 1  # of a TIFF
 
@@ -24,10 +26,10 @@ class ResultBands:
     names: Sequence[str]
     units: str = ""
     tags: Sequence[Mapping[str, object]] = field(default_factory=list)  # for each band, if any
-    ends_with_flag: bool = False
+    modes: Modes | None = None  # if they are scores, which come first and end with the flag
 
     @classmethod
-    def of(cls, result: Result, dims: Sequence[str]) -> "ResultBands":
+    def of(cls, result: Result, dims: Sequence[str], rotate: Rotation | None) -> "ResultBands":
         """`dims` are the result's y and x."""
         nodes = result.arrays()
 
@@ -39,7 +41,8 @@ class ResultBands:
         if "scores" in nodes:
             scores = [f"pca{number}" for number in range(nodes["scores"]["shape"][-1])]
             arrays = [by_pixel(name) for name in ROW_OUTPUTS]
-            return cls(arrays=arrays, names=[*scores, *ROW_OUTPUTS[1:]], ends_with_flag=True)
+            modes = Modes.of(result.fitted().model, rotate)
+            return cls(arrays=arrays, names=[*scores, *ROW_OUTPUTS[1:]], modes=modes)
         features = result.fitted().preprocessing.prepared_schema
         if Reconstructor.OUTPUT not in nodes or features.n_features > MOST_BANDS:
             raise InputError(f"the features of {result.location} are no bands. Export it to .nc.")
@@ -58,9 +61,9 @@ class ResultBands:
 
     @property
     def read_bytes(self) -> int:
-        """What `read` holds besides its output: a chunk as decoded, and again by pixel."""
+        """What `read` holds besides its output: a chunk as decoded, by pixel, and rotated."""
         sizes = [array.grid.chunk_bytes for array in self.arrays]
-        return max(self.arrays[0].grid.read_bytes(max(sizes)), 4 * max(sizes)) + max(sizes)
+        return max(self.arrays[0].grid.read_bytes(max(sizes)), 5 * max(sizes)) + max(sizes)
 
     def read(self, top: int, out: np.ndarray) -> None:
         """Fill `out` (band, line, column) with the lines from `top` on."""
@@ -72,10 +75,12 @@ class ResultBands:
             n_bands = math.prod(array.grid.shape) // (array.grid.shape[array.first_axis] * width)
             bands = slice(first_band, first_band + n_bands)
             for edge, rows in zip(edges[:-1], array.rows(edges), strict=True):
+                if self.modes and not first_band:
+                    rows = self.modes.scores(rows)
                 lines = slice(edge - top, edge - top + len(rows) // width)
                 out[bands, lines] = rows.T.reshape(n_bands, -1, width)
             first_band += n_bands
-        if self.ends_with_flag:  # which is stored as False for a pixel that was left out
+        if self.modes:  # the flag is stored as False for a pixel that was left out
             out[-1][np.isnan(out[0])] = np.nan
 
 

@@ -145,6 +145,17 @@ def test_what_is_assumed_is_said(exported):
     assert profile["crs"] is None and "not georeferenced" in remark
 
 
+def test_rotated_scores(tmp_path, out, exported):
+    plain = exported(labelled(y=Y, x=X))[0]
+    bigpca.export(out, tmp_path / "rotated.tif", rotate="varimax")
+    with open_raster(tmp_path / "rotated.tif") as file:
+        bands = file.read()
+    expected = bigpca.open_result(out, rotate="varimax").scores.transpose("component", ...)
+    np.testing.assert_allclose(bands[:2], expected, rtol=1e-5, atol=1e-5)
+    assert not np.allclose(bands[:2], plain[:2], atol=1e-2)
+    np.testing.assert_array_equal(bands[2:], plain[2:])
+
+
 def test_other_results_are_refused(tmp_path, model, out, exported):
     with pytest.raises(InputError, match=r"lie along \(sample\)"):
         exported(pixels(CUBE))
@@ -152,8 +163,6 @@ def test_other_results_are_refused(tmp_path, model, out, exported):
         exported(labelled(y=Y, x=X), sample_dims=["x", "y"])
     with pytest.raises(InputError, match="regular grid"):
         exported(labelled(y=Y, x=np.arange(50.0) ** 1.1))
-    with pytest.raises(InputError, match="rotate"):
-        bigpca.export(out, tmp_path / "out.tif", rotate="varimax")
     bigpca.fit(labelled(y=Y, x=X), model, n_components=2)
     with pytest.raises(InputError, match="no scores"):
         bigpca.export(model, tmp_path / "out.tif")
