@@ -46,6 +46,7 @@ class ReadingSummary(TypedDict):
     missing_cells: int
     missing_by_column: dict[str, int]
     absent_chunks: int
+    absent_features: int  # of the model's, which --join outer read as 0 in some or all rows
     label_columns: list[str]
 
 
@@ -153,6 +154,7 @@ class NewRowsSummary(GateFigures, total=False):
     missing_cells: int
     missing_by_column: dict[str, int]
     absent_chunks: int
+    absent_features: int  # of the model's, which --join outer read as 0 in some or all rows
     label_columns: list[str]
     n_outliers: int
     outlier_fraction: float

@@ -4,8 +4,10 @@ import pkgutil
 import re
 import shlex
 import sys
+from pathlib import Path
 
 import anndata
+import cell_samples
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -46,6 +48,12 @@ def write_cells(name):
         cells.write_h5ad(name)
 
 
+def write_samples(folder):
+    for number, name in enumerate("abc"):
+        cells = cell_samples.counts(n=150, d=2500, seed=number)[:, 40 * number :].copy()
+        cell_samples.write_cells(cells, Path(folder, f"{name}.h5ad"))
+
+
 def write_sensors(name):
     times = pd.date_range("2026", periods=500, freq="min", name="time")
     pd.DataFrame(signal(500, 6), times, list("abcdef")).to_csv(name)
@@ -62,6 +70,10 @@ FILES = {
     "cube.npy": lambda name: np.save(name, signal(120, 9).reshape(10, 12, 9)),
     "sst.nc": write_cube,
     "cells.h5ad": write_cells,
+    "samples/": write_samples,
+    "query.h5": lambda name: cell_samples.write_10x_h5(
+        name, cell_samples.counts(n=40, d=2000).X.toarray(), [f"gene{i}" for i in range(2000)]
+    ),
     "sensors.csv": write_sensors,
     "embeddings.parquet": write_embeddings,
 }

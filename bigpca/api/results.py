@@ -170,7 +170,10 @@ def to_anndata(
     -------
     AnnData
         `adata`, with ``obsm["X_pca"]`` (n_obs, n_components), ``varm["PCs"]``
-        (n_vars, n_components; 0 for unused genes) and ``uns["pca"]``.
+        (n_vars, n_components; 0 for unused genes) and ``uns["pca"]``; and, where they apply,
+        ``var["highly_variable"]`` and ``obs["file"]``. If `min_nonzero` or `select` left some of
+        its cells out, they have NaN in `adata`, and a copy without them is returned. The copy of
+        a backed AnnData has no ``X``.
 
     Examples
     --------

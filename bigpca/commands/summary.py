@@ -57,6 +57,14 @@ def of_outliers(totals: RowTotals) -> OutlierSummary:
     return OutlierSummary(n_outliers=totals.outliers, outlier_fraction=share)
 
 
+def count_absent_features(dataset: Dataset, fitted: FittedModel) -> int:
+    is_absent = dataset.absent_features()
+    if not is_absent.any():
+        return 0
+    columns = fitted.features.columns_in(dataset.schema, dataset.name)
+    return int(np.count_nonzero(is_absent if columns is None else is_absent[columns]))
+
+
 def of_reading(
     dataset: Dataset, fitted: FittedModel, counts: ScanCounts, absent_chunks: int
 ) -> ReadingSummary:
@@ -69,5 +77,6 @@ def of_reading(
         missing_cells=int(missing.sum()),
         missing_by_column={fitted.features.label(column): int(missing[column]) for column in worst},
         absent_chunks=absent_chunks,
+        absent_features=count_absent_features(dataset, fitted),
         label_columns=list(dataset.schema.label_columns),
     )

@@ -1,9 +1,11 @@
 """Opening an input as the options say, or as a model's own input was opened."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+
+import numpy as np
 
 from bigpca.engine.batches import PreparedDataset
 from bigpca.errors import InputError
@@ -13,6 +15,7 @@ from bigpca.options.spelling import flag
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.weights import column_name
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.decisions.named_joins import FittedNames
 from bigpca.readers.registry import is_iterator
 from bigpca.readers.row_variable_reading import with_row_variables
 from bigpca.readers.schema import Schema
@@ -28,20 +31,23 @@ LISTED_RANGES = 5
 def open_input(data: Data, options: Options, fitted: FittedModel | None = None) -> Dataset:
     """The data set, from its metadata alone; for this model, if there is one already."""
     selection = _selection(options, fitted)
-    dataset = _open_for(fitted, data, selection) if fitted else Dataset.open(data, selection)
+    open_as = partial(_open_for, fitted, options.refit) if fitted else Dataset.open
+    dataset = open_as(data, selection)
     if (fitted.options if fitted else options).log1p:
         refuse_logarithms(dataset)
     steps_options = fitted.preprocessing.for_input(options).options if fitted else options
     names = row_variables(steps_options, dataset.schema)
-    dataset = with_row_variables(dataset, names, partial(_labelled_by, data, selection))
+    dataset = with_row_variables(
+        dataset, names, partial(_labelled_by, partial(open_as, data), selection)
+    )
     return _checked(dataset, selection, options)
 
 
-def _labelled_by(data: Data, selection: Selection, column: str) -> Dataset:
+def _labelled_by(
+    reopen: Callable[[Selection], Dataset], selection: Selection, column: str
+) -> Dataset:
     exclude = tuple(name for name in selection.exclude if name != column)
-    return Dataset.open(
-        data, replace(selection, index=column, exclude=exclude, categories_as_text=True)
-    )
+    return reopen(replace(selection, index=column, exclude=exclude, categories_as_text=True))
 
 
 def open_for_fitting(data: Data, options: Options, scratch: Location | None = None) -> Dataset:
@@ -67,6 +73,7 @@ def _selection(options: Options, fitted: FittedModel | None) -> Selection:
         feature_weights=column_name(options.feature_weights),
         columns=options.columns,
         exclude=options.exclude,
+        column_order=fitted.input_columns if fitted else (),
         storage_options=options.storage_option or {},
         whole_rows=uses_whole_rows(fitted.options if fitted else options),
         memory=options.memory,
@@ -90,8 +97,37 @@ def _checked(dataset: Dataset, selection: Selection, options: Options) -> Datase
     return dataset
 
 
-def _open_for(fitted: FittedModel, data: Data, selection: Selection) -> Dataset:
+def names_of_input(fitted: FittedModel) -> tuple[str, ...] | None:
+    """Those of all the features that the model's were chosen from; None if it has no record."""
     features = fitted.features
+    if features.schema.names is None or features.picked is None:
+        return features.schema.names
+    names = features.table_features or fitted.input_columns
+    if len(names) != features.input_width:
+        return None
+    return names if features.schema.names == tuple(names[i] for i in features.picked) else None
+
+
+def _names_to_join(fitted: FittedModel, needs_all: bool) -> FittedNames | None:
+    """`needs_all` if features that the model has not chosen matter too, as to a row's total."""
+    features, names = fitted.features, names_of_input(fitted)
+    if names is None:  # the model's own will do, or else fail to match the digest of the input's
+        own = features.schema.names
+        return FittedNames(own, np.ones(len(own), bool)) if own and not needs_all else None
+    needed = np.full(len(names), needs_all)
+    needed[slice(None) if features.picked is None else features.picked] = True
+    return FittedNames(names, needed)
+
+
+def _open_for(fitted: FittedModel, will_refit: bool, data: Data, selection: Selection) -> Dataset:
+    features = fitted.features
+    # A table leaves columns out as it is read, which is too early if the model's input did not.
+    was_table = features.table_features or (fitted.input_columns and not features.schema.names)
+    is_by_position = features.schema.names is None
+    if features.picked is not None and not was_table and (selection.join or is_by_position):
+        selection = selection if will_refit else replace(selection, columns=(), exclude=())
+    if selection.join and (names := _names_to_join(fitted, selection.whole_rows or will_refit)):
+        return Dataset.open(data, selection, fitted_names=names)
     if features.schema.names is None and features.picked is None:
         # A masked cell may be absent, unless it counts towards the norm of its row.
         return Dataset.open(data, selection, cells=features.active | selection.whole_rows)

@@ -23,6 +23,7 @@ A table's rows and missing values are given by its format, and `tables/` picks i
 The folders, each of which imports only from those below it:
 
     containers/     looks into a zarr store or HDF5 file, and picks the reader for what it holds
+    cell_ranger/    Cell Ranger's .h5 files and .mtx folders
     anndata/ cf/    conventions for what the arrays in a container mean
     zarr/ hdf5/     one stored array, read by regions
     tables/         CSV, Parquet and data frames

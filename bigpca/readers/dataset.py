@@ -11,6 +11,7 @@ import numpy as np
 from bigpca.errors import InputError
 from bigpca.filesystem import locate
 from bigpca.readers.column_survey import surveyed
+from bigpca.readers.decisions import named_joins
 from bigpca.readers.decisions.joining import (
     Orders,
     check_feature_columns,
@@ -20,8 +21,8 @@ from bigpca.readers.decisions.joining import (
     with_named_features,
 )
 from bigpca.readers.decisions.labels import LACKING
+from bigpca.readers.decisions.ranges import may_be_range
 from bigpca.readers.decisions.shared_axes import sample_dims_of_all
-from bigpca.readers.decisions.values import float_holding
 from bigpca.readers.partitions import (
     Partition,
     Span,
@@ -31,10 +32,10 @@ from bigpca.readers.partitions import (
     total_length,
 )
 from bigpca.readers.registry import open_sources
+from bigpca.readers.reordering import reordered
 from bigpca.readers.row_variables import RowVariable
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Block, Selection, Source
-from bigpca.types import Matrix
 
 DASK_PARTITION_BYTES = 32 << 20  # dask holds all the blocks of a partition at once
 REORDERED_BYTES = 8 << 20  # of a block, at a time
@@ -50,6 +51,7 @@ class Dataset:
     chosen: tuple[Span, ...] | None = None  # None for every row
     # For each source whose columns are in another order: where it has the schema's features.
     orders: Orders = field(default_factory=dict)
+    is_joined: bool = False  # by --join: a feature that a source lacks is then 0, and not NaN
     weights: Source | None = None  # given apart from the data, one for each of its rows
     weights_column: str | None = None  # that the sources were asked for
     # For the steps that need them: by name, and then for each source.
@@ -62,13 +64,15 @@ class Dataset:
         selection: Selection,
         needed: Sequence[str] = (),
         cells: np.ndarray | None = None,
+        fitted_names: named_joins.FittedNames | None = None,
     ) -> "Dataset":
         """Files may differ in features other than the `needed` ones, if those are given.
 
         With `cells`, the features are the cells of the selection's model, taken from each file.
         Those (d,) bools say which it must have. Any other that it lacks is read as NaN.
+        Under the selection's `join`, the features are `fitted_names` if there is a model.
         """
-        sources = surveyed(lambda survey: open_sources(data, replace(selection, survey=survey)))
+        sources = _open_in_one_order(data, selection)
         model = selection.model
         if not sources:
             name = locate(data) if isinstance(data, str | os.PathLike) else "the input"
@@ -78,11 +82,19 @@ class Dataset:
         check_variables(sources, selection)
         if model is not None and cells is not None:
             return cls._aligned(sources, *on_model_grid(sources, model, cells))
+        join = selection.join if all(source.schema.names for source in sources) else None
+        if join and fitted_names:
+            dataset = cls._aligned(sources, *named_joins.with_model(sources, fitted_names, join))
+            return replace(dataset, is_joined=True)
         if needed and _have_different_names(sources):
             return cls._aligned(sources, *with_named_features(sources, tuple(needed)))
-        dataset = cls.of(sources)
+        if join and model is None and len({source.schema.names for source in sources}) > 1:
+            dataset = cls._aligned(sources, *named_joins.with_each_other(sources, join))
+            dataset = replace(dataset, is_joined=True)
+        else:
+            dataset = cls.of(sources)
         if model is None:
-            check_feature_columns(sources, dataset.orders, selection)
+            check_feature_columns(sources, dataset.schema, dataset.orders, selection)
         return dataset
 
     @classmethod
@@ -137,6 +149,14 @@ class Dataset:
     def in_memory(self) -> bool:
         return self.sources[0].in_memory
 
+    def absent_features(self) -> np.ndarray:
+        """A bool (d,) for each feature: whether --join puts 0 for it in any chosen row."""
+        is_absent = np.zeros(self.schema.n_features, bool)
+        for number in {span.source for span in self.spans} if self.is_joined else ():
+            if number in self.orders:
+                is_absent |= self.orders[number] == LACKING
+        return is_absent
+
     def only(self, spans: Sequence[Span]) -> "Dataset":
         """The same sources, with only these rows chosen."""
         return replace(self, chosen=tuple(spans))
@@ -158,7 +178,8 @@ class Dataset:
         row = (self.offsets[span.source] or 0) + span.start
         blocks = self.reader(span.source, bound).blocks(span.start, span.stop, labels)
         if span.source in self.orders:
-            blocks = _reordered(blocks, self.orders[span.source], self._reordered_rows)
+            blank = 0 if self.is_joined else np.nan
+            blocks = reordered(blocks, self.orders[span.source], self._reordered_rows, blank)
         for block in blocks:
             values, weights = block.values, block.weights
             if weights is None and self.weights_column:
@@ -209,6 +230,23 @@ class Dataset:
         return group_spans(pieces, rows)
 
 
+def _open_in_one_order(data: object, selection: Selection) -> Sequence[Source]:
+    """A range of columns means the same ones in every table, whatever order each has them in."""
+
+    def opened(selection: Selection) -> Sequence[Source]:
+        return surveyed(lambda survey: open_sources(data, replace(selection, survey=survey)))
+
+    chosen = (*selection.columns, *selection.exclude)
+    if selection.for_model or not chosen:
+        return opened(selection)
+    sources = opened(selection)
+    if any(map(may_be_range, chosen)) and len({s.schema.table_columns for s in sources}) > 1:
+        sources = opened(replace(selection, column_order=named_joins.table_columns_in_any(sources)))
+    if selection.join and any(source.selects_columns for source in sources):
+        named_joins.check_chosen_columns(sources, selection)
+    return sources
+
+
 def _have_different_names(sources: Sequence[Source]) -> bool:
     """Whether all name their features, but not all the same ones."""
     name_sets = set()
@@ -217,32 +255,6 @@ def _have_different_names(sources: Sequence[Source]) -> bool:
             return False
         name_sets.add(frozenset(source.schema.names))
     return len(name_sets) > 1
-
-
-def _reordered(blocks: Iterator[Block], order: np.ndarray, height: int) -> Iterator[Block]:
-    """These columns of each block, copied `height` rows at a time."""
-    lacking = np.flatnonzero(order == LACKING)
-    for values, weights, labels in blocks:
-        for start in range(0, values.shape[0], height):
-            rows = slice(start, start + height)
-            columns = _columns_of(values[rows], order)
-            if len(lacking):
-                columns = columns.astype(float_holding(columns.dtype), copy=False)
-                columns[:, lacking] = np.nan
-            yield Block(
-                columns,
-                weights=None if weights is None else weights[rows],
-                labels=None if labels is None else labels[rows],
-            )
-
-
-def _columns_of(values: Matrix, order: np.ndarray) -> Matrix:
-    if isinstance(values, np.ndarray) and values.flags.c_contiguous:
-        return values.take(order, axis=1, mode="clip")  # which skips the bounds check
-    values = values[:, order]
-    if not isinstance(values, np.ndarray):
-        values.sort_indices()  # blocks are canonical
-    return values
 
 
 def _read_column(source: Source, start: int, stop: int) -> np.ndarray:

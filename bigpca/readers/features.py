@@ -17,7 +17,9 @@ from bigpca.readers.decisions.alignment import (
     has_same_features,
     unless_in_place,
 )
+from bigpca.readers.decisions.joining import OUTER_ADVICE
 from bigpca.readers.decisions.labels import positions
+from bigpca.readers.decisions.ranges import SPELLING, may_be_range, places_in_range
 from bigpca.readers.schema import Coordinate, Schema
 from bigpca.readers.text import some_of
 
@@ -31,6 +33,8 @@ class Features:
     picked: np.ndarray | None  # (d,) places in the input, if they are not all of its features
     input_width: int  # how many features the input has
     input_names: str  # a digest, where row steps depend on the features that were not picked
+    # A table's `input_width` features. Those of other inputs are the model's `input_columns`.
+    table_features: tuple[str, ...] = ()
 
     @classmethod
     def choose(
@@ -48,6 +52,7 @@ class Features:
             picked=picked,
             input_width=schema.n_features,
             input_names=_names_digest(schema) if whole_rows and schema.names else "",
+            table_features=(schema.names or ()) if schema.table_columns else (),
         )
 
     @cached_property
@@ -101,14 +106,14 @@ class Features:
             raise InputError(
                 f"{mismatch}: rows are normalized over all columns, and those differ (it has "
                 f"{found.n_features:,}, and the fitted data had {self.input_width:,}).\n"
-                "Give it the fitted data's columns, with 0 for any that it lacks. Or normalize "
-                "both yourself, and fit without --normalize-total and --normalize-l2."
+                "With --join outer it is given the fitted data's columns: 0 for any that it "
+                "lacks, and no others."
             )
         places = np.arange(len(names)) if self.picked is None else self.picked
         if found.n_features == self.input_width and names == tuple(found.names[i] for i in places):
             return self.own_columns()  # which works even if some names repeat
         active_names = [names[i] for i in np.flatnonzero(self.active)]
-        return positions(active_names, found.names, mismatch)
+        return positions(active_names, found.names, mismatch, OUTER_ADVICE)
 
     def _cells_in(self, found: Schema, mismatch: str) -> np.ndarray | None:
         """As `columns_in`, by coordinate or else by position."""
@@ -154,7 +159,7 @@ def _pick(schema: Schema, columns: Sequence[str], exclude: Sequence[str]) -> np.
 
 
 def _mask_of(schema: Schema, wanted: Sequence[str], option: str) -> np.ndarray:
-    """A bool for each feature: whether these names, positions or boolean columns stand for it."""
+    """A bool for each feature: whether these names, positions, ranges or flags stand for it."""
     mask = np.zeros(schema.n_features, bool)
     places: dict[str, list[int]] = {}
     for place, name in enumerate(schema.names or ()):
@@ -169,6 +174,8 @@ def _mask_of(schema: Schema, wanted: Sequence[str], option: str) -> np.ndarray:
             continue  # it is no feature anyway
         elif name.isdecimal() and int(name) < schema.n_features:
             mask[int(name)] = True
+        elif in_range := places_in_range(name, schema.names, schema.n_features):
+            mask[in_range] = True
         else:
             raise _no_such_feature(schema, name, option)
     return mask
@@ -177,6 +184,8 @@ def _mask_of(schema: Schema, wanted: Sequence[str], option: str) -> np.ndarray:
 def _no_such_feature(schema: Schema, name: str, option: str) -> InputError:
     known = some_of(schema.names) if schema.names else f"positions 0 to {schema.n_features - 1}"
     message = f"{option} names {name!r}, which is no feature. There are {known}."
+    if may_be_range(name):
+        return InputError(f"{message}\n{SPELLING} The last is {schema.n_features - 1}.")
     masks = [key for key, values in schema.feature_columns.items() if values.dtype == bool]
     if schema.density is not None or masks:  # so it is likely to be AnnData
         message += f"\nNor is it a boolean column of var: those are {some_of(masks) or 'none'}."

@@ -8,6 +8,7 @@ from bigpca.errors import InputError
 from bigpca.filesystem import locate
 from bigpca.readers.array_formats import ARRAY_FORMATS
 from bigpca.readers.arrays.matrices import matrix_source
+from bigpca.readers.cell_formats import CELL_FORMATS
 from bigpca.readers.decisions.which_files import refuse_repeated_files
 from bigpca.readers.format import ObjectFormat
 from bigpca.readers.limits import check_size
@@ -18,7 +19,7 @@ from bigpca.readers.table_formats import TABLE_FORMATS, reconciled
 from bigpca.types import PathLike
 
 # The first entry that fits is used. An object that none fits is taken for a matrix in memory.
-FORMATS = [*ARRAY_FORMATS, *TABLE_FORMATS]
+FORMATS = [*ARRAY_FORMATS, *TABLE_FORMATS, *CELL_FORMATS]
 
 
 def open_sources(data: object, selection: Selection) -> Sequence[Source]:

@@ -34,6 +34,7 @@ class Selection:
     # A table need read only these columns (all if empty), less `exclude`. Others ignore both.
     columns: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    column_order: tuple[str, ...] = ()  # along which their ranges run, if not the table's own
     storage_options: Mapping[str, str] = field(default_factory=dict, repr=False)
     whole_rows: bool = False  # rows are normalized before `columns` are chosen from them
     memory: int | None = None  # the budget, for a reader that would pass it just by opening a file

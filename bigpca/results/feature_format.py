@@ -10,6 +10,8 @@ from bigpca.readers.schema import Coordinate, Field, Schema
 from bigpca.results.arrays import StoredArray
 from bigpca.results.format import FeaturesDocument, FieldDocument, stored_name, stored_names
 
+TABLE_FEATURES = "model/table_features"
+
 
 def has_layout(document: FeaturesDocument, features: Features) -> bool:
     """Whether a stored model has the same sample axes, and variables of the same shapes."""
@@ -64,6 +66,9 @@ def encode_features(
     coords, arrays = encode_coordinates(coordinates_with_names(schema), taken)
     if features.picked is not None:
         arrays["model/picked"] = StoredArray(("picked",), features.picked.astype(np.int64))
+    if features.picked is not None and features.table_features:
+        names = np.array(features.table_features, object)
+        arrays[TABLE_FEATURES] = StoredArray(("input_feature",), names)
     if schema.names is not None and len(schema.feature_axes) > 1:
         arrays["model/names"] = StoredArray(("feature",), np.array(schema.names, object))
     fields = [
@@ -117,4 +122,5 @@ def decode_features(
         picked=arrays["model/picked"].values if "model/picked" in arrays else None,
         input_width=document["input_width"],
         input_names=document["input_names"],
+        table_features=tuple(arrays[TABLE_FEATURES].values) if TABLE_FEATURES in arrays else (),
     )

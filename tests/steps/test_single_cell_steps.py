@@ -1,59 +1,12 @@
 """--min-nonzero, the median total, --top-variable, --clip and a batch, beside scanpy."""
 
-import warnings
-
-import anndata
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
+from cell_samples import JOB, assert_as_scanpy, by_scanpy, counts
 from scipy import sparse
 
 import bigpca
-
-JOB = {"min_nonzero": 40, "log1p": True, "top_variable": 60, "standardize": True, "clip": 4}
-
-
-def counts(n=500, d=300, seed=0):
-    """Three kinds of cell in three batches, with some empty droplets and unseen genes."""
-    rng = np.random.default_rng(seed)
-    fixed = np.random.default_rng(9)
-    base, kinds, batches = (fixed.normal(size=(m, d)) for m in (1, 3, 3))
-    batch = rng.integers(3, size=n)
-    rates = np.exp(1.3 * base - 1 + 0.8 * kinds[rng.integers(3, size=n)] + 0.3 * batches[batch])
-    rates[::17] /= 20
-    rates[:, :3] = 0
-    obs = pd.DataFrame({"batch": pd.Categorical(batch), "depth": rng.normal(size=n)})
-    obs.index = [f"cell{seed}-{i}" for i in range(n)]
-    var = pd.DataFrame(index=[f"gene{i}" for i in range(d)])
-    return anndata.AnnData(sparse.csr_matrix(rng.poisson(rates).astype("float32")), obs, var)
-
-
-def by_scanpy(cells, total, regress=None):
-    with warnings.catch_warnings(action="ignore"):
-        import scanpy as sc
-
-        cells = cells.copy()
-        cells.X = cells.X.astype(float)
-        sc.pp.filter_cells(cells, min_genes=JOB["min_nonzero"])
-        sc.pp.normalize_total(cells, target_sum=None if total == "median" else total)
-        sc.pp.log1p(cells)
-        sc.pp.highly_variable_genes(cells, flavor="seurat", n_top_genes=60, subset=True)
-        if regress:
-            sc.pp.regress_out(cells, regress)
-        sc.pp.scale(cells, max_value=JOB["clip"])
-        sc.pp.pca(cells, n_comps=5, svd_solver="arpack", dtype="float64")
-    return cells
-
-
-def assert_as_scanpy(out, expected):
-    result = xr.open_zarr(out)
-    assert list(result.feature.values) == list(expected.var_names)
-    variances = expected.uns["pca"]["variance"]
-    np.testing.assert_allclose(result.explained_variance, variances, rtol=1e-6)
-    scores = result.scores.dropna("sample")
-    assert list(scores["sample"].values) == list(expected.obs_names)
-    np.testing.assert_allclose(np.abs(scores), np.abs(expected.obsm["X_pca"]), atol=2e-3)
 
 
 @pytest.fixture

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import PurePath
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from bigpca.readers.arrays.annotated import AnnotationGrid, Annotations
 from bigpca.readers.arrays.base import Grid
 from bigpca.readers.damage import damaged
 from bigpca.readers.decisions.axes import check_rows_are_cells
-from bigpca.readers.schema import check_numeric
+from bigpca.readers.schema import Coordinate, check_numeric
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.text import as_str
 
@@ -32,6 +33,14 @@ def check_held(name: str, held: Sequence[str], option: str, where: object) -> No
         choice = f"Give {option} one of: {', '.join(held)}" if held else "It has none"
         what = "matrix" if option == "--variable" else "obs column"
         raise InputError(f"{where} has no {what} {name!r}. {choice}.")
+
+
+def file_names(files: Coordinate) -> list[str]:
+    """The paths that a coordinate of files lists, from the folder that holds them all."""
+    paths = [PurePath(path).parts for path in cast(list[str], files.attrs.get("paths", []))]
+    while all(len(parts) > 1 for parts in paths) and len({parts[0] for parts in paths}) == 1:
+        paths = [parts[1:] for parts in paths]
+    return [PurePath(*parts).as_posix() for parts in paths]
 
 
 def chosen_matrix(selection: Selection, held: Sequence[str], where: object) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas
 
 from bigpca.errors import InputError
+from bigpca.readers.anndata.annotations import file_names
 from bigpca.readers.schema import Coordinate
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class StoredCells:
     def __init__(self, labels: np.ndarray, files: Coordinate | None, where: object) -> None:
         self._labels, self._where = pandas.Index(labels), where
         self._files: dict[str, np.ndarray] = {}  # the rows of each, by its path
+        self._short_names = [] if files is None else file_names(files)
         if files is not None and "paths" in files.attrs:
             for number, path in enumerate(cast(list[str], files.attrs["paths"])):
                 self._files[path] = np.flatnonzero(files.values == number)
@@ -85,10 +87,11 @@ class StoredCells:
         return None
 
     def _spellings(self) -> dict[str, np.ndarray]:
-        """The rows of each file, by its path, name and stem where those are its alone."""
+        """The rows of each file, by its path, stem, name or folders, where those are its alone."""
         owners: dict[str, list[str]] = {}
-        for path in self._files:
-            for spelling in {path, PurePath(path).name, PurePath(path).stem}:
+        for path, short in zip(self._files, self._short_names, strict=True):
+            # Cell Ranger gives every sample's file one name, in a folder of the sample's.
+            for spelling in {path, short, PurePath(path).stem, *PurePath(short).parts}:
                 owners.setdefault(spelling, []).append(path)
         # anndata.concat numbers its parts, in an order that need not be that of files 0 and 1.
         return {
@@ -123,7 +126,7 @@ class StoredCells:
     def _unknown_cells(self) -> InputError:
         message = f"{self._where} lacks some of these cells, or repeats their names."
         if self._files:
-            example = PurePath(next(iter(self._files))).name
+            example = self._short_names[0]
             message += (
                 f"\nIt holds {len(self._files)} files. Name each cell's file in a column of obs, "
                 f"such as obs['file'] = {example!r}, or open one file with backed='r'."

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from bigpca.errors import InputError, require
 from bigpca.filesystem import Location
 from bigpca.readers.anndata.files import anndata_source
+from bigpca.readers.cell_ranger.h5_files import h5_source, matrix_groups
 from bigpca.readers.cf.hdf5_variables import hdf5_catalogue
 from bigpca.readers.cf.layout import labelled_source
 from bigpca.readers.cf.netcdf3 import netcdf3_catalogue
@@ -31,6 +32,8 @@ def open_netcdf_or_hdf5(location: Location, selection: Selection) -> Sequence[So
         with hdf5_file(location) as root:
             if is_anndata(root):
                 return open_h5ad(location, selection)
+            if matrix_groups(root):
+                return [h5_source(location, root, selection)]
             catalogue = hdf5_catalogue(location, root, selection.variable)
     return [labelled_source(catalogue, selection, location)]
 

@@ -25,6 +25,10 @@ Orders: TypeAlias = Mapping[int, np.ndarray]
 """For each source whose columns are not the data set's as they are: where it has those."""
 
 BY_COORDINATES = "cells matched by coordinate"  # a reading rule
+JOIN_ADVICE = (
+    "\nKeep the common ones with --join inner, or take absent ones as 0 with --join outer."
+)
+OUTER_ADVICE = "\nWith --join outer, absent ones are taken as 0, and repeated ones in their order."
 WEIGHTS_RTOL = 1e-5  # each file's own cell areas or cosines may have been rounded to float32
 
 
@@ -33,9 +37,15 @@ def like_the_first(sources: Sequence[Source]) -> tuple[Schema, Orders]:
     first = sources[0]
 
     def order_of(source: Source) -> np.ndarray | None:
-        return column_order(first.schema, source.schema, source.location, first.location)
+        ours, theirs = first.schema.names, source.schema.names
+        try:
+            return column_order(first.schema, source.schema, source.location, first.location)
+        except InputError as error:
+            if ours and theirs and (set(ours) != set(theirs) or len(set(ours)) < len(ours)):
+                raise InputError(error.message + JOIN_ADVICE) from None
+            raise
 
-    return _joined(first.schema, sources, order_of)
+    return joined(first.schema, sources, order_of)
 
 
 def with_named_features(sources: Sequence[Source], names: tuple[str, ...]) -> tuple[Schema, Orders]:
@@ -44,9 +54,9 @@ def with_named_features(sources: Sequence[Source], names: tuple[str, ...]) -> tu
     schema = replace(first, fields=Schema.plain(float, len(names)).fields, names=names)
 
     def order_of(source: Source) -> np.ndarray:
-        return positions(names, source.schema.names or (), _lacks_features(source))
+        return positions(names, source.schema.names or (), lacks_features(source), OUTER_ADVICE)
 
-    return _joined(schema, sources, order_of)
+    return joined(schema, sources, order_of)
 
 
 def on_model_grid(
@@ -55,12 +65,12 @@ def on_model_grid(
     """For a model's cells only. Each source must have the `needed` ones: (d,) bools."""
 
     def order_of(source: Source) -> np.ndarray | None:
-        order = find_features(model, source.schema, _lacks_features(source), needed)
+        order = find_features(model, source.schema, lacks_features(source), needed)
         return unless_in_place(order, source.schema.n_features)
 
     if any(source.selects_columns for source in sources):  # tables have names, and no grid
         return like_the_first(sources)
-    schema, orders = _joined(sources[0].schema, sources, order_of)
+    schema, orders = joined(sources[0].schema, sources, order_of)
     if any(LACKING in order for order in orders.values()):  # those are read as NaN
         schema = replace(schema, dtype=float_holding(schema.dtype))
     if 0 not in orders:
@@ -77,13 +87,14 @@ def on_model_grid(
     return on_grid, orders
 
 
-def _lacks_features(source: Source) -> str:
+def lacks_features(source: Source) -> str:
     return f"{source.location or 'the input'} does not have the model's features"
 
 
-def _joined(
+def joined(
     schema: Schema, sources: Sequence[Source], order_of: Callable[[Source], np.ndarray | None]
 ) -> tuple[Schema, Orders]:
+    """`schema` with what all the sources' rows have in common, and their orders."""
     orders = {}
     previous, order = None, None
     for number, source in enumerate(sources):
@@ -119,18 +130,21 @@ def check_variables(sources: Sequence[Source], selection: Selection) -> None:
         check_same_variable(first.schema, schema, name, first.location, names_tell=not is_path)
 
 
-def check_feature_columns(sources: Sequence[Source], orders: Orders, selection: Selection) -> None:
+def check_feature_columns(
+    sources: Sequence[Source], schema: Schema, orders: Orders, selection: Selection
+) -> None:
     """Refuse files that disagree on a per-feature column that chooses or weighs the features."""
     first = sources[0]
     for name in (*selection.columns, *selection.exclude, selection.feature_weights):
-        ours = first.schema.feature_columns.get(name or "")
+        ours = schema.feature_columns.get(name or "")
         if ours is None or name == "coslat":  # latitudes have been compared already
             continue
         for number, source in enumerate(sources[1:], start=1):
             theirs = source.schema.feature_columns.get(name or "")
             if theirs is None:
                 continue
-            theirs = theirs[orders.get(number, slice(None))]
+            if number in orders:
+                theirs = np.where(orders[number] == LACKING, ours, theirs[orders[number]])
             differing = np.count_nonzero(~np.isclose(ours, theirs, WEIGHTS_RTOL, 0, equal_nan=True))
             if differing:
                 option = "--feature-weights" if name == selection.feature_weights else "--columns"

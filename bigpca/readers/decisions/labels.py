@@ -1,5 +1,6 @@
 """Finding the labels of one axis among those of another: names, times, numbers and points."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,16 +21,34 @@ FULL_CIRCLE = 360
 LACKING = -1  # the place of a label that is not there
 
 
-def positions(wanted: Sequence[str], names: Sequence[str], mismatch: str) -> np.ndarray:
+def positions(
+    wanted: Sequence[str], names: Sequence[str], mismatch: str, advice: str = ""
+) -> np.ndarray:
     """Where each wanted name is among `names`. `mismatch` begins the error if that is unclear."""
     places = {name: place for place, name in enumerate(names)}
     lacking = [name for name in wanted if name not in places]
     if lacking:
-        raise InputError(f"{mismatch}: it lacks {some_of(lacking)}.")
+        raise InputError(f"{mismatch}: it lacks {some_of(lacking)}.{advice}")
     repeated = {name for place, name in enumerate(names) if places[name] != place}
     if repeated & set(wanted) or len(set(wanted)) < len(wanted):
-        raise InputError(f"{mismatch}: their order differs, and some names are not unique.")
+        raise InputError(f"{mismatch}: their order differs, and some names are not unique.{advice}")
     return np.array([places[name] for name in wanted], np.intp)
+
+
+def made_unique(names: Sequence[str]) -> tuple[str, ...]:
+    """A name that repeats gets -1, -2 and so on, as from anndata's `var_names_make_unique`."""
+    taken, repeats, unique = set(names), Counter[str](), []
+    if len(taken) == len(names):
+        return tuple(names)
+    for name in names:
+        numbered = name
+        while repeats[name] and numbered in taken:
+            numbered = f"{name}-{repeats[name]}"
+            repeats[name] += 1
+        repeats[name] = repeats[name] or 1
+        taken.add(numbered)
+        unique.append(numbered)
+    return tuple(unique)
 
 
 def same_labels(first: Coordinate, second: Coordinate) -> bool:

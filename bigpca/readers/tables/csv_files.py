@@ -18,6 +18,7 @@ from bigpca.filesystem import Location
 from bigpca.readers.limits import MOST_CSV_COLUMNS
 from bigpca.readers.source import BLOCK_BYTES, Block, Selection, Source, Stamp
 from bigpca.readers.tables.arrow_blocks import arrow_block
+from bigpca.readers.tables.column_ranges import with_ranges_spelled_out
 from bigpca.readers.tables.columns import FLOAT64, TEXT
 from bigpca.readers.tables.compression import codec_of, decompressed
 from bigpca.readers.tables.csv_chunks import LongLineError, count_plain_rows, row_chunks
@@ -234,9 +235,10 @@ def _text_bytes(rows: Sequence[CsvRow], layout: CsvLayout) -> int:
 
 def _watched_columns(layout: CsvLayout, selection: Selection) -> list[str]:
     """The columns that would be features, had their first rows held numbers."""
-    if selection.columns and not selection.whole_rows:
-        return []
+    selection = with_ranges_spelled_out(selection, layout.columns)
     left_out = layout.doubtful_labels | layout.blanks
+    if selection.columns and not selection.whole_rows:
+        left_out &= set(selection.columns)
     return sorted(left_out - {*selection.exclude, selection.index})
 
 

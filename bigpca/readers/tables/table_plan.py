@@ -1,15 +1,17 @@
 """Which columns of a table are features, labels and weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bigpca.errors import InputError
+from bigpca.readers.decisions.ranges import SPELLING, may_be_range
 from bigpca.readers.label_rules import label_test
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import Selection
+from bigpca.readers.tables.column_ranges import with_ranges_spelled_out
 from bigpca.readers.tables.columns import TableColumn, check_unique, quoted_names
 from bigpca.readers.tables.text_columns import check_text_columns
 
@@ -64,8 +66,15 @@ def plan_table(
             f'column "{weights.name}" of {table_name} holds labels. '
             "Give --sample-weights a column of numbers or bools."
         )
-    check_text_columns([c for c in columns if c is not index], selection, table_name)
+    own_columns = [column for column in columns if column.name != default_index]
+    with_text = with_ranges_spelled_out(selection, own_columns)
+    check_text_columns([c for c in columns if c is not index], with_text, table_name)
     numeric = [c for c in columns if not (c.is_label or c is index or c is weights)]
+    no_features = {column.name for column in columns} - {column.name for column in numeric}
+    no_features.update(selection.model.label_columns if selection.model else ())
+    selection = with_ranges_spelled_out(selection, own_columns, no_features)
+    if selection.join:
+        selection = _without_absent_columns(selection, columns)
     numeric_labels = _numeric_labels(numeric, selection, table_name)
     numeric = [column for column in numeric if column.name not in numeric_labels]
     labels = [c.name for c in columns if c.is_label or c is index or c.name in numeric_labels]
@@ -86,7 +95,6 @@ def plan_table(
         )
     deferred = _deferred_columns(selection, numeric, names, has_names) if is_deferred else ()
 
-    own_names = tuple(column.name for column in columns if column.name != default_index)
     schema = Schema.plain(
         np.result_type(*{feature.column.dtype for feature in features}),
         len(names),
@@ -94,11 +102,23 @@ def plan_table(
         label_dtype=index.dtype if index else None,
         label_name=index.name if index else "sample",
         label_columns=tuple(labels),
-        table_columns=own_names,
+        table_columns=tuple(column.name for column in own_columns),
         unapplied_columns=deferred,
     )
     index, weights = (column and column.detached() for column in (index, weights))
     return TablePlan(table_name, schema, features=tuple(features), index=index, weights=weights)
+
+
+def _without_absent_columns(selection: Selection, columns: Sequence[TableColumn]) -> Selection:
+    """Under --join, what this table lacks may be in another. The data set checks that."""
+    known = {name for column in columns for name in (column.name, *column.feature_names())}
+    present = tuple(name for name in selection.columns if name in known)
+    # If a range's ends are in other tables, this one is opened again with their order.
+    will_reopen = not selection.column_order and any(map(may_be_range, selection.columns))
+    if not present and not will_reopen:
+        present = selection.columns  # to be refused: none at all would stand for every column
+    excluded = tuple(name for name in selection.exclude if name in known)
+    return replace(selection, columns=present, exclude=excluded)
 
 
 def _numeric_labels(
@@ -170,14 +190,18 @@ def _check_selected_names(
         raise InputError(
             f"{quoted_names(wrong)} in --columns is not {what} of {table_name}. "
             f"Its features are {quoted_names(column.name for column in numeric)}; "
-            f"its labels: {quoted_names(labels)}."
+            f"its labels: {quoted_names(labels)}.{_on_ranges(wrong)}"
         )
     wrong = [name for name in selection.exclude if name not in known]
     if wrong and not selection.for_model:
         raise InputError(
             f"{quoted_names(wrong)} in --exclude is not a column of {table_name}. "
-            f"It has {quoted_names(column.name for column in columns)}."
+            f"It has {quoted_names(column.name for column in columns)}.{_on_ranges(wrong)}"
         )
+
+
+def _on_ranges(wrong: Sequence[str]) -> str:
+    return f"\n{SPELLING}" if any(map(may_be_range, wrong)) else ""
 
 
 def _must_defer_columns(selection: Selection, numeric: Sequence[TableColumn]) -> bool:
