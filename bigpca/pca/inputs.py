@@ -119,13 +119,23 @@ def _names_to_join(fitted: FittedModel, needs_all: bool) -> FittedNames | None:
     return FittedNames(names, needed)
 
 
+def _without_later_choices(selection: Selection, fitted: FittedModel) -> Selection:
+    """A table applies --columns and --exclude as it is read: too early for a model of an array."""
+    features, own = fitted.features, fitted.options
+    was_table = features.table_features or (fitted.input_columns and not features.schema.names)
+    if features.picked is None or was_table:
+        return selection
+    return replace(
+        selection,
+        columns=() if selection.columns == own.columns else selection.columns,
+        exclude=() if selection.exclude == own.exclude else selection.exclude,
+    )
+
+
 def _open_for(fitted: FittedModel, will_refit: bool, data: Data, selection: Selection) -> Dataset:
     features = fitted.features
-    # A table leaves columns out as it is read, which is too early if the model's input did not.
-    was_table = features.table_features or (fitted.input_columns and not features.schema.names)
-    is_by_position = features.schema.names is None
-    if features.picked is not None and not was_table and (selection.join or is_by_position):
-        selection = selection if will_refit else replace(selection, columns=(), exclude=())
+    if not will_refit and (selection.join or features.schema.names is None):
+        selection = _without_later_choices(selection, fitted)
     if selection.join and (names := _names_to_join(fitted, selection.whole_rows or will_refit)):
         return Dataset.open(data, selection, fitted_names=names)
     if features.schema.names is None and features.picked is None:
