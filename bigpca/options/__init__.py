@@ -62,7 +62,7 @@ class Options:
         "Take log(1 + x), after any normalizing.", Group.PREPROCESSING, Storage.FIXED)
     columns: tuple[str, ...] = option((), value(
         parsers.names, "NAMES", _NAMES,
-        "Features to use: comma-separated names or positions, or a boolean var column.",
+        "Features to use: comma-separated names, positions or ranges, or a boolean var column.",
         Group.PREPROCESSING, Storage.FIXED))
     exclude: tuple[str, ...] = option((), value(
         parsers.names, "NAMES", _NAMES,
