@@ -42,7 +42,8 @@ NO_USABLE_ROWS = (
 
 def size_of(dataset: Dataset, preprocessing: Preprocessing) -> ProblemSize:
     batch_copies = 2 if preprocessing.changes_values else 0
-    if not preprocessing.features.is_whole or preprocessing.options.missing != "error":
+    is_whole = preprocessing.features.is_whole and preprocessing.width == dataset.schema.n_features
+    if not is_whole or preprocessing.options.missing != "error":
         batch_copies += 1
     if preprocessing.options.nodata:
         batch_copies += 1
