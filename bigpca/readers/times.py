@@ -73,11 +73,11 @@ def _part_of_numbers(times: Coordinate, part: str) -> np.ndarray:
     try:
         with warnings.catch_warnings(action="ignore"):
             # Climatologies count from year 0, which the standard calendar lacks.
-            dates = cftime.num2date(
-                numbers, units, calendar, has_year_zero=" 0000-" in units or None
-            )
+            has_year_zero = " 0000-" in units or None
+            dates = cftime.num2date(numbers, units, calendar, has_year_zero=has_year_zero)
             if part == "trend":
-                return np.asarray(cftime.date2num(dates, "days since 1970-01-01", calendar), float)
+                days = cftime.date2num(dates, "days since 1970-01-01", calendar, has_year_zero)
+                return np.asarray(days, float)
     except (ValueError, OverflowError) as error:
         raise InputError(f"cannot read times in {units!r} ({calendar}) as dates: {error}") from None
     return np.array([date.month if part == "month" else date.dayofyr for date in dates])

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,6 +10,8 @@ CELLS = 160  # along each axis of a density plot
 STRETCHES = 800  # along the rows
 HUGE = 1e150  # its square is still finite
 LINEAR_WIDTHS = 5  # an axis that reaches no further than this stays linear
+BREAK = 3  # a line is broken at a step so many times as long as those beside it
+FEW_POINTS = 30  # so few may be uneven by nature, like a satellite's bands, and are all joined
 
 
 @dataclass(frozen=True)
@@ -76,34 +79,60 @@ class Density:
         self.counts += np.bincount(cells, minlength=self.counts.size).reshape(self.counts.shape)
 
 
+class Runs(NamedTuple):
+    """Consecutive rows that fall in the same cell."""
+
+    begins: np.ndarray  # (r,) each run's first row
+    cells: np.ndarray  # (r,)
+
+    @classmethod
+    def of(cls, cells: np.ndarray) -> Self:
+        """From each row's cell (n,)."""
+        begins = np.flatnonzero(np.diff(cells, prepend=-1))
+        return cls(begins, cells[begins])
+
+
+class CellStatistics:
+    """The smallest, the largest and the mean value in each of s cells. NaN is skipped."""
+
+    def __init__(self, n_cells: int) -> None:
+        self.smallest, self.largest = np.full((2, n_cells), np.nan)  # (s,)
+        self._sums, self._counts = np.zeros((2, n_cells))
+        self.nbytes = 4 * self._sums.nbytes
+
+    def add(self, runs: Runs, values: np.ndarray) -> None:
+        """Add the values (n,) of some rows."""
+        begins, cells = runs
+        np.fmin.at(self.smallest, cells, np.fmin.reduceat(values, begins))
+        np.fmax.at(self.largest, cells, np.fmax.reduceat(values, begins))
+        counts = np.diff(begins, append=len(values))
+        missing = np.isnan(values)
+        if missing.any():
+            counts -= np.add.reduceat(missing, begins, dtype=np.intp)
+            values = np.where(missing, 0, values)
+        np.add.at(self._counts, cells, counts.astype(float))
+        np.add.at(self._sums, cells, np.add.reduceat(values, begins))
+
+    @property
+    def mean(self) -> np.ndarray:
+        """Of each cell (s,); NaN where it has no value."""
+        return self._sums / np.where(self._counts > 0, self._counts, np.nan)
+
+
 class Trace:
-    """The largest and the mean value of each stretch of consecutive rows. NaN is skipped."""
+    """The statistics of each stretch of consecutive rows."""
 
     def __init__(self, n_rows: int) -> None:
         self.length = max(1, math.ceil(n_rows / STRETCHES))  # rows in a stretch
         self.starts = np.arange(0, n_rows, self.length)  # (s,) each stretch's first row
-        self.largest = np.full(len(self.starts), np.nan)  # (s,)
-        self._sums = np.zeros(len(self.starts))
-        self._counts = np.zeros(len(self.starts))
+        self.statistics = CellStatistics(len(self.starts))
 
     def add(self, start: int, values: np.ndarray) -> None:
         """Add the values (n,) of the rows from `start` on."""
         first_stretch, rows_before = divmod(start, self.length)
         # Where each stretch begins in `values`. The first may have begun earlier.
         begins = np.arange(-rows_before, len(values), self.length).clip(0)
-        touched = slice(first_stretch, first_stretch + len(begins))
-        self.largest[touched] = np.fmax(self.largest[touched], np.fmax.reduceat(values, begins))
-        self._counts[touched] += np.diff(begins, append=len(values))
-        missing = np.isnan(values)
-        if missing.any():
-            self._counts[touched] -= np.add.reduceat(missing, begins, dtype=np.intp)
-            values = np.where(missing, 0, values)
-        self._sums[touched] += np.add.reduceat(values, begins)
-
-    @property
-    def mean(self) -> np.ndarray:
-        """Of each stretch (s,); NaN where it has no value."""
-        return self._sums / np.where(self._counts > 0, self._counts, np.nan)
+        self.statistics.add(Runs(begins, first_stretch + np.arange(len(begins))), values)
 
 
 class WorstRows:
@@ -131,11 +160,21 @@ class WorstRows:
         return [(int(position), error, t2) for _, position, error, t2 in self._held.tolist()]
 
 
-def peaks(values: np.ndarray, axis: int, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The value furthest from 0 in each of at most so many runs along an axis; their middles."""
+def peaks(values: np.ndarray, axis: int, step: int) -> tuple[np.ndarray, np.ndarray]:
+    """The value furthest from 0 in each run of `step` along an axis, and the runs' middles."""
     size = values.shape[axis]
-    starts = np.arange(0, size, math.ceil(size / most))
+    starts = np.arange(0, size, step)
     low = np.fmin.reduceat(values, starts, axis)
     high = np.fmax.reduceat(values, starts, axis)
     middles = starts + np.diff(starts, append=size) // 2
     return np.where(-low > high, low, high), middles
+
+
+def with_breaks(x: np.ndarray, *ys: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Places (n,) and values (n,), with NaN put into the gaps so that no line crosses those."""
+    if len(x) <= FEW_POINTS:
+        return (x, *ys)
+    steps = np.pad(np.abs(np.diff(x)), 1)
+    usual = np.maximum(np.maximum(steps[:-2], steps[2:]), np.median(steps))
+    gaps = 1 + np.flatnonzero(steps[1:-1] > BREAK * usual)
+    return (np.insert(x, gaps, x[gaps]), *(np.insert(y, gaps, np.nan) for y in ys))

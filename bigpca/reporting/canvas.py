@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from bigpca.errors import require
 from bigpca.reporting.bins import Axis
 
 matplotlib = require("matplotlib", "report")
+colors = require("matplotlib.colors", "report")
+lines = require("matplotlib.lines", "report")
 ticker = require("matplotlib.ticker", "report")
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -27,6 +30,9 @@ else:
 WIDTH = 11  # inches
 TICK_SPACING = 0.1  # the least share of a warped axis between two ticks
 BLUE, PALE, RED, GREY = "#2166ac", "#92b9dc", "#c0392b", "#59636e"
+BLANK = "#c9cdd2"  # where a map has no value; white would pass for 0
+MARKED = 60  # with more points than this, markers would merge
+AXIS_NAME = re.compile(r"([^\s,=]+)=")
 STYLE = {
     "font.size": 9.5,
     "text.usetex": False,
@@ -103,15 +109,62 @@ def plain(name: object, longest: int = 30) -> str:
     return text.replace("$", r"\$")
 
 
-def bars(axes: "Axes", names: Sequence[object], values: np.ndarray) -> None:
+def _without_axis_names(names: Sequence[str]) -> tuple[Sequence[str], str]:
+    """Places such as "lat=10, lon=20" as "10, 20", and "lat, lon" apart. Other names stay."""
+    axis_names = {tuple(AXIS_NAME.findall(name)) for name in names}
+    if len(axis_names) > 1 or len(shared := axis_names.pop()) < 2:
+        return names, ""
+    return [AXIS_NAME.sub("", name) for name in names], ", ".join(shared)
+
+
+def bars(axes: "Axes", names: Sequence[str], values: np.ndarray) -> None:
     """One named horizontal bar for each of the values (n,), from the top down."""
     places = np.arange(len(values))
+    names, axis_names = _without_axis_names(names)
+    axes.set_ylabel(plain(axis_names, longest=36), fontsize="small")
     axes.barh(places, values, height=0.72, color=[RED if value > 0 else BLUE for value in values])
     axes.set_yticks(places, [plain(name) for name in names])
     axes.set_ylim(len(values) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0, labelcolor="black")
     axes.locator_params(axis="x", nbins=4)
     axes.axvline(0, color=GREY, linewidth=0.6)
+
+
+def curve(axes: "Axes", x: np.ndarray, y: np.ndarray, color: str, label: str = "") -> None:
+    """A line through few marked points, or through many with a mark where one stands alone."""
+    known = np.pad(~np.isnan(y), 1)
+    marked = known[1:-1] if len(x) <= MARKED else known[1:-1] & ~known[:-2] & ~known[2:]
+    size, marker = 5 if len(x) <= MARKED else 3, "." if marked.any() else ""
+    axes.plot(
+        x,
+        y,
+        color=color,
+        linewidth=1,
+        marker=marker,
+        markersize=size,
+        markevery=marked,
+        label=label,
+    )
+
+
+def dot_size(count: int) -> float:
+    """For a scatter plot of so many dots."""
+    return 24 if count < 500 else 12
+
+
+def colour_key(axes: "Axes", title: str, entries: Sequence[tuple[str, np.ndarray]]) -> None:
+    """A legend to the right of the axes, from names and their colours."""
+    dots = [lines.Line2D([], [], color=colour, marker="o", linestyle="") for _, colour in entries]
+    axes.legend(
+        dots,
+        [name for name, _ in entries],
+        title=title,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        alignment="left",
+        handletextpad=0.2,
+        labelspacing=0.3,
+    )
 
 
 def _warped_ticks(axis: Axis, width: float) -> list[float]:
@@ -151,13 +204,23 @@ def log_ticks(side: "PlotAxis") -> None:
     side.set_minor_formatter(ticker.NullFormatter())
 
 
+def round_log_ticks(side: "PlotAxis", low: float, high: float) -> None:
+    """As `log_ticks`, with enough of them even if the axis spans less than a power of ten."""
+    if high < 5 * low:
+        side.set_major_locator(ticker.MaxNLocator(5))
+    else:
+        side.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
+    side.set_minor_locator(ticker.NullLocator())
+    log_ticks(side)
+
+
 def whole_number_ticks(side: "PlotAxis") -> None:
     side.set_major_locator(ticker.MaxNLocator(8, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     side.set_major_formatter("{x:,.0f}")
 
 
 def percent_ticks(side: "PlotAxis") -> None:
-    side.set_major_formatter(ticker.PercentFormatter(1))
+    side.set_major_formatter(lambda share, _: f"{100 * share:g}%")
 
 
 def component_title(index: int, ratios: np.ndarray) -> str:

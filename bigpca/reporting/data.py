@@ -1,5 +1,6 @@
 """A result as the figures see it: its model, and its rows boiled down in two passes."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -10,14 +11,19 @@ from bigpca.engine.executor import Executor
 from bigpca.engine.planning.schedule import reserve
 from bigpca.options import Options
 from bigpca.reporting.bins import Axis, Density, Trace, WorstRows
+from bigpca.reporting.row_coordinates import (
+    BATCH_ROWS,
+    RowCoordinate,
+    chunk_bytes,
+    in_batches,
+    stored_labels,
+)
 from bigpca.results.format import stored_name
 from bigpca.results.result import Result, StoredRows
 
-BATCH_ROWS = 1 << 16
 BATCH_BYTES = 256 * BATCH_ROWS  # the float64 columns, and what binning them takes
 DRAWING_BYTES = 48 << 20
 MODEL_COPIES = 3
-TEXT_COPIES = 4  # of a chunk of labels, as zarr decodes it
 WORST_ROWS = 10
 ERROR, T2, FIRST_SCORE = 0, 1, 2  # the columns of a batch
 # The components drawn against each other, by how many there are.
@@ -37,19 +43,14 @@ class Survey(NamedTuple):
     worst: WorstRows
 
 
-def _batches(source: StoredRows, width: int) -> Iterator[np.ndarray]:
-    """The leading columns, each as a row, in batches of one height whatever the chunks."""
-    batch, filled = np.empty((width, BATCH_ROWS)), 0
-    for block in source.blocks(0, None):
-        rest = block.values[:, :width]
-        while len(rest):
-            part, rest = rest[: BATCH_ROWS - filled], rest[BATCH_ROWS - filled :]
-            batch[:, filled : filled + len(part)] = part.T
-            filled = (filled + len(part)) % BATCH_ROWS
-            if not filled:
-                yield batch
-    if filled:
-        yield batch[:, :filled]
+class RowSummary(ABC):
+    """Something of a fixed size that the second pass fills."""
+
+    nbytes = 0  # what it holds and reads, where that is more than a few small arrays
+
+    @abstractmethod
+    def add(self, start: int, columns: list[np.ndarray]) -> None:
+        """The error, T² and leading scores, each (n,), of the rows from `start` on, in order."""
 
 
 class ReportData:
@@ -64,9 +65,17 @@ class ReportData:
             samples = self.result.samples(with_coordinates=False)
             widths = {"reconstruction_error": 1, "t2": 1, "scores": self._width}
             self._sources = [(self.result.rows(n, samples), w) for n, w in widths.items()]
-        reading = sum(source.read_bytes for source, _ in self._sources)
-        self.reserve(BATCH_BYTES + reading if self.has_rows else 0)
+        self.n_columns = FIRST_SCORE + self._width
+        self._pass_bytes = BATCH_BYTES + sum(source.read_bytes for source, _ in self._sources)
+        self.reserve(self._pass_bytes if self.has_rows else 0)
         self.fitted = self.result.fitted()
+        model, limits = self.fitted.model, self.fitted.limits
+        # For the error and for T²: the limit, if there is one, and what a large value is.
+        self.limits: tuple[float | None, ...] = (limits.q, limits.t2)
+        self.yardsticks = (limits.q, limits.t2)
+        if limits.no_limit_reason:
+            self.limits = (None, None)
+            self.yardsticks = (float(model.mean_errors[model.n_components]), model.n_components)
 
     def reserve(self, size: int) -> None:
         """Refuse a step that does not fit in the budget beside the model and the figures."""
@@ -74,15 +83,19 @@ class ReportData:
 
     def _pass(self) -> Iterator[list[np.ndarray]]:
         self.result.samples(with_coordinates=False)  # refuses a result that holds no scores
-        for parts in zip(*(_batches(*source) for source in self._sources), strict=True):
+        batches = [
+            in_batches((block.values for block in source.blocks(0, None)), width)
+            for source, width in self._sources
+        ]
+        for parts in zip(*batches, strict=True):
             yield [column for part in parts for column in part]
         self.passes += 1
 
     @cached_property
     def survey(self) -> Survey:
-        model, limits, n_rows = self.fitted.model, self.fitted.limits, self.result.n_rows
-        traces, worst = (Trace(n_rows), Trace(n_rows)), WorstRows(WORST_ROWS, limits.q, limits.t2)
-        lows, highs = np.full((2, FIRST_SCORE + self._width), np.nan)
+        model, n_rows = self.fitted.model, self.result.n_rows
+        traces, worst = (Trace(n_rows), Trace(n_rows)), WorstRows(WORST_ROWS, *self.yardsticks)
+        lows, highs = np.full((2, self.n_columns), np.nan)
         for number, columns in enumerate(self._pass()):
             lows = np.fmin(lows, [np.fmin.reduce(column) for column in columns])
             highs = np.fmax(highs, [np.fmax.reduce(column) for column in columns])
@@ -90,25 +103,35 @@ class ReportData:
                 trace.add(number * BATCH_ROWS, column)
             worst.add(number * BATCH_ROWS, columns[ERROR], columns[T2])
         axes = [
-            Axis.over(0, float(np.fmax(high, 1.1 * limit)), limit / 2)
-            for high, limit in zip(highs, (limits.q, limits.t2), strict=False)
+            Axis.over(0, float(np.fmax(high, 1.1 * (limit or 0))), large / 2)
+            for high, limit, large in zip(highs, self.limits, self.yardsticks, strict=False)
         ]
         spreads = np.ones(self._width) if model.whiten else np.sqrt(model.variance)
         ranges = zip(lows[FIRST_SCORE:], highs[FIRST_SCORE:], 2 * spreads, strict=False)
         return Survey(axes + [Axis.over(*ends) for ends in ranges], traces, worst)
 
-    @cached_property
-    def densities(self) -> list[Density]:
-        """Of the error against T², then of the scores."""
-        axes = self.survey.axes
-        groups = [(T2, ERROR), *(tuple(FIRST_SCORE + i for i in p) for p in PAIRS[self._width])]
-        densities = [Density(group, [axes[i] for i in group]) for group in groups]
-        for columns in self._pass():
-            skipped = np.isnan(columns[ERROR])
-            kept = [column[~skipped] for column in columns] if skipped.any() else columns
-            for density in densities:
-                density.add(kept)
-        return densities
+    def summarise(self, *summaries: RowSummary) -> None:
+        """The second pass."""
+        self.reserve(self._pass_bytes + sum(summary.nbytes for summary in summaries))
+        for number, columns in enumerate(self._pass()):
+            for summary in summaries:
+                summary.add(number * BATCH_ROWS, columns)
+
+    def density(self, *columns: int) -> Density:
+        """An empty one, over one or two columns."""
+        return Density(columns, [self.survey.axes[i] for i in columns])
+
+    def score_densities(self) -> list[Density]:
+        """An empty one for each pair of components that is drawn."""
+        return [self.density(*(FIRST_SCORE + i for i in pair)) for pair in PAIRS[self._width]]
+
+    def coordinates(self) -> Iterator[RowCoordinate]:
+        """The times and labels that lie along one sample axis."""
+        for name, stored in stored_labels(self.result).items():
+            if len(self.result.arrays()[stored]["shape"]) == 1:
+                coordinate = RowCoordinate(self.result, name, stored)
+                self.reserve(self._pass_bytes + coordinate.read_bytes)
+                yield coordinate
 
     def indices(self, position: int) -> dict[str, int]:
         """Where a row lies on the sample axes."""
@@ -119,7 +142,7 @@ class ReportData:
     def cell(self, name: str, position: int) -> np.ndarray:
         """One row's value of an array over sample axes; the whole array may not fit in memory."""
         grid = self.result.grid(name)
-        self.reserve(grid.read_bytes(0) + TEXT_COPIES * self.result.text_chunk_bytes(name))
+        self.reserve(chunk_bytes(self.result, name))
         indices = {stored_name(dim): index for dim, index in self.indices(position).items()}
         dims = self.result.arrays()[name]["dimension_names"] or ()
         [values] = grid.regions([tuple(slice(indices[dim], indices[dim] + 1) for dim in dims)])

@@ -8,17 +8,12 @@ from bigpca.errors import InputError
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.history import UpdateRecord
 from bigpca.reporting import canvas
-from bigpca.reporting.canvas import BLUE, GREY, RED, Chart
+from bigpca.reporting.canvas import BLUE, GREY, MARKED, RED, Chart
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MARKED = 60  # with more points than this, markers would merge
 LOG_RANGE = 100  # values that span more than this factor get a logarithmic axis
-
-
-def _curve(panel: "Axes", x: np.ndarray, y: np.ndarray) -> None:
-    panel.plot(x, y, color=BLUE, marker="." if len(x) <= MARKED else "")
 
 
 def _log_scale_if_steep(panel: "Axes", values: np.ndarray) -> None:
@@ -30,7 +25,7 @@ def _log_scale_if_steep(panel: "Axes", values: np.ndarray) -> None:
 
 def _against_k(panel: "Axes", title: str, values: np.ndarray, k: int) -> None:
     """Values (m,) for 1 to m components, with a line at the k that are stored."""
-    _curve(panel, np.arange(1, len(values) + 1), values)
+    canvas.curve(panel, np.arange(1, len(values) + 1), values, BLUE)
     panel.axvline(k, color=RED, linewidth=1, linestyle="--", label=f"stored: k = {k}")
     panel.set(title=title, xlabel="components, k")
     if len(values) > max(MARKED, 10 * k):  # or the kept components would crowd the left edge
@@ -69,7 +64,7 @@ def _against_updates(
     if expected is not None:
         panel.plot(updates, expected, color=GREY, linestyle="--", linewidth=1, label="expected")
         panel.legend(loc="lower right")
-    _curve(panel, updates, values)
+    canvas.curve(panel, updates, values, BLUE)
     panel.set(title=title, ylim=(0, 1.1 * panel.get_ylim()[1]))
     canvas.whole_number_ticks(panel.xaxis)
 

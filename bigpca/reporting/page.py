@@ -7,18 +7,32 @@ from bigpca.options import DEFAULTS
 from bigpca.options.spelling import flag
 from bigpca.reporting import model_figures, row_figures
 from bigpca.reporting.data import ReportData
-from bigpca.reporting.loadings import loadings
+from bigpca.reporting.feature_kinds.registry import feature_kind, loadings
+from bigpca.reporting.row_kinds.registry import row_kinds
+from bigpca.reporting.steps import steps_taken
 from bigpca.reporting.worst import BadRow, worst_rows
 from bigpca.summaries import ModelSummary, WatchSummary
 
 MARK = '<meta name="generator" content="bigpca report">'
 
 
+def _number(value: float | None) -> str:
+    """To four digits, but with no exponent for the thousands and millions."""
+    if value is None:
+        return "–"
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
 def _about_rows(data: ReportData, rows: list[BadRow], lacking: str | None) -> dict[str, object]:
+    densities, kinds = row_figures.Densities(data), row_kinds(data)
+    data.summarise(densities, *kinds)
+    errors = [figure.svg() for kind in kinds if (figure := kind.errors())]
     return {
-        "scores": row_figures.scores(data).svg(),
-        "along": row_figures.error_along_rows(data).svg(),
-        "against": row_figures.error_against_t2(data).svg(),
+        "left_out": data.result.n_rows - int(densities.of_errors.counts.sum()),
+        "kinds": [(kind, kind.scores().svg()) for kind in kinds],
+        "scores": row_figures.scores(densities).svg(),
+        "errors": errors or [row_figures.error_along_rows(data).svg()],
+        "against": row_figures.error_against_t2(densities).svg(),
         "worst": rows,
         "lacking": lacking,
         "contributions": row_figures.contributions(rows).svg() if rows and not lacking else None,
@@ -35,13 +49,14 @@ def render_page(
     )
     environment.filters |= {
         "count": "{:,}".format,
-        "number": lambda value: "–" if value is None else f"{value:.4g}",
+        "number": _number,
         "percent": "{:.1%}".format,
         "fine_percent": "{:.2%}".format,
     }
     defaults = DEFAULTS.settings()
     template = files("bigpca.reporting").joinpath("page.html").read_text(encoding="utf-8")
     rows, lacking = worst_rows(data) if data.has_rows else ([], None)
+    features = feature_kind(fitted)
     page = environment.from_string(template).render(
         mark=MARK,
         name=result.location.name,
@@ -54,7 +69,10 @@ def render_page(
         events=watch["events"],
         history=fitted.history_entries(),
         spectrum=model_figures.spectrum(fitted).svg(),
-        loadings=loadings(fitted).svg(),
+        features=features,
+        loadings=loadings(features).svg(),
+        steps=steps_taken(fitted),
+        changes_values=fitted.preprocessing.changes_values,
         drift=model_figures.drift(fitted).svg() if len(fitted.history) > 1 else None,
         rows=_about_rows(data, rows, lacking) if data.has_rows else None,
     )

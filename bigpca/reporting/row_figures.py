@@ -1,13 +1,13 @@
 """Figures about the rows: their scores, errors and T²."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from bigpca.reporting import canvas
-from bigpca.reporting.bins import CELLS, Density, Trace
+from bigpca.reporting.bins import CELLS, Density
 from bigpca.reporting.canvas import BLUE, PALE, RED, Chart
-from bigpca.reporting.data import FIRST_SCORE, ReportData
+from bigpca.reporting.data import ERROR, FIRST_SCORE, T2, ReportData, RowSummary
 from bigpca.reporting.worst import BadRow
 
 if TYPE_CHECKING:
@@ -15,12 +15,42 @@ if TYPE_CHECKING:
 
 ERROR_LABEL, T2_LABEL = "reconstruction error", "T²"
 DRAWN_ROWS = 3
+CROWDED = 8  # rows in one cell, from which on the dots' colours give their counts
 EMPTY_CELL = 0.5  # the count that stands for 0 on a logarithmic axis
 
 
-def _limit_line(axes: "Axes", limit: float, vertical: bool = False) -> None:
-    draw = axes.axvline if vertical else axes.axhline
-    draw(limit, color=RED, linewidth=1, linestyle="--", label="limit")
+class Densities(RowSummary):
+    """Of all the rows that have scores."""
+
+    def __init__(self, data: ReportData) -> None:
+        self.data = data
+        self.of_errors, self.of_scores = data.density(T2, ERROR), data.score_densities()
+
+    @classmethod
+    def filled(cls, data: ReportData) -> Self:
+        densities = cls(data)
+        data.summarise(densities)
+        return densities
+
+    def add(self, start: int, columns: list[np.ndarray]) -> None:
+        skipped = np.isnan(columns[ERROR])
+        kept = [column[~skipped] for column in columns] if skipped.any() else columns
+        for density in (self.of_errors, *self.of_scores):
+            density.add(kept)
+
+
+class Course(NamedTuple):
+    """The error or T² at some places (m,) along an axis."""
+
+    places: np.ndarray
+    mean: np.ndarray
+    largest: np.ndarray | None  # None if each place has one row
+
+
+def _limit_line(axes: "Axes", limit: float | None, vertical: bool = False) -> None:
+    if limit is not None:
+        draw = axes.axvline if vertical else axes.axhline
+        draw(limit, color=RED, linewidth=1, linestyle="--", label="limit")
 
 
 def _density(figure: Chart, axes: "Axes", density: Density, labels: list[str]) -> None:
@@ -34,16 +64,18 @@ def _density(figure: Chart, axes: "Axes", density: Density, labels: list[str]) -
     dots = axes.scatter(
         x.centres[across[order]],
         y.centres[up[order]],
-        s=24 if len(counts) < 500 else 12,
+        s=canvas.dot_size(len(counts)),
         c=counts[order],
-        cmap="viridis",
-        norm=canvas.matplotlib.colors.LogNorm(1, counts.max(initial=10)),
+        cmap="viridis"
+        if counts.max(initial=0) >= CROWDED
+        else canvas.colors.ListedColormap([BLUE]),
+        norm=canvas.colors.LogNorm(1, counts.max(initial=CROWDED)),
         linewidths=0,
         rasterized=True,
     )
-    if counts.max(initial=0) > 1:
+    if counts.max(initial=0) >= CROWDED:
         colorbar = figure.colorbar(dots, label="rows", aspect=30, pad=0.02)
-        canvas.log_ticks(colorbar.ax.yaxis)
+        canvas.round_log_ticks(colorbar.ax.yaxis, 1, counts.max())
 
 
 def _histogram(axes: "Axes", density: Density, label: str) -> None:
@@ -52,7 +84,9 @@ def _histogram(axes: "Axes", density: Density, label: str) -> None:
     canvas.set_axis(axes, "x", axis, label)
     edges = axis.at(np.linspace(0, 1, CELLS + 1))
     axes.stairs(density.counts.clip(EMPTY_CELL), edges, baseline=EMPTY_CELL, fill=True, color=BLUE)
-    axes.set(yscale="log", ylim=(EMPTY_CELL, 1.5 * density.counts.max(initial=10)), ylabel="rows")
+    axes.set(
+        yscale="log", ylim=(EMPTY_CELL, 1.5 * density.counts.max(initial=CROWDED)), ylabel="rows"
+    )
     canvas.log_ticks(axes.yaxis)
 
 
@@ -63,9 +97,9 @@ def _square_panels(count: int) -> tuple[Chart, list["Axes"]]:
 
 
 @canvas.styled()
-def scores(data: ReportData) -> Chart:
+def scores(summary: Densities) -> Chart:
     """The density of the rows on the first components, two to a panel."""
-    densities, ratios = data.densities[1:], data.fitted.model.variance_ratio
+    densities, ratios = summary.of_scores, summary.data.fitted.model.variance_ratio
     figure, axes = _square_panels(len(densities))
     for panel, density in zip(axes, densities, strict=True):
         labels = [canvas.component_title(i - FIRST_SCORE, ratios) for i in density.columns]
@@ -77,12 +111,12 @@ def scores(data: ReportData) -> Chart:
 
 
 @canvas.styled()
-def error_against_t2(data: ReportData) -> Chart:
+def error_against_t2(summary: Densities) -> Chart:
     """The density of the rows over T² and the reconstruction error, with the limits."""
     figure, [axes] = _square_panels(1)
-    _density(figure, axes, data.densities[0], [T2_LABEL, ERROR_LABEL])
-    _limit_line(axes, data.fitted.limits.q)
-    _limit_line(axes, data.fitted.limits.t2, vertical=True)
+    _density(figure, axes, summary.of_errors, [T2_LABEL, ERROR_LABEL])
+    _limit_line(axes, summary.data.limits[ERROR])
+    _limit_line(axes, summary.data.limits[T2], vertical=True)
     return figure
 
 
@@ -97,36 +131,43 @@ def _row_axis(data: ReportData) -> tuple[int, str]:
     return 0, "position among the scored rows"
 
 
-def _trace(axes: "Axes", trace: Trace, first_row: int) -> None:
-    """The mean of each stretch of rows, and the largest value if a stretch has several."""
-    middles = first_row + trace.starts + trace.length // 2
-    mean_label = "each row"
-    if trace.length > 1:
-        label = f"largest of every {trace.length:,} rows"
-        axes.plot(middles, trace.largest, color=PALE, linewidth=0.9, label=label)
-        mean_label = "their mean"
-    # Markers, since a line leaves out a row between two skipped ones.
-    axes.plot(middles, trace.mean, ".-", color=BLUE, linewidth=0.8, markersize=2, label=mean_label)
+def control_chart(
+    data: ReportData, courses: list[Course], worst_places: np.ndarray, among: str
+) -> Chart:
+    """The error above T², with their limits and the worst rows. `among` says which rows merge."""
+    _, *worst_values = np.reshape(data.survey.worst.rows, (-1, 3)).T
+    figure, axes = canvas.panels(2, columns=1, height=2.3, sharex=True)
+    for i, name in enumerate((ERROR_LABEL, T2_LABEL)):
+        panel, (places, mean, largest), limit = axes[i], courses[i], data.limits[i]
+        canvas.set_axis(panel, "y", data.survey.axes[i], name)
+        if largest is not None:
+            canvas.curve(panel, places, largest, PALE, f"largest {among}")
+        canvas.curve(panel, places, mean, BLUE, "each row" if largest is None else "their mean")
+        if limit is not None:
+            past = worst_values[i] > limit
+            panel.plot(
+                worst_places[past], worst_values[i][past], ".", color=RED, label="the worst rows"
+            )
+        _limit_line(panel, limit)
+        panel.margins(x=0.01)
+    axes[0].legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0)
+    return figure
 
 
 @canvas.styled()
 def error_along_rows(data: ReportData) -> Chart:
     """The reconstruction error and T² in the order of the rows, with their limits."""
-    survey, limits = data.survey, (data.fitted.limits.q, data.fitted.limits.t2)
     first, label = _row_axis(data)
-    worst_positions, *worst_values = np.reshape(survey.worst.rows, (-1, 3)).T
-    figure, axes = canvas.panels(2, columns=1, height=2.3, sharex=True)
-    for i, name in enumerate((ERROR_LABEL, T2_LABEL)):
-        panel, values = axes[i], worst_values[i]
-        canvas.set_axis(panel, "y", survey.axes[i], name)
-        _trace(panel, survey.traces[i], first)
-        past = values > limits[i]
-        rows = first + worst_positions[past]
-        panel.plot(rows, values[past], ".", color=RED, label="the worst rows")
-        _limit_line(panel, limits[i])
-    axes[0].legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0)
-    axes[1].set_xlabel(label)
-    canvas.whole_number_ticks(axes[1].xaxis)
+    courses = []
+    for trace in data.survey.traces:
+        largest = trace.statistics.largest if trace.length > 1 else None
+        courses.append(
+            Course(first + trace.starts + trace.length // 2, trace.statistics.mean, largest)
+        )
+    worst_places = first + np.array([position for position, *_ in data.survey.worst.rows])
+    figure = control_chart(data, courses, worst_places, f"of every {trace.length:,} rows")
+    figure.axes[-1].set_xlabel(label)
+    canvas.whole_number_ticks(figure.axes[-1].xaxis)
     return figure
 
 
@@ -140,5 +181,6 @@ def contributions(rows: list[BadRow]) -> Chart:
         canvas.bars(panel, [entry["feature"] for entry in row.features], shares)
         share_of = "the error" if row.by_error else "T²"
         panel.set(title=f"row {row.number}", xlabel=f"share of {share_of}")
+        panel.locator_params(axis="x", nbins=3)
         canvas.percent_ticks(panel.xaxis)
     return figure

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from bigpca.errors import BigpcaError, InputError
 from bigpca.linalg.spectrum import SMALLEST_ROW_ERROR
 from bigpca.pca.explain import explain_row, with_row_numbers
@@ -11,7 +13,8 @@ from bigpca.pca.row_labels import label_text, readable
 from bigpca.pca.stored_options import scoring_options
 from bigpca.readers.schema import Coordinate
 from bigpca.reporting.data import ReportData
-from bigpca.results.format import stored_name
+from bigpca.reporting.dates import Calendar
+from bigpca.reporting.row_coordinates import file_names, stored_labels
 from bigpca.results.row_chunks import TIME_ATTRS
 from bigpca.summaries import Contribution
 from bigpca.types import Data
@@ -33,16 +36,18 @@ class BadRow(NamedTuple):
 def _text(coordinate: Coordinate) -> str:
     if coordinate.attrs.get("units") == TIME_ATTRS["units"]:  # a table's labels need no xarray
         return label_text(coordinate.values.astype("M8[us]")[0])
-    return label_text(readable(coordinate)[0])
+    if files := file_names(coordinate.attrs):
+        return files[coordinate.values[0]]
+    value = readable(coordinate)[0]
+    if isinstance(value, np.number) and (calendar := Calendar.of(coordinate)):  # such as year 0
+        return calendar.text(calendar.first_day)
+    return label_text(value).removesuffix(" 00:00:00")
 
 
 def _label(data: ReportData, position: int) -> str:
     result, samples = data.result, data.result.samples_document
-    arrays = {name: stored_name(name) for name, dims in samples["coords"].items() if dims}
-    if samples["label_name"] is not None:
-        arrays[samples["label_name"]] = stored_name(samples["dims"][0])
     parts: dict[str, object] = {**data.indices(position)} if len(samples["dims"]) > 1 else {}
-    for name, stored in arrays.items():
+    for name, stored in stored_labels(result).items():
         attrs = result.arrays()[stored]["attributes"]
         parts[name] = _text(Coordinate(("row",), data.cell(stored, position), attrs))
     return ", ".join(f"{name}={value}" for name, value in parts.items())
@@ -75,14 +80,14 @@ def _explained(data: ReportData, source: Data, rows: list[BadRow]) -> list[BadRo
 
 def worst_rows(data: ReportData) -> tuple[list[BadRow], str | None]:
     """The rows, worst first, and why they lack their features if they do."""
-    limits = data.fitted.limits
+    large_error, large_t2 = data.yardsticks
     rows = [
         BadRow(
             number=data.row_number(position),
             label=_label(data, position),
             error=error,
             t2=t2,
-            by_error=error / (limits.q or 1) >= t2 / (limits.t2 or 1),
+            by_error=error / (large_error or 1) >= t2 / (large_t2 or 1),
         )
         for position, error, t2 in data.survey.worst.rows
     ]

@@ -4,16 +4,18 @@ import os
 import re
 import shutil
 import subprocess
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pytest
 import zarr
 from reference import arrays, signal, summary_of
+from report_page import MODEL_SECTIONS, ROW_SECTIONS, Page, page_of
 
 import bigpca
 from bigpca.errors import BudgetError, InputError, OutputExistsError
+from bigpca.options import DECLARED
+from bigpca.options.declaration import Group
 
 pytest.importorskip("matplotlib")
 pytest.importorskip("jinja2")
@@ -21,9 +23,8 @@ pytest.importorskip("jinja2")
 from bigpca import plots
 from bigpca.reporting import bins
 from bigpca.reporting import data as subject
+from bigpca.reporting.steps import WORDS
 
-MODEL_SECTIONS = {"spectrum", "loadings", "errors", "about"}
-ROW_SECTIONS = MODEL_SECTIONS | {"scores", "worst"}
 HOSTILE = [
     "<script>document.title='x'</script>",
     "</svg><img src=x onerror=f()>",
@@ -31,39 +32,6 @@ HOSTILE = [
     "温度 🌡 {{ 7*7 }}",
     "two\nlines\x07",
 ]
-
-
-class Page(HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.source, self.tags = source, []
-        self.feed(source)
-        self.sections = {attrs["id"] for tag, attrs in self.tags if tag == "section"}
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append((tag, dict(attrs)))
-
-    def worst(self):
-        """The table's rows, each as the texts of its cells."""
-        rows = re.findall(r"<tr>(.*?)</tr>", self.source, re.DOTALL)[1:]
-        cells = [re.findall(r"<td.*?>(.*?)</td>", row, re.DOTALL) for row in rows]
-        return [[html.unescape(re.sub("<.*?>", "", c)).strip() for c in row] for row in cells]
-
-    def assert_inert(self):
-        assert not {tag for tag, _ in self.tags} & {"script", "img", "iframe", "object", "a"}
-        for _, attrs in self.tags:
-            for name, value in attrs.items():
-                assert not name.startswith("on")
-                assert not name.endswith(("href", "src")) or value.startswith(("#", "data:"))
-
-
-def page_of(result, **options):
-    path = Path(f"{result}.html")
-    summary = bigpca.report(result, path, overwrite=True, **options)
-    assert summary["bytes_written"] == path.stat().st_size < 5e6
-    page = Page(path.read_text(encoding="utf-8"))
-    page.assert_inert()
-    return page
 
 
 def spiked(n, row):
@@ -108,8 +76,10 @@ def test_summaries_do_not_depend_on_the_batches(height):
         part = values[start : start + height]
         trace.add(start, part)
         worst.add(start, part, 0 * part)
-    np.testing.assert_array_equal(trace.largest, np.nanmax(values.reshape(-1, 3), axis=1))
-    np.testing.assert_allclose(trace.mean, np.nanmean(values.reshape(-1, 3), axis=1))
+    np.testing.assert_array_equal(
+        trace.statistics.largest, np.nanmax(values.reshape(-1, 3), axis=1)
+    )
+    np.testing.assert_allclose(trace.statistics.mean, np.nanmean(values.reshape(-1, 3), axis=1))
     assert [row[0] for row in worst.rows] == np.argsort(-values)[:4].tolist()
 
 
@@ -127,7 +97,7 @@ def hostile(tmp_path, out):
 def test_names_stay_text(hostile):
     page = page_of(hostile)
     assert all(row[1] == f"<b>id={HOSTILE[0]}{row[0]}" for row in page.worst())
-    drawn = html.unescape(" ".join(re.findall(r"<text.*?>(.*?)</text>", page.source)))
+    drawn = " ".join(page.drawn())
     assert all(name in drawn for name in HOSTILE[1:4])
     plots.loadings(hostile).savefig(io.BytesIO(), format="png", bbox_inches="tight")
 
@@ -232,7 +202,7 @@ def test_maps_have_coordinates_and_blank_cells(out):
     )
     deep, flat = plots.loadings(out).axes
     assert deep.get_title("left").endswith("a, depth=50") and flat.get_title("left").endswith("b")
-    assert (deep.get_xlabel(), deep.get_ylabel(), deep.get_ylim()) == ("lon", "lat", (-35, 55))
+    assert deep.get_ylim() == (-35, 55) and deep.xaxis.get_major_formatter()(200) == "160°W"
     assert np.argwhere(deep.collections[0].get_array().mask).tolist() == [[0, 1]]
 
 
@@ -254,6 +224,38 @@ def test_a_peak_shows_among_a_million_features(out, shape):
     [axes] = figure.axes
     drawn = axes.lines[-1].get_ydata() if axes.lines else axes.collections[0].get_array()
     assert drawn.max() > 0.9 and len(figure._repr_svg_()) < 5e5
+
+
+def test_a_model_without_limits_says_why(store, out):
+    bigpca.run(store(signal(6, 5, rank=2)), out, n_components=1)
+    page = page_of(out)
+    assert "it takes 10 rows to set a limit" in page.source and len(page.worst()) == 6
+    assert "e+100" not in page.source and "limit" not in page.drawn()
+    assert plots.error_along_rows(out).axes[1].get_ylim()[1] < 2 * arrays(out)["t2"].max()
+
+
+def test_every_step_has_words():
+    steps = {name for name, option in DECLARED.items() if option.group is Group.PREPROCESSING}
+    assert steps <= WORDS.keys()
+
+
+def test_the_steps_are_listed_and_rows_that_they_left_out_counted(store, out):
+    counts = np.random.default_rng(0).poisson(np.linspace(1, 9, 40), (90, 40))
+    counts[:7, 3:] = 0
+    steps = {"min_nonzero": 10, "normalize_total": "median", "log1p": True, "top_variable": 12}
+    bigpca.run(store(counts), out, k=2, standardize=True, clip=10, **steps)
+    page = page_of(out)
+    assert re.findall("<li><bdi>(.*)</bdi>", html.unescape(page.source)) == [
+        "Leave out rows with fewer than 10 non-zero values",
+        "Scale each row to the median total",
+        "Take log(1 + x)",
+        "Keep the 12 most variable features",
+        "Subtract each feature's mean",
+        "Scale each feature to unit variance",
+        "Clip at 10 standard deviations",
+    ]
+    assert "the 7 that were left out" in page.source
+    assert all(int(row[0]) >= 7 and "value" in row[-1] for row in page.worst())
 
 
 def test_the_output_harms_nothing(store, out, tmp_path):

@@ -1,0 +1,117 @@
+"""An axis of the input as an axis of a figure: where its cells lie, and how it is marked."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias
+
+import numpy as np
+
+from bigpca.readers.decisions.roles import LATITUDE_UNITS, LONGITUDE_UNITS
+from bigpca.readers.schema import Coordinate
+from bigpca.reporting import canvas
+from bigpca.reporting.dates import Calendar
+
+if TYPE_CHECKING:
+    from matplotlib.axis import Axis as PlotAxis
+
+Role: TypeAlias = Literal["latitude", "longitude", "y", "x", "depth", "other"]
+NAMES: dict[Role, str] = {
+    "latitude": r"lat(itude)?",
+    "longitude": r"lon(gitude)?",
+    "y": r"y|rlat|northing|projection_y_coordinate|grid_latitude",
+    "x": r"x|rlon|easting|projection_x_coordinate|grid_longitude",
+    "depth": r"depth|air_pressure",
+}
+TICKS = 5
+
+
+def _is_geographic(coords: Mapping[str, Coordinate]) -> bool:
+    """Whether a raster's reference system says that its y and x are in degrees."""
+    return any(str(c.attrs.get("crs_wkt")).startswith("GEOG") for c in coords.values())
+
+
+def role_of(name: str, coords: Mapping[str, Coordinate]) -> Role:
+    """What an axis or a coordinate measures, by CF's attributes or else by its name."""
+    attrs = coords[name].attrs if name in coords else {}
+    units = str(attrs.get("units"))
+    if LATITUDE_UNITS.fullmatch(units) or (name == "y" and _is_geographic(coords)):
+        return "latitude"
+    if LONGITUDE_UNITS.fullmatch(units) or (name == "x" and _is_geographic(coords)):
+        return "longitude"
+    if attrs.get("positive") == "down" or units in ("hPa", "millibars", "dbar"):
+        return "depth"
+    for word in (attrs.get("standard_name"), name, attrs.get("axis")):
+        for role, pattern in NAMES.items():
+            if re.fullmatch(pattern, str(word), re.IGNORECASE):
+                return role
+    return "other"
+
+
+def is_ordered(values: np.ndarray) -> bool:
+    """Whether numbers (n,) are finite, and all rise or all fall."""
+    steps = np.diff(values)
+    return bool(np.isfinite(values).all() and ((steps > 0).all() or (steps < 0).all()))
+
+
+def _degrees(value: float, role: Role) -> str:
+    """Such as 30°S or 120°W."""
+    value = round(value if role == "latitude" else (value + 180) % 360 - 180, 8)
+    negative, positive = "SN" if role == "latitude" else "WE"
+    if abs(value) in (0, 180):
+        return f"{abs(value):.0f}°"
+    return f"{abs(value):.8g}°{positive if value > 0 else negative}"
+
+
+@dataclass(frozen=True)
+class Ruler:
+    name: str
+    positions: np.ndarray  # (n,) in order, either way
+    role: Role = "other"
+    units: str = ""
+    is_index: bool = False  # the positions only count the cells
+    calendar: Calendar | None = None  # if they are days
+
+    @classmethod
+    def of(cls, dim: str, size: int, coords: Mapping[str, Coordinate]) -> Self:
+        """By the axis' coordinate if that holds numbers in order; otherwise by index."""
+        role, coordinate = role_of(dim, coords), coords.get(dim)
+        if coordinate and coordinate.dims == (dim,) and coordinate.values.dtype.kind in "iuf":
+            values, units = coordinate.values.astype(float), str(coordinate.attrs.get("units", ""))
+            if role == "longitude" and not is_ordered(values):  # across the date line
+                values = np.unwrap(values, period=360)
+            if is_ordered(values):
+                if calendar := Calendar.of(coordinate):
+                    return cls(calendar.label(dim), calendar.days(values), calendar=calendar)
+                counts = 0 <= values[0] <= 1 and bool((np.diff(values) == 1).all())
+                is_index = counts and not units and role in ("y", "x", "other")
+                return cls(dim, values, role, units, is_index)
+        unmeasured: dict[Role, Role] = {"latitude": "y", "longitude": "x"}
+        return cls(dim, np.arange(size, dtype=float), unmeasured.get(role, role), is_index=True)
+
+    @property
+    def edges(self) -> np.ndarray:
+        """Between the cells, and at either end (n + 1,)."""
+        padded = np.pad(self.positions, 1, "reflect", reflect_type="odd")
+        edges = (padded[:-1] + padded[1:]) / 2
+        return edges.clip(-90, 90) if self.role == "latitude" else edges
+
+    @property
+    def length(self) -> float:
+        return float(np.ptp(self.edges))
+
+    def mark(self, side: "PlotAxis", most: int = TICKS) -> None:
+        """Give an axis whose range is set its name and about `most` ticks."""
+        if self.role in ("latitude", "longitude"):
+            steps = [1, 1.5, 2, 3, 6, 9, 10] if self.length > 60 else [1, 2, 5, 10]
+            side.set_major_locator(canvas.ticker.MaxNLocator(most + 1, steps=steps))
+            side.set_major_formatter(lambda value, _: _degrees(value, self.role))
+            return
+        label = f"{self.name} ({self.units})" if self.units else self.name
+        side.set_label_text(canvas.plain(label, longest=60))
+        if self.calendar:
+            self.calendar.mark(side, most)
+            return
+        locator = canvas.ticker.MaxNLocator(most, steps=[1, 2, 5, 10], integer=self.is_index)
+        side.set_major_locator(locator)
+        side.set_major_formatter("{x:.9g}")  # a northing in full, not as an offset
