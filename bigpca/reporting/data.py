@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from bigpca.engine import host
 from bigpca.engine.executor import Executor
 from bigpca.engine.planning.schedule import reserve
 from bigpca.options import Options
@@ -46,7 +48,8 @@ class Survey(NamedTuple):
 class RowSummary(ABC):
     """Something of a fixed size that the second pass fills."""
 
-    nbytes = 0  # what it holds and reads, where that is more than a few small arrays
+    nbytes = 0  # what it holds, where that is more than a few small arrays
+    read_bytes = 0  # what it takes besides, for a moment, to read the rows' labels
 
     @abstractmethod
     def add(self, start: int, columns: list[np.ndarray]) -> None:
@@ -81,6 +84,14 @@ class ReportData:
         """Refuse a step that does not fit in the budget beside the model and the figures."""
         reserve(self.executor.resources, self._held + size)
 
+    @contextmanager
+    def counting_imports(self) -> Iterator[None]:
+        """For a step that may load an input's libraries, which then use part of the budget."""
+        before = host.resident_bytes()
+        yield
+        self._held += max(0, host.resident_bytes() - before)
+        self.reserve(0)
+
     def _pass(self) -> Iterator[list[np.ndarray]]:
         self.result.samples(with_coordinates=False)  # refuses a result that holds no scores
         batches = [
@@ -112,7 +123,8 @@ class ReportData:
 
     def summarise(self, *summaries: RowSummary) -> None:
         """The second pass."""
-        self.reserve(self._pass_bytes + sum(summary.nbytes for summary in summaries))
+        held = sum(summary.nbytes for summary in summaries)
+        self.reserve(self._pass_bytes + held + max(summary.read_bytes for summary in summaries))
         for number, columns in enumerate(self._pass()):
             for summary in summaries:
                 summary.add(number * BATCH_ROWS, columns)

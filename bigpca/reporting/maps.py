@@ -128,9 +128,8 @@ class Frame:
         self, axes: "Axes", mesh: "QuadMesh", label: str, extend: str = "neither"
     ) -> "Colorbar":
         """`extend` says at which ends some values lie beyond it."""
-        height, width = self.inches
-        length = max(1, 1 / height)  # an inch at least
-        room = axes.inset_axes((1 + 0.1 / width, (1 - length) / 2, 0.13 / width, length))
+        _, width = self.inches
+        room = axes.inset_axes((1 + 0.1 / width, 0, 0.13 / width, 1))
         bar = axes.figure.colorbar(mesh, cax=room, label=label, extend=extend, format="{x:g}")
         bar.outline.set_visible(False)  # type: ignore[operator]
         return bar

@@ -10,7 +10,7 @@ from bigpca.reporting.data import ReportData
 from bigpca.reporting.feature_kinds.registry import feature_kind, loadings
 from bigpca.reporting.row_kinds.registry import row_kinds
 from bigpca.reporting.steps import steps_taken
-from bigpca.reporting.worst import BadRow, worst_rows
+from bigpca.reporting.worst import worst_rows
 from bigpca.summaries import ModelSummary, WatchSummary
 
 MARK = '<meta name="generator" content="bigpca report">'
@@ -23,9 +23,10 @@ def _number(value: float | None) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-def _about_rows(data: ReportData, rows: list[BadRow], lacking: str | None) -> dict[str, object]:
+def _about_rows(data: ReportData) -> dict[str, object]:
     densities, kinds = row_figures.Densities(data), row_kinds(data)
     data.summarise(densities, *kinds)
+    rows, lacking = worst_rows(data)  # after the passes, which then have the room that it takes
     errors = [figure.svg() for kind in kinds if (figure := kind.errors())]
     return {
         "left_out": data.result.n_rows - int(densities.of_errors.counts.sum()),
@@ -55,7 +56,7 @@ def render_page(
     }
     defaults = DEFAULTS.settings()
     template = files("bigpca.reporting").joinpath("page.html").read_text(encoding="utf-8")
-    rows, lacking = worst_rows(data) if data.has_rows else ([], None)
+    rows = _about_rows(data) if data.has_rows else {}
     features = feature_kind(fitted)
     page = environment.from_string(template).render(
         mark=MARK,
@@ -74,6 +75,6 @@ def render_page(
         steps=steps_taken(fitted),
         changes_values=fitted.preprocessing.changes_values,
         drift=model_figures.drift(fitted).svg() if len(fitted.history) > 1 else None,
-        rows=_about_rows(data, rows, lacking) if data.has_rows else None,
+        rows=rows,
     )
-    return page, [lacking] if lacking else []
+    return page, [str(rows["lacking"])] if rows.get("lacking") else []

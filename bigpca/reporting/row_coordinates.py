@@ -3,6 +3,7 @@
 import math
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from bigpca.results.result import Result
 from bigpca.types import Json
 
 BATCH_ROWS = 1 << 16
+CODE = np.dtype(np.int16)
 TEXT_COPIES = 4  # of a chunk of labels, as zarr decodes it
 
 
@@ -66,28 +68,36 @@ class RowCoordinate:
         self.is_time = Coordinate((), np.empty(0), self.attrs).is_time
         self.read_bytes = chunk_bytes(result, stored)
         self._grid = result.grid(stored)
+        self._starts = range(0, self._grid.shape[0], self._grid.chunks[0])
+        # What `batches` holds: two chunks' codes, and a batch of them with its row numbers.
+        self.held_bytes = 2 * CODE.itemsize * self._grid.chunks[0] + 4 * 8 * BATCH_ROWS
         # Rows go through the axis so many times, and stay at each index for so many rows.
         self._rounds = math.prod(samples["shape"][:axis])
         self._stride = math.prod(samples["shape"][axis + 1 :])
 
+    def _chunk(self, start: int) -> list[np.ndarray]:
+        """The values of the chunk that begins there, `BATCH_ROWS` at most in each piece."""
+        stop = min(start + self._grid.chunks[0], self._grid.shape[0])
+        [chunk] = self._grid.regions([(slice(start, stop),)])
+        return np.split(chunk, range(BATCH_ROWS, len(chunk), BATCH_ROWS))
+
     def pieces(self) -> Iterator[np.ndarray]:
-        """Its values, `BATCH_ROWS` at most at a time."""
-        [size], [step] = self._grid.shape, self._grid.chunks
-        for start in range(0, size, step):
-            [chunk] = self._grid.regions([(slice(start, min(start + step, size)),)])
-            for first in range(0, len(chunk), BATCH_ROWS):
-                yield chunk[first : first + BATCH_ROWS]
+        """All its values, in order."""
+        for start in self._starts:
+            yield from self._chunk(start)
 
     def batches(self, code: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
-        """An integer for each row, batch for batch with the scores. `code` makes it of a value."""
+        """A small integer for each row, batch for batch with the scores; `code` makes those."""
         for [codes] in in_batches(self._coded_rows(code), width=1):
             yield codes.astype(np.intp)
 
     def _coded_rows(self, code: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
-        is_short = self._grid.shape[0] <= BATCH_ROWS  # then it is read once, not in each round
-        whole = [code(piece) for piece in self.pieces()] if is_short else []
+        @lru_cache(maxsize=1)  # only the codes are held, so that several labels fit at once
+        def codes_from(start: int) -> np.ndarray:
+            return np.concatenate([code(piece).astype(CODE) for piece in self._chunk(start)])
+
         for _ in range(self._rounds):
-            for codes in whole or map(code, self.pieces()):
+            for codes in map(codes_from, self._starts):
                 count = len(codes) * self._stride
                 for first in range(0, count, BATCH_ROWS):
                     rows = np.arange(first, min(first + BATCH_ROWS, count))

@@ -80,6 +80,14 @@ def _explained(data: ReportData, source: Data, rows: list[BadRow]) -> list[BadRo
 
 def worst_rows(data: ReportData) -> tuple[list[BadRow], str | None]:
     """The rows, worst first, and why they lack their features if they do."""
+    found = data.survey.worst.rows
+    with data.counting_imports():
+        return _described(data, found)
+
+
+def _described(
+    data: ReportData, found: list[tuple[int, float, float]]
+) -> tuple[list[BadRow], str | None]:
     large_error, large_t2 = data.yardsticks
     rows = [
         BadRow(
@@ -89,7 +97,7 @@ def worst_rows(data: ReportData) -> tuple[list[BadRow], str | None]:
             t2=t2,
             by_error=error / (large_error or 1) >= t2 / (large_t2 or 1),
         )
-        for position, error, t2 in data.survey.worst.rows
+        for position, error, t2 in found
     ]
     if not rows:
         return rows, None

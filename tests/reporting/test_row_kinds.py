@@ -94,7 +94,7 @@ def test_one_hot_pixel_shows_in_a_large_image(out):
     figure = plots.anomaly_map(out)
     mesh, rings = figure.axes[0].collections
     assert mesh.get_array().max() == np.nanmax(arrays(out)["reconstruction_error"])
-    assert rings.get_offsets()[0].tolist() == [coords["x"][123], coords["y"][801]]
+    assert rings.get_offsets()[-1].tolist() == [coords["x"][123], coords["y"][801]]
     # And in the dots that a page holds, whose lines go from the bottom up.
     png = re.search(r'base64,([^"]+)', figure.svg())[1]
     dots = image.imread(io.BytesIO(base64.b64decode(png)))
@@ -150,3 +150,11 @@ def test_a_figure_says_what_the_rows_lack(out):
     for needs, plot in (lacking | {"categories": plots.scores_by_label}).items():
         with pytest.raises(InputError, match=needs):
             plot(out)
+
+
+def test_a_climatology_of_year_0_has_a_trend_and_months(out):
+    time = ("time", 366 + 730.485 * np.arange(12), {"units": "hour since 0000-01-01 00:00:00"})
+    bigpca.run(xr.DataArray(signal(12, 6), {"time": time}, ("time", "x")), out, k=1, remove="trend")
+    [axes] = plots.scores_over_time(out).axes
+    assert "Jul" in [label.get_text() for label in axes.get_xticklabels()]
+    assert abs(np.corrcoef(*axes.lines[-1].get_data())[0, 1]) < 1e-9

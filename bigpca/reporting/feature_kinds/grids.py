@@ -1,6 +1,7 @@
 """Variables on grids: maps, images and profiles in the input's units."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from bigpca.reporting.rulers import Ruler
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-VARIABLES = 3  # the most that are drawn
+VARIABLES = 4  # the most that are drawn
 CHANNELS = 4  # a last axis no longer than this holds colours, not pixels
 COLOURED = 99.5  # the percentile of the cells that the colours span
 HOT_SPOT = 10  # times that percentile
@@ -118,12 +119,15 @@ class Grids(FeatureKind):
 
     def figure(self, chosen: Sequence[int]) -> Chart:
         parts = self._parts(chosen)
-        count = len(chosen) * len(parts)
+        slots = VARIABLES if len(parts) > 2 else len(parts)  # so that no row mixes components
+        count = len(chosen) * slots
         height = max(part.frame.panel_height if part.frame else LINE_HEIGHT for part in parts)
         figure, axes = canvas.panels(count, min(count, 2), height)
-        free_panels = iter(axes)
-        for index in chosen:
-            pattern = self.pattern(index)
-            for part in parts:
-                self._draw(next(free_panels), part, pattern, self.component_title(index))
+        for place, index in enumerate(chosen):
+            pattern, own = self.pattern(index), axes[place * slots : (place + 1) * slots]
+            for panel, part in zip_longest(own, parts):
+                if part:
+                    self._draw(panel, part, pattern, self.component_title(index))
+                else:
+                    panel.remove()
         return figure

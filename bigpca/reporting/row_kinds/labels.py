@@ -107,7 +107,8 @@ class Labels(RowKind):
         self._data, self._labels = data, labels
         grids = [d.counts for label in labels for each in label.densities for d in each]
         self.nbytes = sum(grid.nbytes for grid in grids)
-        self.nbytes += sum(label.coordinate.read_bytes for label in labels)
+        self.nbytes += sum(label.coordinate.held_bytes for label in labels)
+        self.read_bytes = max(label.coordinate.read_bytes for label in labels)
 
     @classmethod
     def recognise(cls, data: ReportData) -> Self | None:
@@ -124,9 +125,9 @@ class Labels(RowKind):
 
     @property
     def caption(self) -> str:
-        return (
-            "Where categories meet, a dot goes to the one with the largest share of its rows there."
-        )
+        if self._data.fitted.model.n_components == 1:
+            return "How each category's rows spread along the component."
+        return "Where categories meet, a dot goes to the one with the largest share of its rows."
 
     def add(self, start: int, columns: list[np.ndarray]) -> None:
         for label in self._labels:

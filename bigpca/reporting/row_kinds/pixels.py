@@ -113,17 +113,26 @@ class Pixels(RowKind):
         low = float(np.median(known)) if len(known) else 1
         high = max(known.max(initial=0), 2 * low)
         norm = canvas.colors.LogNorm(low, high)
-        bar = frame.colour_bar(panel, frame.draw(panel, image.clip(low), "inferno", norm), "")
+        mesh = frame.draw(panel, image.clip(low), "inferno", norm)
+        bar = frame.colour_bar(panel, mesh, "")
         canvas.round_log_ticks(bar.ax.yaxis, low, high)
         if limit is None:
             return
         if low <= limit <= high:
             bar.ax.axhline(limit, color=RING, linewidth=2)
-            bar.set_label("the line is the limit")
-        worst = [row[0] for row in self._data.survey.worst.rows if row[1 + column] > limit]
-        y, x = self._indices(np.array(worst, np.int64))
-        places = frame.x.positions[x], frame.y.positions[y]
-        panel.scatter(*places, s=130, facecolors="none", edgecolors=RING, clip_on=False)
+            bar.set_label("line: limit")
+        # One cell is too small to be noticed, so the worst are drawn again as dots.
+        worst = np.reshape(self._data.survey.worst.rows, (-1, 3))
+        worst = worst[worst[:, 1 + column] > limit][::-1]  # the worst of all on top
+        y, x = self._indices(worst[:, 0].astype(np.int64))
+        panel.scatter(
+            frame.x.positions[x],
+            frame.y.positions[y],
+            s=55,
+            color=mesh.to_rgba(worst[:, 1 + column].clip(low)),
+            edgecolors=RING,
+            clip_on=False,
+        )
 
     @canvas.styled()
     def errors(self) -> Chart:

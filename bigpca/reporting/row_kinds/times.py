@@ -74,7 +74,7 @@ class Times(RowKind):
         self._statistics = [CellStatistics(size) for _ in range(data.n_columns)]
         self._counts = np.zeros(size, np.int64)
         self._cells = coordinate.batches(lambda times: instants.nearest(_as_numbers(times)))
-        self.nbytes = coordinate.read_bytes
+        self.nbytes, self.read_bytes = coordinate.held_bytes, coordinate.read_bytes
 
     @classmethod
     def recognise(cls, data: ReportData) -> Self | None:
