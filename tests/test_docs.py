@@ -14,12 +14,13 @@ import scipy.sparse
 import xarray as xr
 import zarr
 from places import ROOT
+from raster_samples import cube, write_tiff
 from reference import signal
 
 from bigpca import cli
 from bigpca.engine import host
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(page):
@@ -53,13 +54,16 @@ def write_sensors(name):
 
 def write_embeddings(name):
     vectors = list(signal(300, 32, dtype=np.float16))
-    pd.DataFrame({"id": [f"doc{i}" for i in range(300)], "embedding": vectors}).to_parquet(name)
+    ids = [f"doc{i}" for i in range(300)]
+    pd.DataFrame({"id": ids, "text": "some words", "embedding": vectors}).to_parquet(name)
 
 
 FILES = {
     "data.zarr": lambda name: zarr.create_array(name, data=signal(1000, 40), chunks=(100, 40)),
     "new.zarr": lambda name: zarr.create_array(name, data=signal(300, 40, seed=1)),
     "cube.npy": lambda name: np.save(name, signal(120, 9).reshape(10, 12, 9)),
+    "scene.tif": lambda name: write_tiff(name, cube(12), wavelengths=range(400, 1000, 50)),
+    "later.tif": lambda name: write_tiff(name, cube(12, seed=1)),
     "sst.nc": write_cube,
     "cells.h5ad": write_cells,
     "sensors.csv": write_sensors,
@@ -99,7 +103,9 @@ def test_links_lead_somewhere(page):
         assert linked.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]
 
 
 def test_the_command_line_reference_is_current(monkeypatch):
@@ -110,7 +116,9 @@ def test_the_command_line_reference_is_current(monkeypatch):
 
 
 def test_the_architecture_names_what_exists():
-    text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    text = "".join(
+        (ROOT / name).read_text("utf-8") for name in ("docs/architecture.md", "CONTRIBUTING.md")
+    )
     for path in re.findall(r"`([\w/]+(?:\.py|/))`", text):
         assert (ROOT / "bigpca" / path).exists() or (ROOT / path).exists(), path
     places = re.findall(r"\| `([\w.]+)` \| `([\w/]+)\.py` \|", text)

@@ -9,9 +9,10 @@ from bigpca.filesystem import locate
 from bigpca.readers.array_formats import ARRAY_FORMATS
 from bigpca.readers.arrays.matrices import matrix_source
 from bigpca.readers.decisions.which_files import refuse_repeated_files
-from bigpca.readers.format import ObjectFormat
+from bigpca.readers.format import FileFormat, ObjectFormat
 from bigpca.readers.limits import check_size
 from bigpca.readers.listing import Lister
+from bigpca.readers.selecting.cuts import selected_sources
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.table_folders import open_members
 from bigpca.readers.table_formats import TABLE_FORMATS, reconciled
@@ -23,7 +24,7 @@ FORMATS = [*ARRAY_FORMATS, *TABLE_FORMATS]
 
 def open_sources(data: object, selection: Selection) -> Sequence[Source]:
     """The sources, in row order, of a path, URL or glob, an object, or a list of either."""
-    sources = reconciled(_open(data, selection), selection)
+    sources = selected_sources(reconciled(_open(data, selection), selection), selection.select)
     for source in sources:
         check_size(source.n_rows or 0, source.schema.n_features, source.location or "the input")
     return sources
@@ -115,7 +116,7 @@ def _open_batches(items: Sequence[object], selection: Selection) -> Sequence[Sou
     if open_list := _list_reader(items):
         sources = open_list(items, selection)
     else:
-        sources = [source for item in items for source in open_sources(item, selection)]
+        sources = [source for item in items for source in _open(item, selection)]
     if len({(source.deferred is None, source.location is None) for source in sources}) > 1:
         raise InputError("the list mixes lazy, stored or in-memory batches. Give one kind.")
     return sources
@@ -126,5 +127,9 @@ def _open_paths(paths: Sequence[PathLike], selection: Selection) -> list[Source]
     members = [member for path in paths for member in lister.members(path)]
     if len(paths) > 1:
         refuse_repeated_files([member.location for member in members])
+    kind = members[0].format if members else None
+    is_one_format = all(member.format is kind for member in members)
+    if is_one_format and isinstance(kind, FileFormat) and kind.open_together:
+        return list(kind.open_together([member.location for member in members], selection))
     named = {str(locate(path, selection.storage_options)) for path in paths}
     return open_members(members, FORMATS, named, selection)

@@ -40,6 +40,7 @@ class Selection:
     header: Header | None = None  # whether a CSV file's first line holds names
     nodata: tuple[float, ...] = ()  # a packed variable looks for these among its stored values
     select: tuple[str, ...] = ()  # NAME=A:B or NAME=VALUE; those that name an axis cut the input
+    model_select: tuple[str, ...] = ()  # the model's own, of which those on its features cut too
     join: Join | None = None  # for files with different named features
     alphabetical_files: tuple[str, ...] = ()  # those that a model has numbered in that order
     # The features of the model that the rows are for, if there is one already. Nothing is then
@@ -111,6 +112,11 @@ class Source(ABC):
     @abstractmethod
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
         """Rows from `start` to `stop` (None: the end), with their labels if asked and held."""
+
+    @property
+    def slab_rows(self) -> int:
+        """As stored, even if the schema shows one sample axis. Its rows' numbers depend on it."""
+        return self.schema.slab_rows
 
     def count_rows(self) -> int:
         """For a source whose `n_rows` is None."""

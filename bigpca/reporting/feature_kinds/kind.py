@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
+from bigpca.linalg.modes import Modes
 from bigpca.pca.fitted import FittedModel
 from bigpca.readers.schema import Field
 from bigpca.reporting import canvas
@@ -48,8 +49,7 @@ class FeatureKind(ABC):
         It has a value for every feature, which is NaN for a masked one.
         """
         model = self.fitted.model
-        deviation = np.sqrt(max(model.variance[index], 0))
-        values = model.components[index] * model.standardization.scale * deviation
+        [values] = Modes(model, model.components[[index]], model.variance[[index]]).patterns()
         return self.fitted.features.expand(values)
 
     def units(self, field: Field) -> str:
