@@ -15,6 +15,7 @@ from bigpca.reporting.bins import Axis
 
 matplotlib = require("matplotlib", "report")
 colors = require("matplotlib.colors", "report")
+layout_engine = require("matplotlib.layout_engine", "report")
 lines = require("matplotlib.lines", "report")
 ticker = require("matplotlib.ticker", "report")
 if TYPE_CHECKING:
@@ -93,7 +94,9 @@ def panels(
 ) -> tuple[Chart, list["Axes"]]:
     """A figure with so many axes, each `height` inches high."""
     rows = math.ceil(count / columns)
-    figure = Chart(figsize=(WIDTH, rows * height), layout="constrained")
+    # The room for a map's labels is judged before its shape is fixed, and so needs a margin.
+    layout = layout_engine.ConstrainedLayoutEngine(w_pad=0.12)
+    figure = Chart(figsize=(WIDTH, rows * height), layout=layout)
     axes = list(figure.subplots(rows, columns, squeeze=False, sharex=sharex).flat)
     for spare in axes[count:]:
         spare.remove()

@@ -1,5 +1,6 @@
 """Rows with a label that has few categories: the scores, coloured by it."""
 
+import re
 from itertools import islice
 from typing import TYPE_CHECKING, Self
 
@@ -20,6 +21,10 @@ FEWEST_ROWS = 3  # for each category, on average; or they are the rows' names
 LABELS = 3  # the most that are drawn
 
 
+def _with_padded_numbers(text: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), text)
+
+
 def _categories(coordinate: RowCoordinate, n_rows: int) -> np.ndarray | None:
     """The values (c,) in ascending order, if they are few, and are text or whole numbers."""
     found: set[str | float] = set()
@@ -31,6 +36,8 @@ def _categories(coordinate: RowCoordinate, n_rows: int) -> np.ndarray | None:
     is_measured = not coordinate.is_text and any(float(value) % 1 for value in found)
     if is_measured or "units" in coordinate.attrs or not 2 <= len(found) <= n_rows / FEWEST_ROWS:
         return None
+    if coordinate.is_text:  # "cluster 2" comes before "cluster 10"
+        return np.array(sorted(map(str, found), key=_with_padded_numbers), object)
     return np.array(sorted(found), object)
 
 
