@@ -75,9 +75,9 @@ def _part_of_numbers(times: Coordinate, part: str) -> np.ndarray:
         return np.array([date.month if part == "month" else date.dayofyr for date in dates])
     cftime = require("cftime", "xarray")
     with warnings.catch_warnings(action="ignore"):
-        return np.asarray(
-            cftime.date2num(dates, "days since 1970-01-01", calendar_of(times)), float
-        )
+        has_year_zero = any(date.has_year_zero for date in dates) or None
+        days = cftime.date2num(dates, "days since 1970-01-01", calendar_of(times), has_year_zero)
+        return np.asarray(days, float)
 
 
 def as_dates(times: Coordinate) -> np.ndarray:
