@@ -217,6 +217,7 @@ class Explanation(TypedDict):
     t2: float
     q_limit: float
     t2_limit: float
+    no_limit_reason: NotRequired[str]
     outlier: bool
     error_contributions: list[Contribution]
     t2_contributions: list[Contribution]

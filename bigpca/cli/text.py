@@ -39,7 +39,9 @@ def _model(summary: Summary) -> Iterator[tuple[str, object]]:
         how = f"{summary['limits_method']}, alpha {summary['alpha']:g}"
         if "limits_age_days" in summary:
             how += f", {summary['limits_age_days']:g} days old"
-        yield "limits", f"error {summary['q_limit']:.6g}, T2 {summary['t2_limit']:.6g} ({how})"
+        limits = f"error {summary['q_limit']:.6g}, T2 {summary['t2_limit']:.6g} ({how})"
+        why_none = summary.get("no_limit_reason")
+        yield "limits", f"none: {why_none}" if why_none else limits
     if "solver" in summary:
         reason = f": {summary['solver_reason']}" if summary.get("solver_reason") else ""
         yield "solver", summary["solver"] + reason
@@ -67,6 +69,10 @@ def _gates(summary: Summary) -> Iterator[tuple[str, object]]:
             yield "began at", f"{began['label']}, {place}" if began["label"] else place
         if trouble.get("features"):
             yield "carried by", ", ".join(trouble["features"])
+
+
+def _limit(summary: Summary, name: str) -> str:
+    return "no limit" if summary.get("no_limit_reason") else f"limit {summary[name]:.6g}"
 
 
 def _listed(files: Sequence[str]) -> str:
@@ -113,8 +119,8 @@ def _facts(summary: Summary) -> Iterator[tuple[str, object]]:
         yield "found at", f"row {summary['row_in_file']} of {summary['file']}"
         if summary["label"] is not None:
             yield "label", summary["label"]
-        yield "error", f"{summary['reconstruction_error']:.6g} (limit {summary['q_limit']:.6g})"
-        yield "T2", f"{summary['t2']:.6g} (limit {summary['t2_limit']:.6g})"
+        yield "error", f"{summary['reconstruction_error']:.6g} ({_limit(summary, 'q_limit')})"
+        yield "T2", f"{summary['t2']:.6g} ({_limit(summary, 't2_limit')})"
     elif summary["command"] == "info":
         yield "written", "by {command} at {created}".format(**summary["provenance"])
     elif summary["passes"]:

@@ -12,7 +12,8 @@ from bigpca.nightly.blank_features import features_to_take_in
 from bigpca.nightly.changes import Changes
 from bigpca.nightly.doubtful_moves import checked_changes
 from bigpca.nightly.gates import update_gates
-from bigpca.nightly.held_rows import Choice, HeldRows, event_of
+from bigpca.nightly.held_rows import Choice, HeldRows, accepted_files, event_of, files_of
+from bigpca.nightly.moves import sources_by_name
 from bigpca.nightly.reading_rules import fitted_afresh, refuse_other_values
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.step import take_step
@@ -130,14 +131,14 @@ class Night:
     ) -> UpdateSummary | None:
         """Publish the new rows' scores, and then either the model or a hold and its alert."""
         outputs, model, events = self._outputs, self._model, events or []
+        if held and step.options.max_outliers == 1 and held.is_loosened_by(step.options):
+            step = replace(step, accepts_flagged=True)  # as the user has allowed any share of them
         outcome = take_step(step, model, outputs.scores if with_scores else None, self._executor)
         if outcome is None:
             model.record(model.watch._replace(held=None))
             return None
         result = outputs.step_summary(step, outcome)
         is_released = held is None or step.only is not None or held.is_loosened_by(step.options)
-        if held and step.options.max_outliers == 1 and held.is_loosened_by(step.options):
-            step = replace(step, accepts_flagged=True)  # as the user has allowed any share of them
         # Rows that are skipped in any case would only bring back an alert that has been dealt with.
         is_judged = is_released or not (held and held.skipped)
         trip = update_gates(step, outcome, result) if is_judged else None
@@ -175,7 +176,10 @@ class Night:
                 "fitted rows.\nUpdate the model that it was made with."
             )
         old.check_features(dataset)
-        changes = checked_changes(old, dataset, options, self._executor)
+        held = self._model.watch.held
+        unknown = sorted(sources_by_name(dataset).keys() - old.ledger.sources.keys())
+        known_new = set(files_of(held.rows)) if held else accepted_files(unknown, options)
+        changes = checked_changes(old, dataset, known_new, options, self._executor)
         if changes.rewritten or self._outputs.scores or options.refit:
             changes = changes.with_counts(self._executor.counted(changes.dataset))
         if not options.refit:

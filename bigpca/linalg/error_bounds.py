@@ -81,7 +81,7 @@ def _spoils_row_errors(pairs: Eigenpairs, errors: np.ndarray, tolerance: float) 
     if not len(beyond) or discarded < SMALLEST_ROW_ERROR * pairs.total / ROW_ERROR_MARGIN:
         return False
     eigengaps = np.maximum(kept - beyond[0], kept / SMALLEST_EIGENGAP + TINY)
-    leaks = errors / eigengaps * np.sqrt(kept * beyond[0])
+    leaks = errors / eigengaps * np.sqrt(kept) * np.sqrt(beyond[0])  # or the product may overflow
     return bool(LEAK_MARGIN * leaks.max() > tolerance * discarded)
 
 

@@ -158,10 +158,15 @@ class Projector:
         """Overwrite the results for `rows[positions]` with those of the plain formulas."""
         model = self.model
         for _, chosen in tiles(positions, projection_rows(model.width, Arithmetic())):
-            analysed = model.standardization.analysed(densified(rows[chosen]))
+            values = densified(rows[chosen])
+            analysed = model.standardization.analysed(values)
             scores = analysed @ model.components.T
             out.scores[chosen] = scores
             out.errors[chosen] = row_errors.squared_norms(
                 analysed - scores @ model.components, out=np.empty(len(chosen))
             )
             out.t2[chosen] = scores**2 @ model.inverse_variance
+            # An overflow can leave NaN, which would pass for a row that was not scored.
+            finite = chosen[np.isfinite(values).all(axis=1)]
+            for statistic in (out.errors, out.t2):
+                statistic[finite[np.isnan(statistic[finite])]] = np.inf

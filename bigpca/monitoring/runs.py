@@ -1,10 +1,10 @@
 """The longest stretch of rows in which each feature brought nothing new.
 
 A frozen feature repeats its value, and so does one that is filled in. A row that is left out has
-no values at all, so it lengthens whatever run it lies in.
+no values at all, so it lengthens whatever run it lies in, unless it was left out on purpose.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,18 +18,28 @@ POSITION_BYTES = 1 << 20  # of the table of run lengths that is worked out at a 
 class Runs:
     """Of consecutive rows. Every array is (d,), and a value is NaN where no row had one."""
 
-    size: int  # rows, with those that were left out
+    size: int  # rows that count
+    rows_read: int  # with those that do not; the starts are among these
     first_value: np.ndarray
     last_value: np.ndarray
     leading: np.ndarray  # the length of the run at the front
     trailing: np.ndarray
+    trailing_start: np.ndarray
     longest: np.ndarray
     longest_start: np.ndarray
     longest_value: np.ndarray
 
     @classmethod
-    def of(cls, rows: Matrix, kept: np.ndarray | None) -> "Runs":
+    def of(cls, rows: Matrix, kept: np.ndarray | None, counts_left_out: bool = True) -> "Runs":
         """Of rows (n, d), which are those that a mask has `kept`."""
+        if kept is not None and not counts_left_out:
+            runs, places = cls.of(rows, None), np.append(np.flatnonzero(kept), len(kept))
+            return replace(
+                runs,
+                rows_read=len(kept),
+                trailing_start=places[runs.trailing_start],
+                longest_start=places[runs.longest_start],
+            )
         count, width = rows.shape
         size = count if kept is None else len(kept)
         if not count:
@@ -56,10 +66,12 @@ class Runs:
         """Where all the runs of a feature have one length."""
         return cls(
             size=size,
+            rows_read=size,
             first_value=first,
             last_value=last,
             leading=length.copy(),
             trailing=length.copy(),
+            trailing_start=size - length,
             longest=length.copy(),
             longest_start=np.zeros_like(length),
             longest_value=first.copy(),
@@ -75,6 +87,7 @@ class Runs:
         best = lengths.argmax(axis=0), np.arange(len(columns))
         self.leading[columns] = np.where(began == 0, lengths, 0).max(axis=0)
         self.trailing[columns] = lengths[-1]
+        self.trailing_start[columns] = began[-1]
         self.longest[columns] = lengths[best]
         self.longest_start[columns] = began[best]
         self.longest_value[columns] = rows[best]
@@ -85,14 +98,19 @@ class Runs:
         across = np.where(goes_on, self.trailing + later.leading, 0)
         across_value = np.where(np.isnan(before), after, before)
         lengths = (self.longest, across, later.longest)
-        starts = (self.longest_start, self.size - self.trailing, self.size + later.longest_start)
+        starts = (self.longest_start, self.trailing_start, self.rows_read + later.longest_start)
+        reaches_end = goes_on & (later.trailing == later.size)
         best = np.argmax(lengths, axis=0)
         return Runs(
             size=self.size + later.size,
+            rows_read=self.rows_read + later.rows_read,
             first_value=np.where(np.isnan(self.first_value), after, self.first_value),
             last_value=np.where(np.isnan(later.last_value), before, later.last_value),
             leading=np.where(goes_on & (self.leading == self.size), across, self.leading),
-            trailing=np.where(goes_on & (later.trailing == later.size), across, later.trailing),
+            trailing=np.where(reaches_end, across, later.trailing),
+            trailing_start=np.where(
+                reaches_end, self.trailing_start, self.rows_read + later.trailing_start
+            ),
             longest=np.choose(best, lengths),
             longest_start=np.choose(best, starts),
             longest_value=np.choose(best, (self.longest_value, across_value, later.longest_value)),

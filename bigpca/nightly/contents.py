@@ -1,7 +1,8 @@
 """Digests of a source's rows, which are the same under any name, time, compression or format."""
 
 import hashlib
-from collections.abc import Iterator
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -24,6 +25,7 @@ KNOWN_ROWS = 1 << 17
 TILE_CELLS = 1 << 15
 # Rows are hashed before any plan is made. A source whose reader takes more has to do without.
 LARGEST_READER_BYTES = 256 << 20
+MARKS = 12  # for each half of the columns
 CONTENT = "content"  # the key in a stamp
 
 
@@ -36,6 +38,11 @@ class Content(NamedTuple):
     first_label: str | None  # its dtype's kind, and then its text
     exact: str
     rounded: str  # to float32, which a conversion to another format leaves as it was
+    marks: str = ""  # see `HashedRows.marks`
+
+    @property
+    def marks_by_half(self) -> list[list[int]]:
+        return [np.frombuffer(b64decode(half), "<u4").tolist() for half in self.marks.split(",")]
 
     @classmethod
     def in_stamp(cls, stamp: Stamp | None) -> Self | None:
@@ -56,7 +63,7 @@ class HashedRows:
     """The start of a source as it is now."""
 
     columns: str
-    hashes: np.ndarray  # (n, 2): each row's, exact and rounded
+    hashes: np.ndarray  # (n, 4): each row's, exact and rounded, and then its two halves'
     is_whole: bool  # the source has no further rows
     first_row_digest: str  # as a pass takes it
     first_row_variety: int  # how many different values that row has
@@ -103,6 +110,25 @@ class HashedRows:
             rounded=_digest_of(hashes[:, 1]),
         )
 
+    def marks(self) -> str:
+        """A sample of the rows that does not depend on their places, and so outlives an edit.
+
+        It is the least hashes of pairs of rows (MinHash). The even and the odd columns each have
+        their own, since an edit may be to a whole column.
+        """
+        halves = []
+        for pairs in self._pairs().T:
+            values, counts = np.unique(pairs, return_counts=True)
+            halves.append(b64encode(values[counts == 1][:MARKS].astype("<u4").tobytes()).decode())
+        return ",".join(halves)
+
+    def among(self, marks: Sequence[int]) -> set[int]:
+        """Those of the marks that these rows have too."""
+        return set(np.intersect1d(self._pairs().astype("<u4"), np.array(marks, "<u4")).tolist())
+
+    def _pairs(self) -> np.ndarray:
+        return _mixed(_mixed(self.hashes[:-1, 2:]) + self.hashes[1:, 2:])
+
     @property
     def has_times(self) -> bool:
         return bool(self.first_label and self.first_label.startswith("M"))
@@ -146,16 +172,19 @@ def _reader(dataset: Dataset) -> BatchReader:
 def _hashed_batches(
     reader: BatchReader, dataset: Dataset, number: int, limit: int
 ) -> Iterator[tuple[Batch, np.ndarray]]:
-    """A source's first `limit` rows, in batches, each with its rows' hashes (m, 2)."""
+    """A source's first `limit` rows, in batches, each with its rows' hashes (m, 4)."""
     names, width = dataset.schema.names, dataset.schema.n_features
     # Named columns count by name, since the data set has them in the order of its first file.
     places = np.argsort(np.argsort(names, kind="stable")) if names else np.arange(width)
     factors = _mixed(places.astype(np.uint64) + np.uint64(1)) | np.uint64(1)
+    odd_factors = factors * (places % 2).astype(np.uint64)
     length = dataset.lengths[number]
     span = Span(number, 0, None if length is None else min(limit, length))
     for batch in reader.read(span, None):
         values = densified(batch.rows)
-        hashes = np.stack([_bits(values, each) @ factors for each in (np.float64, np.float32)], 1)
+        exact, rounded = _bits(values, np.float64), _bits(values, np.float32)
+        whole, odd = rounded @ factors, rounded @ odd_factors
+        hashes = np.stack([exact @ factors, whole, whole - odd, odd], 1)
         if batch.weights is not None:
             hashes += _bits(batch.weights, np.float32)[:, None]
         yield batch, hashes[: limit - batch.start]

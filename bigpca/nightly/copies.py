@@ -12,7 +12,8 @@ from bigpca.nightly.moves import stem
 from bigpca.pca.ledger import SourceSnapshot
 from bigpca.readers.dataset import Dataset
 
-# Where all days begin alike, a new one must not have every old one read.
+# Where all days begin alike, a new one must not have every old one read. Those without digests
+# have to be, but only once: they get theirs on the same night.
 MOST_READ_ORIGINALS = 4
 
 
@@ -57,7 +58,7 @@ def find_copies(
 def _worth_reading(candidate: Candidate, alike: Mapping[str, SourceSnapshot]) -> list[str]:
     """Of sources with the candidate's first row, those that their digests do not rule out."""
     assert candidate.rows is not None
-    ranked = []
+    ranked, undigested = [], []
     for place, (name, snapshot) in enumerate(alike.items()):
         content, is_match = Content.in_stamp(snapshot.stamp), False
         if content and content.columns == candidate.rows.columns:
@@ -65,8 +66,11 @@ def _worth_reading(candidate: Candidate, alike: Mapping[str, SourceSnapshot]) ->
             is_match = found.rounded == content.rounded
             if found.has_other_label(content) or (found.n_rows == content.n_rows and not is_match):
                 continue
+        elif not content:
+            undigested.append(name)
+            continue
         ranked.append((is_match, stem(name) in candidate.name, place, name))
-    return [name for *_, name in sorted(ranked, reverse=True)[:MOST_READ_ORIGINALS]]
+    return [name for *_, name in sorted(ranked, reverse=True)[:MOST_READ_ORIGINALS]] + undigested
 
 
 def _is_start_of_other(first: Candidate, second: Candidate) -> bool:

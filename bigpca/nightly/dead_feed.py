@@ -11,6 +11,7 @@ from bigpca.engine.batches import ScanCounts
 from bigpca.monitoring.runs import Runs
 from bigpca.nightly.spread import Spread
 from bigpca.pca.fitted import FittedModel
+from bigpca.pca.ledger import rows_in
 
 MOST_DEAD_FEATURES = 0.5  # of those that used to vary
 MOST_DEAD_ROWS = 0.5  # of a night's rows, for one feature
@@ -28,7 +29,7 @@ def dead_feed(runs: Runs, counts: ScanCounts, old: FittedModel) -> DeadFeed | No
     lacking += counts.dropped_rows
     if counts.missing_counts is not None and not counts.dropped_rows:  # they were filled in
         lacking += counts.missing_counts
-    is_lacking = lacking > MOST_DEAD_ROWS * runs.size
+    is_lacking = lacking > MOST_DEAD_ROWS * (counts.rows - counts.filtered_rows)
 
     night = min(runs.size, _usual_rows(old) or runs.size)
     is_frozen = (runs.longest > MOST_DEAD_ROWS * night) & (runs.longest >= SHORTEST_DEAD_RUN)
@@ -44,6 +45,18 @@ def dead_feed(runs: Runs, counts: ScanCounts, old: FittedModel) -> DeadFeed | No
         return None
     starts = np.where(is_frozen, runs.longest_start, 0)[dead]
     return DeadFeed(dead, int(varies.sum()), int(np.quantile(starts, 0.5, method="higher")))
+
+
+def has_emptied(counts: ScanCounts, old: FittedModel) -> bool:
+    """Whether `--min-nonzero` leaves out far more than usual, as it does with zeros or blanks."""
+    if not old.options.min_nonzero or old.options.select or counts.rows < SHORTEST_DEAD_RUN:
+        return False
+    assert old.ledger is not None
+    n_read = sum(rows.stop - rows.start for rows in rows_in(old.ledger.segments))
+    if any(segment.has_lost_rows for segment in old.ledger.segments):
+        n_read = sum(snapshot.n_rows for snapshot in old.ledger.sources.values())
+    usual, kept = old.model.count / max(n_read, 1), 1 - counts.filtered_rows / counts.rows
+    return not kept or min(usual, 1) - kept > MOST_DEAD_ROWS
 
 
 def _usual_rows(fitted: FittedModel) -> float:

@@ -4,7 +4,8 @@ A first row tells little where days begin alike. But if certain new files are th
 then they and the files that stayed add up to the stored moments.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
 from functools import reduce
 from itertools import combinations, islice
 
@@ -13,6 +14,7 @@ from bigpca.linalg.moments import Moments
 from bigpca.nightly.changes import Changes
 from bigpca.nightly.contents import Content
 from bigpca.nightly.likeness import Candidate
+from bigpca.nightly.lookalikes import refuse_lookalikes
 from bigpca.nightly.reading_rules import OldRows
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
@@ -23,16 +25,33 @@ MOST_SUBSETS = 2000  # of the new files, that are tried
 
 
 def checked_changes(
-    old: FittedModel, dataset: Dataset, options: Options, executor: Executor
+    old: FittedModel, dataset: Dataset, known_new: Set[str], options: Options, executor: Executor
 ) -> Changes:
-    """The changes, with doubtful moves put to the test where all the other rows are there."""
+    """The changes, with doubtful moves put to the test. It is an error if a doubt remains."""
     assert old.ledger is not None
     changes = Changes.find(old.ledger, dataset, options.window)
-    if not (changes.guessed or changes.deleted) or options.refit:
+    if options.refit:
         return changes
+    strangers = set(known_new) & changes.guessed.keys()
+    found: dict[str, str] = {}
+    if changes.guessed or changes.deleted:
+        refuted, found = _tested_moves(old, dataset, changes, options, executor)
+        strangers = {*strangers, *refuted} - {*found.values()}
+    if found or strangers:
+        changes = Changes.find(old.ledger, dataset, options.window, strangers, settled=found)
+    unsettled = {new: name for new, name in changes.guessed.items() if new not in found.values()}
+    refuse_lookalikes(replace(changes, guessed=unsettled), options.keep_vanished, known_new)
+    return changes
+
+
+def _tested_moves(
+    old: FittedModel, dataset: Dataset, changes: Changes, options: Options, executor: Executor
+) -> tuple[set[str], dict[str, str]]:
+    """Guesses that are wrong and moves that are right, where all the other rows are there."""
+    assert old.ledger is not None
     strict = changes
     if changes.guessed:
-        strict = Changes.find(old.ledger, dataset, options.window, strangers=changes.guessed)
+        strict = Changes.find(old.ledger, dataset, options.window, changes.guessed)
     reader = OldRows(old, strict, options, executor)
     found: dict[str, str] = {}
     strangers: set[str] = set()
@@ -44,9 +63,7 @@ def checked_changes(
             found |= moves
         elif len(missing) == 1:  # of several, some may have moved all the same
             strangers |= {new for new, name in changes.guessed.items() if name in missing}
-    if not (found or strangers):
-        return changes
-    return Changes.find(old.ledger, dataset, options.window, strangers=strangers, settled=found)
+    return strangers, found
 
 
 def _sources_of(segment: Segment) -> set[str]:

@@ -4,12 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigpca.engine.reducers.row_outputs import RowTotals
 from bigpca.errors import InputError
+from bigpca.linalg.arithmetic import no_float_warnings
 from bigpca.monitoring import drift
 from bigpca.monitoring.findings import Flagged
-from bigpca.nightly.dead_feed import dead_feed
+from bigpca.nightly.dead_feed import DeadFeed, dead_feed, has_emptied
 from bigpca.nightly.erosion import MOST_EROSION, erosion_of
-from bigpca.nightly.influence import MOST_INFLUENCE, Influence, influence_of, influence_of_change
+from bigpca.nightly.influence import (
+    LARGEST_RATIO,
+    MOST_INFLUENCE,
+    Influence,
+    influence_of,
+    influence_of_change,
+    weight_of_flagged,
+)
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.spread import Spread
 from bigpca.nightly.step import UpdateOutcome
@@ -69,7 +78,9 @@ def gate_figures(step: UpdateStep, outcome: UpdateOutcome) -> GateFigures:
     if outcome.new_mean is not None:
         spread = Spread.of(baseline or step.old)
         deviation = np.where(spread.varies, np.sqrt(spread.variance), 1)
-        shifts = (outcome.new_mean - spread.mean) / deviation
+        with no_float_warnings():  # a sentinel's may overflow
+            shifts = (outcome.new_mean - spread.mean) / deviation
+        shifts = np.nan_to_num(shifts, nan=LARGEST_RATIO).clip(-LARGEST_RATIO, LARGEST_RATIO)
         figures["moved_most"] = [
             MovedFeature(feature=step.old.features.label(index), shift=float(shifts[index]))
             for index in np.argsort(-np.abs(shifts), kind="stable")[:LISTED_FEATURES]
@@ -85,6 +96,9 @@ def gate_figures(step: UpdateStep, outcome: UpdateOutcome) -> GateFigures:
 
 def _influence(step: UpdateStep, outcome: UpdateOutcome) -> Influence:
     assert outcome.scored.findings is not None
+    if outcome.is_swamped:
+        weight = weight_of_flagged(outcome.scored, step.old)
+        return Influence(min(1 + weight, LARGEST_RATIO), "the total variance")
     flagged = outcome.scored.findings.flagged[0]
     return influence_of(flagged.sums, step.old, outcome.fitted)
 
@@ -99,26 +113,50 @@ def update_gates(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummar
         return trip
     if step.accepts_flagged:  # the rest could only trip on their account
         return None
+    if outcome.is_swamped:
+        return _swamping(step, outcome)
     return (
         _flagged_gate(step, outcome, summary)
-        or _changed_rows_gate(step, outcome, summary)
+        or _changed_rows_gate(step, outcome)
         or _drift_gate(step, outcome, summary)
     )
 
 
 def _feed_gate(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummary) -> Trip | None:
     findings, old = outcome.scored.findings, step.old
+    if has_emptied(outcome.counts, old):
+        share = outcome.counts.filtered_rows / outcome.counts.rows
+        return Trip(f"the feed is dead: --min-nonzero leaves out {share:.1%} of the rows")
     dead = dead_feed(findings.runs, outcome.counts, old) if findings else None
     if dead is None:
         return None
     if reason := _too_many_dropped(summary, MOST_DROPPED):
         lacking = summary["missing_by_column"]
         return Trip(reason, _leading(list(lacking), np.array([*lacking.values()])), dead.row)
+    return _dead_trip(dead, old)
+
+
+def _dead_trip(dead: DeadFeed, old: FittedModel) -> Trip:
     return Trip(
         f"the feed is dead: {len(dead.features):,} of the {dead.n_varying:,} features that used "
         "to vary are blank, filled in or frozen",
         tuple(map(old.features.label, dead.features[:LISTED_FEATURES])),
         dead.row,
+    )
+
+
+def _swamping(step: UpdateStep, outcome: UpdateOutcome) -> Trip:
+    old, new = step.old, outcome.scored
+    changed = (outcome.changed and outcome.changed.scored) or RowTotals()
+    is_new = weight_of_flagged(new, old) >= weight_of_flagged(changed, old)
+    findings = (new if is_new else changed).findings
+    assert findings is not None
+    features = _leading_features(findings.flagged[0].sums.squares, old)
+    return Trip(
+        f"{'the flagged rows' if is_new else 'the rows that changed'} would distort the model: "
+        f"they swamp the variance of {features[0]!r}",
+        features,
+        findings.flagged[0].onset.row if is_new else None,
     )
 
 
@@ -146,16 +184,25 @@ def _too_much(influence: Influence, most: float, rows: str) -> str | None:
     )
 
 
-def _changed_rows_gate(
-    step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummary
-) -> Trip | None:
-    """A fault can also arrive in place of old rows."""
-    if not outcome.rescored.outliers:
+def _changed_rows_gate(step: UpdateStep, outcome: UpdateOutcome) -> Trip | None:
+    """A fault can also arrive in place of old rows. Those have no place among the new ones."""
+    changed, old = outcome.changed, step.old
+    if not (changed and changed.scored and (findings := changed.scored.findings)):
         return None
-    reason = _too_many_outliers(summary["reread_outlier_fraction"], step.options.max_outliers)
-    influence = influence_of_change(step.old, outcome.fitted)
-    reason = reason or _too_much(influence, MOST_INFLUENCE, "the rows that changed")
-    return Trip(reason, _turned_most(step.old, outcome.fitted)) if reason else None
+    if dead := dead_feed(findings.runs, changed.counts, old):
+        trip = _dead_trip(dead, old)
+        return Trip(f"in the files that changed, {trip.reason}", trip.features)
+    judges = (("", old), (" by the baseline", step.baseline))
+    for flagged, (by, judge) in zip(findings.flagged, judges, strict=False):
+        share = flagged.count / (changed.scored.count or 1)
+        if judge and (reason := _too_many_outliers(share, step.options.max_outliers, by)):
+            trip = _blaming(f"in the files that changed, {reason}", flagged, judge, old)
+            return trip._replace(row=None)
+    influence = influence_of_change(old, outcome.fitted)
+    reason = _too_much(influence, MOST_INFLUENCE, "the rows that changed")
+    if reason and changed.scored.outliers:
+        return Trip(reason, _turned_most(old, outcome.fitted))
+    return None
 
 
 def _drift_gate(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummary) -> Trip | None:

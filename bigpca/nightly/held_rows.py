@@ -101,6 +101,12 @@ class HeldRows:
         return Choice(whole, flagged=FLAGGED in options.only)
 
 
+def accepted_files(files: Sequence[str], options: Options) -> set[str]:
+    """Those that `--accept --only` names."""
+    given = [each for each in options.only or () if options.accept and each != FLAGGED]
+    return {name for each in given for name in _named(each, files, options)}
+
+
 def _named(given: str, files: Sequence[str], options: Options) -> list[str]:
     """The file with this path, or else the one whose path ends so."""
     location = locate(given, options.storage_option)

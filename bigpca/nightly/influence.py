@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigpca.engine.reducers.row_outputs import RowTotals
 from bigpca.monitoring.findings import RowSums
 from bigpca.nightly.spread import Spread
 from bigpca.pca.fitted import FittedModel
@@ -15,6 +16,7 @@ MOST_INFLUENCE = 1.5
 # better than fresh ones, and then only the limit tells what a usual error is.
 LIMIT_OVER_MEAN_ERROR = 2
 LARGEST_RATIO = 1e15  # stands for infinity, which JSON lacks
+SWAMPING = 1e12  # flagged rows that outweigh a model by this leave it four digits in float64
 
 
 class Influence(NamedTuple):
@@ -61,6 +63,14 @@ def influence_of(flagged: RowSums, old: FittedModel, new: FittedModel) -> Influe
         Influence(float(of_components[component]), f"the variance of component {component + 1}"),
         Influence(float(of_error), "the mean reconstruction error"),
     )
+
+
+def weight_of_flagged(scored: RowTotals | None, old: FittedModel) -> float:
+    """The flagged rows' sum of squares over that of all the old model's rows."""
+    if not (scored and scored.findings):
+        return 0.0
+    squares = float(scored.findings.flagged[0].sums.squares.sum())
+    return squares / (old.model.total_variance * old.model.weight or 1)
 
 
 def feature_ratios(flagged: RowSums, old: FittedModel, new: FittedModel) -> np.ndarray:

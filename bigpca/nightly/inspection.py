@@ -1,12 +1,16 @@
 """Looking at new rows for the gates, in the pass that scores them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bigpca.engine.batches import Batch
+from bigpca.engine.executor import Executor, Pass
+from bigpca.engine.journal import Stage
 from bigpca.engine.planning.memory import scoring_needs
+from bigpca.engine.planning.routes import Route
+from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
 from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings
 from bigpca.linalg.matrices import densified, tiles
 from bigpca.monitoring.findings import Findings, Flagged, RowSums
@@ -16,6 +20,8 @@ from bigpca.monitoring.runs import POSITION_BYTES, Runs, column_ranges
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.spread import Spread
 from bigpca.pca.eigenproblem import Eigenproblem
+from bigpca.pca.ledger import Segment, rows_in, spans_of
+from bigpca.pca.measure import MeasuredRows, measuring_schedule, problem_for
 from bigpca.pca.score import Scorer
 from bigpca.readers.dataset import Dataset
 
@@ -24,6 +30,7 @@ Outputs = Mapping[str, np.ndarray]
 TILE_COPIES = 5  # of flagged rows: as read, analysed, their residuals, whitened, and a square
 VECTORS = 60  # (d,) in the findings of a batch, of those before it, and of both
 RUNS_BYTES = 5 * POSITION_BYTES
+CHANGED_ROWS_PASS = Pass[RowTotals](Stage.JOB, "changed rows", label="checking changed rows")
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Inspector:
     scorer: Scorer  # the pass's own
     baseline: Scorer | None
     spread: Spread
+    is_filtered: bool  # rows are left out on purpose, and so are no sign of a dead feed
 
     def __call__(self, batch: Batch, outputs: Outputs) -> Findings:
         """`outputs` are the scorer's, for the batch's kept rows."""
@@ -42,7 +50,7 @@ class Inspector:
         with no_float_warnings():
             return Findings(
                 sums=_column_sums(batch, weights),
-                runs=Runs.of(rows, batch.kept),
+                runs=Runs.of(rows, batch.kept, counts_left_out=not self.is_filtered),
                 flagged=tuple(self._flagged(batch, weights, *each) for each in scored),
             )
 
@@ -63,8 +71,7 @@ class Inspector:
                 severity[chosen] = _severity(limits, errors, t2)
                 is_past = limits.exceeded(errors, t2)
                 rows, chosen = rows[is_past], chosen[is_past]
-            analysed = model.standardization.analysed(rows)
-            sums = sums.merge(RowSums.of(model, analysed, weights[chosen]))
+            sums = sums.merge(RowSums.of(model, rows, weights[chosen]))
         as_read = np.ones(batch.size)  # a row that was left out speaks for neither side
         as_read[slice(None) if batch.kept is None else batch.kept] = severity
         return Flagged(count=len(flagged), sums=sums, onset=Onset.of(as_read))
@@ -79,7 +86,33 @@ class Inspector:
 
 def inspector_for(step: UpdateStep, rows: Dataset) -> Inspector:
     baseline = Scorer.of(step.baseline, rows, step.options) if step.baseline else None
-    return Inspector(Scorer.of(step.old, rows, step.options), baseline, Spread.of(step.old))
+    return Inspector(
+        scorer=Scorer.of(step.old, rows, step.options),
+        baseline=baseline,
+        spread=Spread.of(step.old),
+        is_filtered=bool(step.options.select or step.options.min_nonzero),
+    )
+
+
+def inspect_changed_rows(
+    step: UpdateStep,
+    dataset: Dataset,
+    segments: Sequence[Segment],
+    route: Route,
+    executor: Executor,
+) -> MeasuredRows | None:
+    """The old rows of the sources that changed, by themselves: the others would dilute them."""
+    stale = rows_in(segment for segment in segments if segment.moments is None)
+    ranges = [rows for rows in stale if rows.source in step.changes.rewritten]
+    if not (ranges and step.options.has_gate):
+        return None
+    chosen = dataset.only(spans_of(ranges, dataset))
+    problem = problem_for(chosen, step.old, route, step.options, executor)
+    inspector = inspector_for(step, problem.rows.dataset)
+    reducer = RowOutputReducer(inspector.scorer, sink=None, inspect=inspector)
+    schedule = measuring_schedule(with_room_to_inspect(problem, step), step.old, executor)
+    counts, scored = executor.reduce(problem.rows, reducer, schedule, CHANGED_ROWS_PASS)
+    return MeasuredRows(counts=counts, scored=scored)
 
 
 def with_room_to_inspect(problem: Eigenproblem, step: UpdateStep) -> Eigenproblem:

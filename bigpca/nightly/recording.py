@@ -1,5 +1,6 @@
 """Putting the digests of rows into snapshots, so that their sources can be recognised later."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -21,12 +22,14 @@ def with_contents(
 ) -> dict[str, SourceSnapshot]:
     """With a `Content` for the `fresh` sources, and for some of the others that have none."""
     recorded, allowance = dict(snapshots), CATCH_UP_CELLS
+    first_rows = Counter(each.first_row_digest or name for name, each in snapshots.items())
     for number, source in enumerate(dataset.sources):
         snapshot = snapshots.get(name := str(source.location))
         if snapshot is None or Content.in_stamp(snapshot.stamp):
             continue
         limit = known_rows(dataset)
-        if name not in fresh:
+        # Only its digests tell a source from others that begin alike, so those cannot wait.
+        if name not in fresh and first_rows[snapshot.first_row_digest or name] == 1:
             cells = snapshot.n_rows * dataset.schema.n_features + OPENING_CELLS
             if snapshot.n_rows > limit or cells > allowance:
                 continue
@@ -34,7 +37,8 @@ def with_contents(
         if snapshot.n_rows >= 0:  # or else it has yet to be counted
             limit = min(limit, snapshot.n_rows)
         if limit and (rows := HashedRows.of(dataset, number, limit)):
-            recorded[name] = replace(snapshot, stamp=rows.content().added_to(snapshot.stamp))
+            content = rows.content()._replace(marks=rows.marks())
+            recorded[name] = replace(snapshot, stamp=content.added_to(snapshot.stamp))
     return recorded
 
 

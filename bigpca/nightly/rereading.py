@@ -3,11 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from bigpca.engine.executor import Executor
 from bigpca.engine.journal import Stage
 from bigpca.engine.planning.routes import Route
 from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
 from bigpca.linalg.covariance import Covariance
+from bigpca.linalg.moments import Moments
 from bigpca.linalg.spectrum import Eigenpairs
 from bigpca.options import Options
 from bigpca.pca.add_rows import NextModelRows
@@ -45,6 +48,22 @@ class Rereader:
         self.rescored = RowTotals()  # the old rows that changed, under the old model
         self.first_row_digests: dict[int, str] = {}
         self.remarks: list[str] = []
+        self._of_changed: list[Moments | None] = []  # of the segments that have changed sources
+
+    @property
+    def found_no_change(self) -> bool:
+        """Whether the sources that seemed changed have their stored moments, as after a copy."""
+        assert self._old.ledger is not None
+        stored = [segment.moments for segment in self._old.ledger.segments if segment.moments]
+        return bool(self._of_changed) and all(
+            found and any(self._are_alike(found, each) for each in stored)
+            for found in self._of_changed
+        )
+
+    def _are_alike(self, found: Moments, stored: Moments) -> bool:
+        return found.count == stored.count and np.allclose(
+            found.diagonal, stored.diagonal, rtol=self.tolerance, atol=0
+        )
 
     def problem(self, segments: Sequence[Segment]) -> Eigenproblem:
         dataset = self._dataset.only(spans_of(rows_in(segments), self._dataset))
@@ -81,12 +100,14 @@ class Rereader:
         problem, scoring = self.problem([segment]), None
         if changed := self._rewritten & {rows.source for rows in segment.rows}:
             scorer = Scorer.of(self._old, problem.rows.dataset, self._options)
-            scoring = RowOutputReducer(scorer, sink=None)  # so that they meet the gates too
+            scoring = RowOutputReducer(scorer, sink=None)
             why = f"those of {min(changed)} have changed"
         else:
             why = "it was asked for" if self._options.refit else "their moments fell short"
         schedule = measuring_schedule(problem, self._old, self._executor)
         measured = measure_rows(problem, schedule, key, self._executor, scoring)
+        if changed:
+            self._of_changed.append(measured.moments)
         self.rescored = self.rescored.merge(measured.scored or RowTotals())
         self.first_row_digests |= dict(measured.counts.first_row_digests)
         self.remarks.append(f"Old rows were read again: {why}.")

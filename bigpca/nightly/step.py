@@ -1,6 +1,6 @@
 """One update of a model that exists: from the changes that were found to the next model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,9 +12,12 @@ from bigpca.engine.journal import Key, Stage
 from bigpca.engine.planning.routes import Route
 from bigpca.engine.rechunking import size_as_read
 from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
+from bigpca.errors import AccuracyError, InputError
+from bigpca.linalg.arithmetic import no_float_warnings
 from bigpca.nightly.bookkeeping import completed_ledger, with_drift, with_time_ranges
 from bigpca.nightly.changes import within_window
-from bigpca.nightly.inspection import inspector_for, with_room_to_inspect
+from bigpca.nightly.influence import SWAMPING, weight_of_flagged
+from bigpca.nightly.inspection import inspect_changed_rows, inspector_for, with_room_to_inspect
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.rereading import Rereader
 from bigpca.nightly.scores_output import begin_scores
@@ -59,12 +62,14 @@ NEW_ROWS_PASS = MeasuringPass(Stage.JOB, "new rows", label="reading new rows")
 @dataclass(frozen=True, kw_only=True)
 class UpdateOutcome:
     fitted: FittedModel  # the next model, which the gates have yet to judge
+    is_swamped: bool  # the flagged rows are too large for one, so that is the old model
     dataset: Dataset  # with the lengths that were found
     new_rows: tuple[RowRange, ...]
     counts: ScanCounts  # of the new rows
     scored: RowTotals  # the new rows, under the old model
     new_mean: np.ndarray | None  # (d,) theirs, if any was scored
-    rescored: RowTotals  # the old rows that changed, likewise
+    rescored: RowTotals  # the old rows that were read again for a change, likewise
+    changed: MeasuredRows | None  # for the gates: the old rows of the sources that changed
     score_arrays: RowArrays | None  # staged, if scores were asked for
     drift: Drift | None
     solver_reason: str
@@ -101,26 +106,31 @@ def take_step(
         segments=within_window(step.segments, options.window if scored.weight else None),
         arithmetic_for=partial(projection_arithmetic, dataset, options=options),
     )
+    changed = inspect_changed_rows(step, dataset, model_rows.segments, route, executor)
     if SOLVERS[route.solver].keeps_moments:
-        fitted = _add_to_moments(step, model_rows, new, new_rows, route, rereader)
+        solve = partial(_add_to_moments, step, model_rows, new, new_rows, route, rereader)
     else:
-        fitted = _fit_all_rows(step, model_rows, new_rows, route, rereader, executor)
+        solve = partial(_fit_all_rows, step, model_rows, new_rows, route, rereader, executor)
+    solved = _unless_swamped(solve, step, [new, changed])
+    fitted = solved or old
 
     digests = dict(new.counts.first_row_digests) | rereader.first_row_digests
     fitted = replace(
         fitted, solver=route.solver, ledger=completed_ledger(fitted, snapshots, dataset, digests)
     )
     moved = None
-    if scored.count or step.changes.rewritten:
+    if solved and (scored.count or step.changes.rewritten):
         fitted, moved = with_drift(old, fitted, scored)
     return UpdateOutcome(
         fitted=fitted,
+        is_swamped=solved is None,
         dataset=dataset,
         new_rows=new_rows,
         counts=new.counts,
         scored=scored,
         new_mean=_mean_of(new),
         rescored=rereader.rescored,
+        changed=None if rereader.found_no_change else changed,
         score_arrays=score_arrays,
         drift=moved,
         solver_reason=route.reason,
@@ -129,8 +139,26 @@ def take_step(
     )
 
 
+def _unless_swamped(
+    solve: Callable[[], FittedModel], step: UpdateStep, judged: Sequence[MeasuredRows | None]
+) -> FittedModel | None:
+    """A sentinel can leave the next model no digits for the other rows. It still has to alert."""
+    weight = 0.0
+    if not step.accepts_flagged:
+        weight = sum(weight_of_flagged(rows.scored, step.old) for rows in judged if rows)
+    if weight > SWAMPING:
+        return None
+    try:
+        with no_float_warnings():  # accepted rows that overflow are refused with an error
+            return solve()
+    except (InputError, AccuracyError):
+        if weight > 1:
+            return None
+        raise
+
+
 def _mean_of(rows: MeasuredRows) -> np.ndarray | None:
-    if rows.moments:
+    if rows.moments and np.isfinite(rows.moments.diagonal).all():
         return rows.moments.mean
     scored = rows.scored
     return (

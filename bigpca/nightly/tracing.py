@@ -21,7 +21,7 @@ from bigpca.nightly.moves import Move, match, renamed, stem
 from bigpca.pca.ledger import Ledger, RowRange, SourceSnapshot, joined, rows_in
 from bigpca.readers.dataset import Dataset
 
-CANDIDATES_KEPT = 8  # each holds up to 2 MB of hashes
+CANDIDATES_KEPT = 4  # each holds up to 4 MB of hashes
 
 
 @dataclass(frozen=True, kw_only=True)

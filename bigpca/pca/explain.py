@@ -38,7 +38,7 @@ def explain_row(
         raise InputError(f"row {row} has missing values, so the model leaves it out.")
 
     model, location = fitted.model, dataset.sources[source].location
-    sums = RowSums.of(model, model.standardization.analysed(found.rows[:1]), np.ones(1))
+    sums = RowSums.of(model, found.rows[:1], np.ones(1))
     return {
         **_explanation(sums, found.rows[0], top, fitted),
         "row": row,
@@ -88,7 +88,7 @@ def _explanation(sums: RowSums, values: np.ndarray, top: int, fitted: FittedMode
             for index in np.argsort(-parts, kind="stable")[:top].tolist()
         ]
 
-    return Explanation(
+    explanation = Explanation(
         row=None,
         label=None,
         file=None,
@@ -101,3 +101,6 @@ def _explanation(sums: RowSums, values: np.ndarray, top: int, fitted: FittedMode
         error_contributions=ranked(sums.error),
         t2_contributions=ranked(sums.t2),
     )
+    if limits.no_limit_reason:
+        explanation["no_limit_reason"] = limits.no_limit_reason
+    return explanation

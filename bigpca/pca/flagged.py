@@ -81,8 +81,7 @@ class _SumsReducer(Reducer[RowSums, RowSums]):
         model = self.scorer.projector.model
         flagged = batch._replace(rows=batch.rows[_flags(self.scorer, batch)], weights=None)
         for _, rows, _ in dense_tiles(flagged):
-            analysed = model.standardization.analysed(rows)
-            state = state.merge(RowSums.of(model, analysed, np.ones(len(rows))))
+            state = state.merge(RowSums.of(model, rows, np.ones(len(rows))))
         return state
 
     def finish(self, state: RowSums) -> RowSums:

@@ -1,5 +1,6 @@
 """Which rows a model holds, so that an update can tell new rows from old."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -39,7 +40,9 @@ def without(ranges: Iterable[RowRange], removed: Iterable[RowRange]) -> tuple[Ro
     holes = {name: list(group) for name, group in groupby(joined(removed), lambda r: r.source)}
     result = []
     for name, start, stop in ranges:
-        for hole in holes.get(name, ()):
+        own = holes.get(name, [])
+        first = bisect_right(own, start, key=lambda hole: hole.stop)
+        for hole in own[first : bisect_right(own, stop, key=lambda hole: hole.start)]:
             result.append(RowRange(name, start, min(stop, hole.start)))
             start = max(start, hole.stop)
         result.append(RowRange(name, start, stop))

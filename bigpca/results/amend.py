@@ -42,6 +42,8 @@ def restage_with_limits(result: Result, fitted: FittedModel, stage: Location) ->
     hand_on(source, stage, {key: key for key in source.walk().keys() - {METADATA}})
     changed = encode_model(fitted).attributes
     summary = {**result.attrs["summary"], **{k: v for k, v in changed.items() if k in SUMMARY_KEYS}}
+    if not fitted.limits.no_limit_reason:
+        summary.pop("no_limit_reason", None)
     if "outlier" in result:
         summary |= _flag_again(result, fitted.limits, stage)
     attributes: RootAttributes = {**result.attrs, **changed, "summary": summary}

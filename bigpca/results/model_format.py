@@ -24,6 +24,7 @@ from bigpca.results.format import (
 from bigpca.results.ledger_format import LEDGER, alphabetical_files, decode_ledger, encode_ledger
 from bigpca.results.limits_format import decode_limits, encode_limits
 from bigpca.results.migrations import unrecorded_table_columns
+from bigpca.results.profile_format import decode_profile, encode_profile
 from bigpca.steps.preprocessing import Preprocessing
 
 PER_FEATURE = ("active",)  # the dimensions of an array with a value for each active feature
@@ -49,7 +50,9 @@ class StoredModel(NamedTuple):
 def encode_model(fitted: FittedModel, taken: Container[str] = ()) -> StoredModel:
     """`taken` are the names of other arrays in the same result."""
     model = fitted.model
-    arrays = _public_arrays(fitted) | _private_arrays(fitted)
+    arrays = (
+        _public_arrays(fitted) | _private_arrays(fitted) | encode_profile(fitted.limits.profile)
+    )
     features, feature_arrays = encode_features(fitted.features, taken)
     arrays = feature_arrays | arrays
     if fitted.ledger:
@@ -164,7 +167,7 @@ def decode_model(stored: StoredModel, with_ledger: bool = True) -> FittedModel:
             options, features, step_arrays, attributes.get("step_constants", {})
         ),
         model=model,
-        control_limits=decode_limits(attributes),
+        control_limits=decode_limits(attributes, decode_profile(arrays)),
         solver=attributes["solver"],
         input_columns=input_columns,
         ledger=decode_ledger(arrays) if with_ledger and LEDGER in arrays else None,

@@ -132,3 +132,21 @@ def test_random_events(seed, tmp_path, model):
     for night in range(8):
         archive.shuffle()
         archive.check_update(model, refit=night == 7 or archive.random.random() < 0.15)
+
+
+@pytest.mark.parametrize("seed", range(6, 10))
+def test_random_events_after_a_fit_are_right_or_refused(seed, tmp_path, model):
+    """A fit takes no digests, so its first update may not be able to tell."""
+    archive = Archive(tmp_path, seed)
+    for _ in range(7):
+        archive.add()
+    bigpca.fit(archive.folder, model, k=2)
+    for one in archive.days:
+        one.is_learned = True
+    for _ in range(3):
+        archive.shuffle()
+        try:
+            archive.check_update(model)
+        except bigpca.InputError as error:
+            assert "--refit" in error.message or "under another name" in error.message
+            archive.check_update(model, refit=True)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import zarr
 from day_files import COLUMNS, day, set_time, write
-from reference import assert_model
+from reference import assert_model, attributes
 
 import bigpca
 from bigpca.nightly import contents
@@ -214,7 +214,12 @@ def test_a_new_day_that_begins_like_a_deleted_one(n_days, suffix, start, folder,
     days = [day(seed, idle=15) for seed in range(n_days + 1)]
     start(suffix, days[:-1])[0].unlink()
     set_time(write(folder / f"9{suffix}", days[-1]))
-    bigpca.update(folder, model, keep_vanished=True)
+    said = {}
+    if attributes(model)["provenance"]["command"] == "fit":  # which takes no digests
+        with pytest.raises(bigpca.InputError, match="begins with the same row"):
+            bigpca.update(folder, model, keep_vanished=True)
+        said = {"accept": True, "only": f"9{suffix}"}
+    bigpca.update(folder, model, keep_vanished=True, **said)
     assert_model(model, np.vstack(days))
 
 
@@ -231,4 +236,42 @@ def test_days_that_begin_alike_and_were_renamed_and_converted(start, folder, mod
     for name, number in (("a", 3), ("b", 1), ("c", 4), ("d", 0)):
         write(folder / "archive" / f"{name}.parquet", days[number])
     assert bigpca.update(folder, model, keep_vanished=True)["rows_added"] == 80
+    assert_model(model, np.vstack(days))
+
+
+def with_a_cell_mended(rows):
+    rows = rows.copy()
+    rows[20, 1] += 3
+    return rows
+
+
+@pytest.mark.parametrize("idle", [0, 15])
+def test_a_file_that_was_renamed_and_edited_is_not_taken_for_new(idle, start, folder, model):
+    days = [day(seed, idle=idle) for seed in range(3)]
+    original = start(".csv", days)[0]
+    original.unlink()
+    mended = write(folder / "mended.csv", with_a_cell_mended(days[0]))
+    with pytest.raises(bigpca.InputError, match=r"mended\.csv may be .*0\.csv, which has vanished"):
+        bigpca.update(folder, model, keep_vanished=True)
+    mended.rename(original)
+    bigpca.update(folder, model, keep_vanished=True)
+    assert_model(model, np.vstack([with_a_cell_mended(days[0]), *days[1:]]))
+
+
+@pytest.mark.parametrize("edit", [lambda rows: rows[3:], lambda rows: rows * [1, 1, 2, 1]])
+def test_a_vanished_file_that_returns_edited_under_another_name(edit, folder, model):
+    paths = [write(folder / f"{number}.npy", rows) for number, rows in enumerate(DAYS)]
+    bigpca.update(folder, model, k=2)
+    paths[0].unlink()
+    bigpca.update(folder, model, keep_vanished=True)
+    write(folder / "back.npy", edit(DAYS[0]))
+    with pytest.raises(bigpca.InputError, match="it has most of its rows"):
+        bigpca.update(folder, model)
+    assert bigpca.update(folder, model, accept=True, only="back.npy")["updated"]
+
+
+def test_a_copy_among_many_days_that_begin_alike(start, folder, model):
+    days = [day(seed, idle=15) for seed in range(8)]
+    shutil.copy(start(".npy", days)[1], folder / "spare.npy")
+    bigpca.update(folder, model)
     assert_model(model, np.vstack(days))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from bigpca.engine.planning.schedule import PassCost
 from bigpca.engine.planning.sizes import MB, ProblemSize, Resources
 from bigpca.linalg.krylov import block_width
+from bigpca.monitoring.limits import FEWEST_ROWS
 
 SAMPLE_ROWS = 16384
 SAMPLE_BYTES = 192 * MB
@@ -15,7 +16,6 @@ START_SHARE = 1 / 16  # of the rows; working on more costs as much as the pass t
 START_BYTES = 512 * MB
 KEPT_BYTES = 1024 * MB
 KEPT_COLUMNS = 12  # for each component: enough for the passes that are usual
-FEWEST_SAMPLE_ROWS = 100  # fewer could not measure a limit at the usual alpha
 
 
 class Route(NamedTuple):
@@ -38,7 +38,7 @@ def sample_sizes(size: ProblemSize, resources: Resources, share: float) -> Itera
     room = int(min(SAMPLE_BYTES, resources.driver_budget // 8) * share)
     most = min(SAMPLE_ROWS, room // size.sample_row_bytes)
     for rows in (most, min(most, LEAN_SAMPLE_BYTES // size.sample_row_bytes)):
-        yield rows if rows >= min(FEWEST_SAMPLE_ROWS, size.n_rows) else 0
+        yield rows if rows >= min(FEWEST_ROWS, size.n_rows) else 0
 
 
 def with_shortcuts(route: Route, size: ProblemSize, k: int, budget: int, will_score: bool) -> Route:

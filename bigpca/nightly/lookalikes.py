@@ -1,0 +1,111 @@
+"""New files that may be vanished ones, renamed and edited.
+
+Taking one for new would count its rows twice, and taking it for old would miss a day. Where the
+rows cannot tell, the update stops, and the user does.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+
+from bigpca.errors import InputError
+from bigpca.nightly.changes import Changes
+from bigpca.nightly.contents import Content
+from bigpca.nightly.likeness import LOST, Candidate, by_first_row
+from bigpca.nightly.moves import sources_by_name
+from bigpca.nightly.tracing import is_copy
+from bigpca.pca.ledger import SourceSnapshot
+from bigpca.readers.shared_times import has_time_labels, open_time_range
+
+FOUND_MARKS = 2 / 3  # of a file's own, in another, for that to be an edited copy
+FEWEST_MARKS = 4
+
+
+def refuse_lookalikes(changes: Changes, keep_vanished: bool, known_new: Collection[str]) -> None:
+    """`known_new` are the files that the user has said are new, or that a gate holds."""
+    if not changes.ledger.has_moments:  # then all the rows are read again, each once
+        return
+    doubts = [*_weak_guesses(changes, keep_vanished), *_like_lost_files(changes, keep_vanished)]
+    for new, old, why in doubts:
+        if new not in known_new:
+            raise InputError(
+                f"{new} may be {old}, which has vanished, under another name: {why}.\n"
+                "If it is, give it its old name back. If it is new, say so once, by adding "
+                "--accept and --only with its path."
+            )
+
+
+def _weak_guesses(changes: Changes, keep_vanished: bool) -> Iterator[tuple[str, str, str]]:
+    """Moves that the moments could not test, and on which it depends which rows the model has."""
+    snapshots, numbers = changes.ledger.sources, list(sources_by_name(changes.dataset))
+    alike = by_first_row(snapshots) if changes.guessed else {}
+    for new, old in changes.guessed.items():
+        if new in changes.rewritten and not keep_vanished:
+            continue
+        before = snapshots[new]
+        has_own_first_row = len(alike) > 1 and alike.get(before.first_row_digest or "") == [new]
+        candidate = Candidate(changes.dataset, numbers.index(new))
+        if not (has_own_first_row and candidate.has_stamp(before)):
+            yield new, old, "it begins with the same row"
+
+
+def _like_lost_files(changes: Changes, keep_vanished: bool) -> Iterator[tuple[str, str, str]]:
+    snapshots, present = changes.ledger.sources, sources_by_name(changes.dataset)
+    tonight = {rows.source for rows in changes.vanished if keep_vanished} - present.keys()
+    earlier = {
+        name
+        for name, snapshot in snapshots.items()
+        if name not in present and not changes.window and (snapshot.stamp or {}).get(LOST)
+    }
+    if not (tonight or earlier):
+        return
+    marks = _own_marks(snapshots)
+    wanted = [mark for half in _flat(marks) for mark in half]
+    for span in changes.new:
+        candidate = Candidate(changes.dataset, span.source)
+        if candidate.name in snapshots or (rows := candidate.rows) is None:
+            continue
+        start, found = rows.content(1), rows.among(wanted)
+        for name in sorted(tonight | earlier):
+            before = snapshots[name]
+            content = Content.in_stamp(before.stamp)
+            if content and content.columns == rows.columns:
+                # The same values at other times are another day.
+                is_repeat = start.first_row == content.first_row and start.has_other_label(content)
+                if not is_repeat and any(
+                    _are_mostly_in(half, found) for half in marks.get(name, ())
+                ):
+                    yield candidate.name, name, "it has most of its rows"
+            elif name in tonight and (why := _resemblance(candidate, before)):
+                yield candidate.name, name, why
+
+
+def _own_marks(snapshots: Mapping[str, SourceSnapshot]) -> dict[str, list[list[int]]]:
+    """Each source's marks, less those that another has too, as of a start-up that recurs."""
+    marks = {
+        name: content.marks_by_half
+        for name, snapshot in snapshots.items()
+        if (content := Content.in_stamp(snapshot.stamp)) and not is_copy(snapshot)
+    }
+    counts = Counter(mark for half in _flat(marks) for mark in half)
+    return {
+        name: [[mark for mark in half if counts[mark] == 1] for half in halves]
+        for name, halves in marks.items()
+    }
+
+
+def _flat(marks: Mapping[str, list[list[int]]]) -> Iterator[list[int]]:
+    return (half for halves in marks.values() for half in halves)
+
+
+def _are_mostly_in(marks: list[int], found: set[int]) -> bool:
+    return len(marks) >= FEWEST_MARKS and len(found.intersection(marks)) >= FOUND_MARKS * len(marks)
+
+
+def _resemblance(candidate: Candidate, before: SourceSnapshot) -> str | None:
+    """For a source without digests. Its times tell most, and otherwise its first row."""
+    dataset, times = candidate.dataset, before.time_range
+    if times and has_time_labels(dataset) and (new := open_time_range(dataset, candidate.number)):
+        return "it begins at the same time" if new.first == times.first else None
+    if before.first_row_digest in candidate.first_rows:
+        return "it begins with the same row"
+    return None
