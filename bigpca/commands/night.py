@@ -13,6 +13,7 @@ from bigpca.nightly.changes import Changes
 from bigpca.nightly.doubtful_moves import checked_changes
 from bigpca.nightly.gates import update_gates
 from bigpca.nightly.held_rows import Choice, HeldRows, accepted_files, event_of, files_of
+from bigpca.nightly.lookalikes import unrecognisable
 from bigpca.nightly.moves import sources_by_name
 from bigpca.nightly.reading_rules import fitted_afresh, refuse_other_values
 from bigpca.nightly.request import UpdateStep
@@ -51,6 +52,11 @@ class Night:
         options, changes, noted = self._options, self._found_changes(), self._outputs.remarks
         if options.keep_vanished and changes.rewritten & {rows.source for rows in changes.vanished}:
             noted.append("In a store that lost chunks, the old rows left were taken as unchanged.")
+        if options.keep_vanished and (names := unrecognisable(changes)):
+            noted.append(
+                f"The model has no digest of {some_of(names)}, and other files begin alike. "
+                "Restore such a file only under its old name, or it will be counted again."
+            )
         awakened: list[str] = []
         if options.refit:
             self._old = fitted_afresh(self._old, changes, options, self._executor)
@@ -177,7 +183,8 @@ class Night:
             )
         old.check_features(dataset)
         held = self._model.watch.held
-        unknown = sorted(sources_by_name(dataset).keys() - old.ledger.sources.keys())
+        present = {name for name, snapshot in old.ledger.sources.items() if not snapshot.is_gone}
+        unknown = [name for name in sources_by_name(dataset) if name not in present]
         known_new = set(files_of(held.rows)) if held else accepted_files(unknown, options)
         changes = checked_changes(old, dataset, known_new, options, self._executor)
         if changes.rewritten or self._outputs.scores or options.refit:

@@ -1,6 +1,5 @@
 """The parts of a command's summary."""
 
-import sys
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -45,13 +44,10 @@ def of_model(fitted: FittedModel) -> ModelSummary:
 
 
 def of_scores(totals: RowTotals) -> ScoreSummary:
-    error = min(totals.error, sys.float_info.max)  # JSON has no infinity
     return {
         "n_samples": totals.count,
-        "mean_reconstruction_error": min(error / totals.weight, sys.float_info.max)
-        if totals.weight
-        else None,
-        "total_reconstruction_error": error,
+        "mean_reconstruction_error": totals.error / totals.weight if totals.weight else None,
+        "total_reconstruction_error": totals.error,
         **of_outliers(totals),
     }
 

@@ -1,7 +1,7 @@
 """Reading a partition as batches of prepared rows."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -126,11 +126,16 @@ class BatchReader:
 
     def read(self, span: Span, computed: object) -> Iterator[Batch]:
         """`computed` is the dask block that the span's source stands for, if it does."""
+        return self.read_all([span], computed)
+
+    def read_all(self, spans: Sequence[Span], computed: object) -> Iterator[Batch]:
+        """Ascending spans of one source, in one reading that passes over the holes between."""
+        span = spans[0]._replace(stop=spans[-1].stop)
         top, times = span.start, None
         for block in self._dataset.blocks(span, self._with_labels or self._with_times, computed):
             if self._with_times and (found := TimeRange.of(np.asarray(block.labels))):
                 times = found.including(times)
-            for place, values in tiles(block.values, self._height):
+            for place, values in self._tiles(block.values, top, spans):
                 weights = None if block.weights is None else block.weights[place]
                 labels = None
                 if self._with_labels and block.labels is not None:
@@ -143,6 +148,19 @@ class BatchReader:
             self.counts = self.counts.merge(ScanCounts(lengths=((span.source, top),)))
         elif top < span.stop:
             raise InputError(f"{self._dataset.name} changed while it was read: rows are missing.")
+
+    def _tiles(
+        self, values: Matrix, top: int, spans: Sequence[Span]
+    ) -> Iterator[tuple[slice, Matrix]]:
+        """Those of a block's rows, which begin at `top`, that lie in the spans."""
+        if len(spans) == 1:
+            yield from tiles(values, self._height)
+            return
+        for _, start, stop in spans:
+            end = min((stop or 0) - top, values.shape[0])
+            for first in range(max(start - top, 0), end, self._height):
+                place = slice(first, min(first + self._height, end))
+                yield place, values[place]
 
     def _batch(
         self,

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -67,8 +68,8 @@ class PartitionTask(Task[Partition, Reduced[T]]):
         height = batch_rows(row_bytes, sparse=is_sparse, on_gpu=demands.gpu)
         reader = BatchReader(rows, height, demands.labels)
         state = reducer.start(partition)
-        for span in partition.spans:
-            for batch in reader.read(span, computed.get(span.source)):
+        for source, spans in groupby(partition.spans, lambda span: span.source):
+            for batch in reader.read_all(list(spans), computed.get(source)):
                 state = reducer.add(state, batch)
                 tick(batch.size)
                 if reducer.has_enough(state):

@@ -1,5 +1,6 @@
 """The frozen result of a fit, over the analysed features only."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +11,11 @@ from bigpca.linalg.centring import Standardization
 from bigpca.linalg.matrices import densified
 from bigpca.linalg.spectrum import NEGLIGIBLE
 from bigpca.types import Matrix
+
+# Of an analysed value, so that T² and the errors can be summed over any number of rows.
+MOST_DEVIATIONS = 1e120
+LARGEST_VALUE = 1e145
+LEAST_DEVIATIONS = 1e6  # that stay as they are, even where the model's own rows are that large
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,14 @@ class Model:
 
     def truncated(self, n_components: int) -> "Model":
         return replace(self, components=self.components[:n_components])
+
+    def analysed_within_range(self, rows: np.ndarray) -> np.ndarray:
+        """Analysed rows (n, d), with a sentinel such as 1e308 cut to what can still be squared."""
+        deviation = math.sqrt(self.total_variance or 1)
+        most = max(min(MOST_DEVIATIONS * deviation, LARGEST_VALUE), LEAST_DEVIATIONS * deviation)
+        with np.errstate(over="ignore", invalid="ignore"):
+            analysed = self.standardization.analysed(rows)
+        return np.where(np.isinf(rows), analysed, analysed.clip(-most, most))
 
     def log_likelihood(self, errors: np.ndarray, t2: np.ndarray) -> np.ndarray:
         """Probabilistic PCA's log-density (n,) of analysed rows, on the span that has variance."""

@@ -27,6 +27,7 @@ SMALLEST_FLOAT32_COMPONENT = 1e-6
 # Of the usual error over the smallest that float32 resolves. Empirical: nearer to it, too many rows
 # would be done again.
 FLOAT32_ERROR_MARGIN = 10
+LARGEST_T2 = 1e200  # a row beyond it has a sentinel, which may have to be cut
 MOST_TILE_VALUES = 1 << 21  # very wide rows get lower tiles
 
 
@@ -102,7 +103,7 @@ class Projector:
         scores, errors = self._scores_and_residuals(rows, with_errors)
         squared_scores = xp.square(scores)
         t2 = xp.dot(squared_scores, self._inverse_variance)
-        is_accurate = t2 < np.inf
+        is_accurate = t2 < min(LARGEST_T2, float(np.finfo(t2.dtype).max))
         if with_errors:
             by_difference = xp.dot(squared_scores, self._by_difference)
             errors -= by_difference
@@ -158,15 +159,10 @@ class Projector:
         """Overwrite the results for `rows[positions]` with those of the plain formulas."""
         model = self.model
         for _, chosen in tiles(positions, projection_rows(model.width, Arithmetic())):
-            values = densified(rows[chosen])
-            analysed = model.standardization.analysed(values)
+            analysed = model.analysed_within_range(densified(rows[chosen]))
             scores = analysed @ model.components.T
             out.scores[chosen] = scores
             out.errors[chosen] = row_errors.squared_norms(
                 analysed - scores @ model.components, out=np.empty(len(chosen))
             )
             out.t2[chosen] = scores**2 @ model.inverse_variance
-            # An overflow can leave NaN, which would pass for a row that was not scored.
-            finite = chosen[np.isfinite(values).all(axis=1)]
-            for statistic in (out.errors, out.t2):
-                statistic[finite[np.isnan(statistic[finite])]] = np.inf

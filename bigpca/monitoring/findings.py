@@ -4,14 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigpca.linalg.arithmetic import no_float_warnings
 from bigpca.linalg.model import Model
 from bigpca.monitoring.onset import Onset
 from bigpca.monitoring.runs import Runs
-
-# A sentinel such as 1e308 counts as no more than this, so that its square can be summed.
-MOST_DEVIATIONS = 1e100
-LARGEST_VALUE = 1e150
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,9 +24,7 @@ class RowSums:
     @classmethod
     def of(cls, model: Model, rows: np.ndarray, weights: np.ndarray) -> "RowSums":
         """Of rows (n, d) with weights (n,)."""
-        most = min(MOST_DEVIATIONS * (model.total_variance or 1) ** 0.5, LARGEST_VALUE)
-        with no_float_warnings():
-            analysed = model.standardization.analysed(rows).clip(-most, most)
+        analysed = model.analysed_within_range(rows)
         scores = analysed @ model.components.T
         residuals = analysed - scores @ model.components
         if model.is_complete:  # nothing is discarded, so the rest is rounding

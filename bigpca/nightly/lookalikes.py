@@ -27,24 +27,40 @@ def refuse_lookalikes(changes: Changes, keep_vanished: bool, known_new: Collecti
     doubts = [*_weak_guesses(changes, keep_vanished), *_like_lost_files(changes, keep_vanished)]
     for new, old, why in doubts:
         if new not in known_new:
+            # An edit to rows that vanished on an earlier night can no longer be taken in.
+            is_too_late = old in changes.ledger.sources and changes.ledger.sources[old].is_gone
+            remedy = "take it out of the input" if is_too_late else "give it its old name back"
             raise InputError(
-                f"{new} may be {old}, which has vanished, under another name: {why}.\n"
-                "If it is, give it its old name back. If it is new, say so once, by adding "
-                "--accept and --only with its path."
+                f"{new} may be {old}, which has vanished: {why}.\n"
+                f"If it is, {remedy}, or fit the rows that are there with --refit. If it is new, "
+                "say so once, by adding --accept and --only with its path."
             )
+
+
+def unrecognisable(changes: Changes) -> list[str]:
+    """The files that vanish tonight with nothing on record that tells them from other days."""
+    snapshots, names = changes.ledger.sources, {rows.source for rows in changes.vanished}
+    alike = by_first_row(snapshots) if names else {}
+    return [
+        name
+        for name in sorted(names - sources_by_name(changes.dataset).keys())
+        if not Content.in_stamp(snapshots[name].stamp)
+        and len(alike.get(snapshots[name].first_row_digest or "", ())) > 1
+    ]
 
 
 def _weak_guesses(changes: Changes, keep_vanished: bool) -> Iterator[tuple[str, str, str]]:
     """Moves that the moments could not test, and on which it depends which rows the model has."""
     snapshots, numbers = changes.ledger.sources, list(sources_by_name(changes.dataset))
     alike = by_first_row(snapshots) if changes.guessed else {}
+    all_begin_apart = len(snapshots) > 2 and all(len(names) == 1 for names in alike.values())
     for new, old in changes.guessed.items():
         if new in changes.rewritten and not keep_vanished:
             continue
         before = snapshots[new]
-        has_own_first_row = len(alike) > 1 and alike.get(before.first_row_digest or "") == [new]
+        has_own_first_row = len(snapshots) > 1 and alike.get(before.first_row_digest or "") == [new]
         candidate = Candidate(changes.dataset, numbers.index(new))
-        if not (has_own_first_row and candidate.has_stamp(before)):
+        if not (has_own_first_row and (all_begin_apart or candidate.has_stamp(before))):
             yield new, old, "it begins with the same row"
 
 

@@ -143,18 +143,21 @@ def _unless_swamped(
     solve: Callable[[], FittedModel], step: UpdateStep, judged: Sequence[MeasuredRows | None]
 ) -> FittedModel | None:
     """A sentinel can leave the next model no digits for the other rows. It still has to alert."""
-    weight = 0.0
-    if not step.accepts_flagged:
-        weight = sum(weight_of_flagged(rows.scored, step.old) for rows in judged if rows)
-    if weight > SWAMPING:
+    weight = sum(weight_of_flagged(rows.scored, step.old) for rows in judged if rows)
+    if weight > SWAMPING and not step.accepts_flagged:
         return None
     try:
         with no_float_warnings():  # accepted rows that overflow are refused with an error
             return solve()
-    except (InputError, AccuracyError):
-        if weight > 1:
-            return None
-        raise
+    except (InputError, AccuracyError) as error:
+        if weight <= 1:
+            raise
+        if step.accepts_flagged:
+            raise InputError(
+                "the flagged rows are too large for an accurate model to include them.\n"
+                "Mend them, or leave them out with --skip --only flagged."
+            ) from error
+        return None
 
 
 def _mean_of(rows: MeasuredRows) -> np.ndarray | None:

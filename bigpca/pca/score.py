@@ -34,6 +34,7 @@ STORED_OUTPUTS: tuple[Output, ...] = ("scores", "reconstruction_error", "t2", "o
 
 STATISTICS_BYTES = 8 + 8 + 1  # a row's error, T² and flag
 LABEL_BYTES = 128
+SENTINEL_T2 = 1e60  # no measurement lies 1e30 deviations out
 RECONSTRUCTION_TASK_VALUES = 1 << 22
 
 
@@ -90,7 +91,12 @@ class Scorer(RowFunction):
                 "t2": t2.astype(self.statistic_dtype, copy=False),
             }
             error = errors.sum(dtype=np.float64) if weights is None else np.dot(weights, errors)
-            is_finite = math.isfinite(error + t2.sum(dtype=np.float64))
+            total_t2 = t2.sum(dtype=np.float64)
+            is_finite = math.isfinite(error + total_t2)
+        if total_t2 > SENTINEL_T2:  # such a row has to be stored, or no gate could hold it
+            most = min(np.finfo(self.score_dtype).max, np.finfo(scores.dtype).max)
+            is_sentinel = t2.astype(float) > SENTINEL_T2
+            scores[is_sentinel] = scores[is_sentinel].clip(-most, most)
         outliers = 0
         if self.limits:  # from the values as they are stored, so that readers can check the flags
             found["outlier"] = self.limits.exceeded(found["reconstruction_error"], found["t2"])

@@ -37,6 +37,7 @@ from bigpca.readers.source import Block, Selection, Source
 from bigpca.types import Matrix
 
 DASK_PARTITION_BYTES = 32 << 20  # dask holds all the blocks of a partition at once
+LARGEST_HOLE = 1 << 14  # skipped rows that cost less to read past than a table does to open again
 REORDERED_BYTES = 8 << 20  # of a block, at a time
 
 
@@ -206,7 +207,7 @@ class Dataset:
                 pieces.append(span)
         if self.is_deferred:
             rows = min(rows, DASK_PARTITION_BYTES // self.schema.row_bytes)
-        return group_spans(pieces, rows)
+        return group_spans(pieces, rows, LARGEST_HOLE if self.schema.table_columns else 0)
 
 
 def _have_different_names(sources: Sequence[Source]) -> bool:

@@ -65,13 +65,24 @@ def _nearest(cuts: Sequence[int], row: float) -> int:
     return min(cuts[after - 1 : after + 1], key=lambda cut: abs(cut - row))
 
 
-def group_spans(spans: Sequence[Span], rows: int) -> list[Partition]:
-    """A partition for each span, except that small sources share one of up to `rows` rows."""
+def _may_follow(last: Span, span: Span, largest_hole: int) -> bool:
+    return last.source != span.source or 0 < span.start - (last.stop or 0) <= largest_hole
+
+
+def group_spans(spans: Sequence[Span], rows: int, largest_hole: int = 0) -> list[Partition]:
+    """A partition for each span, except that small sources share one of up to `rows` rows.
+
+    So do spans of one source with a small hole between them, which is then read past.
+    """
     groups: list[list[Span]] = []
     rows_in_group: int | None = None
     for span in spans:
         together = _sum_if_known(rows_in_group, span.length)
-        if together is not None and together <= rows and groups[-1][-1].source != span.source:
+        if (
+            together is not None
+            and together <= rows
+            and _may_follow(groups[-1][-1], span, largest_hole)
+        ):
             groups[-1].append(span)
             rows_in_group = together
         else:

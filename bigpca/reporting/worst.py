@@ -57,7 +57,8 @@ def _explained(data: ReportData, source: Data, rows: list[BadRow]) -> list[BadRo
     for row in rows:
         found = explain_row(dataset, row.number, FEATURES, fitted, options, executor)
         rounding = SMALLEST_ROW_ERROR * fitted.model.total_variance * (1 + row.t2)
-        if not (
+        is_sentinel = math.isinf(row.error + row.t2)  # too large for the stored float32
+        if not is_sentinel and not (
             math.isclose(
                 found["reconstruction_error"], row.error, rel_tol=AGREEMENT, abs_tol=rounding
             )

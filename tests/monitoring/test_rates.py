@@ -5,6 +5,7 @@ import json
 import limits_sweep
 import numpy as np
 import pytest
+from command_line import invoke
 from reference import attributes, signal
 
 import bigpca
@@ -66,6 +67,15 @@ def test_too_few_rows_give_a_reason_and_no_gate_until_there_are_more(out, tmp_pa
         bigpca.update(folder, out, max_outliers=0.1)
     assert "no_limit_reason" not in bigpca.update(folder, out)
     assert bigpca.load(out).outlier(100 * rows).all()
+
+
+def test_people_are_told_why_there_is_no_limit_until_calibrate_sets_one(store, out):
+    data = store(signal(6, 8))
+    for words in (("fit", data, out, "-k", "2"), ("explain", data, "--model", out, "--row", "0")):
+        assert "1e+100" not in invoke(*words).stdout
+    assert "none: it takes 10 rows" in invoke("info", out).stdout
+    bigpca.calibrate(signal(200, 8, seed=1), out)
+    assert "no_limit_reason" not in bigpca.info(out)
 
 
 def test_transform_refuses_a_gate_without_limits(out, tmp_path):

@@ -4,12 +4,15 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import zarr
 from command_line import invoke
 from reference import append, arrays, assert_model, signal
 
 import bigpca
 from bigpca import GateError, InputError
+from bigpca.readers.dataset import Dataset
 from bigpca.results import undo
 
 
@@ -164,3 +167,23 @@ def test_info_and_the_report_show_the_hold_and_what_went_before(days, model, out
     assert bigpca.info(model)["hold"] is None
     days({3: good(3)})
     assert kinds(model) == ["rollback", "skip", "alert"]
+
+
+def test_a_table_with_many_holes_is_not_opened_for_each(model, out, tmp_path, monkeypatch):
+    def write(name, rows):
+        pd.DataFrame(rows).add_prefix("s").to_csv(tmp_path / name, index=False)
+
+    first, rows = signal(1000, 8), signal(1000, 8, seed=1)
+    rows[5::20, 3] = -9999
+    write("0.csv", first)
+    bigpca.update(tmp_path / "*.csv", model, k=3, max_outliers=0.2)
+    write("1.csv", rows)
+    with pytest.raises(GateError):
+        bigpca.update(tmp_path / "*.csv", model, scores=out)
+    flagged, readings, blocks = zarr.open_array(out, path="outlier")[:], [], Dataset.blocks
+    monkeypatch.setattr(
+        Dataset, "blocks", lambda *args, **kw: readings.append(args[1]) or blocks(*args, **kw)
+    )
+    bigpca.update(tmp_path / "*.csv", model, skip=True, only="flagged")
+    assert len(readings) < 10 < flagged.sum()
+    assert_model(model, np.vstack([first, rows[~flagged]]))

@@ -148,5 +148,5 @@ def test_random_events_after_a_fit_are_right_or_refused(seed, tmp_path, model):
         try:
             archive.check_update(model)
         except bigpca.InputError as error:
-            assert "--refit" in error.message or "under another name" in error.message
+            assert "--refit" in error.message
             archive.check_update(model, refit=True)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import zarr
-from plant import FAULTS, HEIGHT, Nights, Simulated, time_of
+from plant import FAULTS, HEIGHT, Nights, Simulated, time_of, write_day
 from reference import append, signal
 
 import bigpca
@@ -166,6 +166,47 @@ def test_a_sentinel_in_place_of_an_old_value_trips(store, model):
     zarr.open_array(data)[17, 4] = -9999
     with pytest.raises(GateError, match=r"rows that changed .* variance of '4'"):
         bigpca.update(data, model)
+
+
+@pytest.mark.parametrize("solver", ["auto", "gram"])
+@pytest.mark.parametrize("kind", ["frozen", "fault"])
+def test_a_day_that_is_written_again_meets_the_gates_by_itself(kind, solver, tmp_path):
+    nights = Nights(tmp_path, solver=solver).warm(SIMULATED, 6 if solver == "auto" else 2)
+    write_day(nights.days, 1, dead("52") if kind == "frozen" else SIMULATED.fault(4))
+    summary = nights.update()
+    assert "in the files that changed" in summary["gate"]
+    assert ("the feed is dead" in summary["gate"]) == (kind == "frozen")
+    assert nights.update(accept=True)["updated"]
+
+
+def test_a_day_that_is_written_again_meets_the_baseline(tmp_path):
+    nights, rows = Nights(tmp_path).warm(SIMULATED), SIMULATED.fault(4)
+    shutil.copytree(nights.model, baseline := tmp_path / "baseline.zarr")
+    nights.update(rows)
+    nights.update(accept=True)
+    write_day(nights.days, 0, rows + 0.001)
+    assert "by the baseline" in nights.update(baseline=baseline)["gate"]
+
+
+def emptied(night, count):
+    return SIMULATED.good(night) * (np.arange(HEIGHT) >= count)[:, None]
+
+
+def test_rows_that_are_left_out_on_purpose_hide_no_frozen_feed(tmp_path, small_tasks):
+    nights, rows = Nights(tmp_path, min_nonzero=10), emptied(1, 300)
+    nights.update(emptied(0, 300))
+    rows[330:] = rows[330]
+    summary = nights.update(rows)
+    assert "52 of the 52" in summary["gate"]
+    assert summary["trouble"]["began"]["row_in_file"] == 330
+
+
+@pytest.mark.parametrize(("n_usually_empty", "n_empty"), [(0, 300), (400, HEIGHT)])
+def test_min_nonzero_is_a_dead_feed_only_beyond_the_usual(n_usually_empty, n_empty, tmp_path):
+    nights = Nights(tmp_path, min_nonzero=10)
+    nights.update(*(emptied(night, n_usually_empty) for night in range(5)))
+    assert nights.update(emptied(5, n_usually_empty))["updated"]
+    assert "--min-nonzero leaves out" in nights.update(emptied(6, n_empty))["gate"]
 
 
 @pytest.mark.parametrize("window", [None, 5])

@@ -258,16 +258,19 @@ def test_a_file_that_was_renamed_and_edited_is_not_taken_for_new(idle, start, fo
     assert_model(model, np.vstack([with_a_cell_mended(days[0]), *days[1:]]))
 
 
-@pytest.mark.parametrize("edit", [lambda rows: rows[3:], lambda rows: rows * [1, 1, 2, 1]])
-def test_a_vanished_file_that_returns_edited_under_another_name(edit, folder, model):
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [("0.npy", lambda rows: rows[3:]), ("x.npy", lambda rows: rows * [1, 1, 2, 1])],
+)
+def test_a_vanished_file_that_returns_edited(name, edit, folder, model):
     paths = [write(folder / f"{number}.npy", rows) for number, rows in enumerate(DAYS)]
     bigpca.update(folder, model, k=2)
     paths[0].unlink()
     bigpca.update(folder, model, keep_vanished=True)
-    write(folder / "back.npy", edit(DAYS[0]))
-    with pytest.raises(bigpca.InputError, match="it has most of its rows"):
+    write(folder / name, edit(DAYS[0]))
+    with pytest.raises(bigpca.InputError, match="If it is, take it out"):
         bigpca.update(folder, model)
-    assert bigpca.update(folder, model, accept=True, only="back.npy")["updated"]
+    assert bigpca.update(folder, model, accept=True, only=name)["updated"]
 
 
 def test_a_copy_among_many_days_that_begin_alike(start, folder, model):
@@ -275,3 +278,12 @@ def test_a_copy_among_many_days_that_begin_alike(start, folder, model):
     shutil.copy(start(".npy", days)[1], folder / "spare.npy")
     bigpca.update(folder, model)
     assert_model(model, np.vstack(days))
+
+
+def test_a_file_that_vanishes_before_it_can_be_told_from_others(folder, model):
+    paths = [write(folder / f"{seed}.npy", day(seed, idle=15)) for seed in range(3)]
+    bigpca.fit(folder, model, k=2)
+    paths[0].unlink()
+    assert "only under its old name" in str(bigpca.update(folder, model, keep_vanished=True))
+    write(paths[0], day(0, idle=15))
+    assert bigpca.update(folder, model)["n_samples"] == 120

@@ -23,7 +23,7 @@ LARGEST = np.finfo(float).max
         (1e300, float, {"solver": "gram"}),
         (LARGEST, float, {}),
         (-LARGEST, float, {"standardize": False, "missing": "mean", "window": 3}),
-        (np.finfo("f4").max, "f4", {}),
+        (np.finfo("f4").max, "f4", {"precision": "float64"}),
     ],
     ids=str,
 )
@@ -43,6 +43,8 @@ def test_it_alerts_is_explained_and_is_skipped(value, dtype, settings, out, tmp_
         told = bigpca.explain(nights.days, model=out, **how)
         json.dumps(told, allow_nan=False)
         assert told["error_contributions"][0]["feature"] == "s7"
+    if dtype == "f4" or not settings:
+        assert bigpca.report(out, tmp_path / "alert.html", data=nights.days)["bytes_written"]
     assert nights.update(skip=True, only="flagged")["rows_skipped"] == flagged.sum()
     assert bigpca.load(nights.model).n_samples_ == 960 - flagged.sum()
     assert bigpca.load(nights.model).mean_ == pytest.approx(
