@@ -34,7 +34,7 @@ STORED_OUTPUTS: tuple[Output, ...] = ("scores", "reconstruction_error", "t2", "o
 
 STATISTICS_BYTES = 8 + 8 + 1  # a row's error, T² and flag
 LABEL_BYTES = 128
-SENTINEL_T2 = 1e60  # no measurement lies 1e30 deviations out
+SENTINEL_T2 = 1e24  # no measurement lies 1e12 deviations out
 RECONSTRUCTION_TASK_VALUES = 1 << 22
 
 
@@ -94,9 +94,11 @@ class Scorer(RowFunction):
             total_t2 = t2.sum(dtype=np.float64)
             is_finite = math.isfinite(error + total_t2)
         if total_t2 > SENTINEL_T2:  # such a row has to be stored, or no gate could hold it
-            most = min(np.finfo(self.score_dtype).max, np.finfo(scores.dtype).max)
-            is_sentinel = t2.astype(float) > SENTINEL_T2
-            scores[is_sentinel] = scores[is_sentinel].clip(-most, most)
+            is_sentinel = t2 > SENTINEL_T2
+            for name, values in found.items():
+                stored = self.score_dtype if name == "scores" else self.statistic_dtype
+                most = min(np.finfo(stored).max, np.finfo(values.dtype).max)
+                values[is_sentinel] = values[is_sentinel].clip(-most, most)
         outliers = 0
         if self.limits:  # from the values as they are stored, so that readers can check the flags
             found["outlier"] = self.limits.exceeded(found["reconstruction_error"], found["t2"])

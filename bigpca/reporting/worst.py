@@ -8,6 +8,7 @@ from bigpca.linalg.spectrum import SMALLEST_ROW_ERROR
 from bigpca.pca.explain import explain_row, with_row_numbers
 from bigpca.pca.inputs import open_for_scoring
 from bigpca.pca.row_labels import label_text, readable
+from bigpca.pca.score import SENTINEL_T2
 from bigpca.pca.stored_options import scoring_options
 from bigpca.readers.schema import Coordinate
 from bigpca.reporting.data import ReportData
@@ -57,7 +58,7 @@ def _explained(data: ReportData, source: Data, rows: list[BadRow]) -> list[BadRo
     for row in rows:
         found = explain_row(dataset, row.number, FEATURES, fitted, options, executor)
         rounding = SMALLEST_ROW_ERROR * fitted.model.total_variance * (1 + row.t2)
-        is_sentinel = math.isinf(row.error + row.t2)  # too large for the stored float32
+        is_sentinel = row.t2 > SENTINEL_T2  # its stored statistics may have been cut to fit
         if not is_sentinel and not (
             math.isclose(
                 found["reconstruction_error"], row.error, rel_tol=AGREEMENT, abs_tol=rounding

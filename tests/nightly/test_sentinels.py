@@ -52,8 +52,8 @@ def test_it_alerts_is_explained_and_is_skipped(value, dtype, settings, out, tmp_
     )
 
 
-def test_it_cannot_be_accepted_but_its_day_can_be_skipped(store, model):
-    data, rows = store(signal(500, 12)), signal(100, 12, seed=1)
+def test_it_cannot_be_accepted_but_its_day_can_be_skipped(store, model, small_tasks):
+    data, rows = store(signal(500, 12)), signal(2000, 12, seed=1)
     bigpca.update(data, model, k=5, max_outliers=0.2)
     rows[::2], rows[1::2] = LARGEST, -LARGEST
     append(data, rows)
@@ -61,7 +61,7 @@ def test_it_cannot_be_accepted_but_its_day_can_be_skipped(store, model):
         bigpca.update(data, model)
     with pytest.raises(InputError, match="too large"):
         bigpca.update(data, model, accept=True)
-    assert bigpca.update(data, model, skip=True)["rows_skipped"] == 100
+    assert bigpca.update(data, model, skip=True)["rows_skipped"] == 2000
     assert_model(model, signal(500, 12))
 
 
