@@ -120,6 +120,11 @@ class Night:
         event = event_of("skip" if is_skip else "accept", now(), without(rows, held.skipped))
         if outcome := take_step(step, self._model, None, self._executor):
             result = self._outputs.step_summary(step, outcome)
+            if is_skip and outcome.changed and (trip := update_gates(step, outcome, result)):
+                raise InputError(
+                    f"old rows have changed too, and cannot be skipped: {trip.reason}.\n"
+                    "Restore them and skip again, or take all the rows with --accept."
+                )
             self._go_on_from(self._outputs.publish_model(step, outcome, result, [event], rest))
 
     def _flagged(self, step: UpdateStep) -> tuple[RowRange, ...]:

@@ -73,6 +73,21 @@ def test_it_alerts_in_place_of_an_old_value(store, model):
         bigpca.update(data, model)
 
 
+@pytest.mark.parametrize("value", [-9999, 1e300])
+def test_skipping_a_night_does_not_let_it_in_among_the_old_rows(value, store, model):
+    rows = signal(500, 12)
+    bigpca.update(data := store(rows), model, k=5, max_outliers=0.2)
+    append(data, signal(100, 12, seed=1))
+    zarr.open_array(data)[17, 4] = value
+    with pytest.raises(GateError):
+        bigpca.update(data, model)
+    with pytest.raises(InputError, match="old rows have changed too"):
+        bigpca.update(data, model, skip=True)
+    zarr.open_array(data)[17, 4] = rows[17, 4]
+    bigpca.update(data, model, skip=True)
+    assert_model(model, rows)
+
+
 def test_it_alerts_where_the_stored_moments_would_lose_their_digits(tmp_path):
     nights = Nights(tmp_path, standardize=False, keep_vanished=True).warm(PLANT)
     min(nights.days.iterdir()).unlink()

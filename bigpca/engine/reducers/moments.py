@@ -7,7 +7,7 @@ import numpy as np
 
 from bigpca.engine.batches import Batch
 from bigpca.engine.reducers.reducer import Demands, Reducer
-from bigpca.linalg.arithmetic import Arithmetic
+from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings
 from bigpca.linalg.matrices import densified, tiles
 from bigpca.linalg.moments import Moments
 from bigpca.linalg.products import product_rows
@@ -43,7 +43,8 @@ class MomentsReducer(Reducer[Moments | None, Accumulator | None]):
         return state.moments() if state else None
 
     def merge(self, first: Moments | None, second: Moments | None) -> Moments | None:
-        return first.merge(second) if first and second else first or second
+        with no_float_warnings():  # an overflow is found in the total
+            return first.merge(second) if first and second else first or second
 
     @property
     def demands(self) -> Demands:
