@@ -5,11 +5,13 @@ import json
 import limits_sweep
 import numpy as np
 import pytest
+import xarray
 from command_line import invoke
 from reference import attributes, signal
 
 import bigpca
 from bigpca import PCA, InputError
+from bigpca.engine.planning import routes
 
 
 @pytest.mark.parametrize("setting", limits_sweep.SHORT, ids=str)
@@ -52,6 +54,20 @@ def test_heavy_tails_outlive_many_short_nights():
     for _ in range(40):
         assert pca.partial_fit(draw(50)).q_limit_  # which lets go of the sample
     assert 0.005 < pca.outlier(draw(20_000)).mean() < 0.03
+
+
+def test_heavy_tails_with_room_for_a_sample_of_only_fifteen_rows(monkeypatch):
+    monkeypatch.setattr(routes, "SAMPLE_ROWS", 15)
+    draws = [limits_sweep.source("heavy", 100, np.random.default_rng(seed)) for seed in range(8)]
+    assert (
+        0 < np.mean([PCA(20).fit(draw(1500)).outlier(draw(1500)).mean() for draw in draws]) < 0.02
+    )
+
+
+def test_the_profile_is_no_attribute(out):
+    bigpca.fit(signal(500, 8), out, k=3)
+    assert "limits_profile" not in attributes(out)
+    assert "limits_profile" in xarray.open_zarr(out, group="model", consolidated=False)
 
 
 def test_too_few_rows_give_a_reason_and_no_gate_until_there_are_more(out, tmp_path):
