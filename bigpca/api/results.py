@@ -111,11 +111,11 @@ def open_result(
     ('component', 'feature')
     """
     options = parse_options(locals())
-    from bigpca.results import result as stores
     from bigpca.results.lazy_rows import labelled_result
+    from bigpca.results.result import open_store
     from bigpca.results.xarray_dataset import as_dataset
 
-    return as_dataset(labelled_result(stores.open_result(result, options), options.rotate))
+    return as_dataset(labelled_result(open_store(result, options), options.rotate))
 
 
 @documented

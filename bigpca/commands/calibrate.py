@@ -23,7 +23,7 @@ from bigpca.pca.precision import projection_arithmetic
 from bigpca.pca.stored_options import scoring_options
 from bigpca.results.amend import restage_with_limits
 from bigpca.results.overlap import location_of
-from bigpca.results.result import open_result
+from bigpca.results.result import open_store
 from bigpca.summaries import CalibrateSummary
 from bigpca.types import Data, PathLike
 
@@ -37,9 +37,9 @@ CALIBRATING_PASS = Pass[RowSample](Stage.JOB, "calibrating pass", label="calibra
 def calibrate(data: Data, path: PathLike, options: Options) -> CalibrateSummary:
     call = Call.begin("calibrate", options)
     if not location_of(path, options).exists():
-        open_result(path, options)  # finishes publishing it, or says that it is not there
+        open_store(path, options)  # finishes publishing it, or says that it is not there
     with open_output(path, options, data) as output:
-        stored = open_result(path, options)
+        stored = open_store(path, options)
         fitted = stored.fitted()
         alpha = options.alpha if "alpha" in options.given else fitted.limits.alpha
         options = scoring_options(options, fitted)

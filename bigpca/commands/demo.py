@@ -13,7 +13,7 @@ from bigpca.errors import OutputExistsError
 from bigpca.filesystem import Location
 from bigpca.options import Options
 from bigpca.results.overlap import location_of
-from bigpca.results.result import open_result
+from bigpca.results.result import open_store
 from bigpca.summaries import DemoSummary
 from bigpca.types import PathLike
 
@@ -63,7 +63,7 @@ def demo(output: PathLike | None, options: Options) -> DemoSummary:
         if _state(data) != "whole":
             _make_data(data)
         summary = run(str(data), str(result), options)
-        worst = int(open_result(str(result), options).read("reconstruction_error").argmax())
+        worst = int(open_store(str(result), options).read("reconstruction_error").argmax())
     story = (
         f"The made-up data has {DIRECTIONS} directions plus noise, and row {ODD_ROW} was planted "
         f"off them. The row with the largest error is {worst}."

@@ -17,7 +17,7 @@ from bigpca.pca.stored_options import scoring_options, with_asked_components, wi
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
 from bigpca.results.format import SCORED_ROWS, RangeDocument
-from bigpca.results.result import open_result
+from bigpca.results.result import open_store
 from bigpca.summaries import ExplainSummary
 from bigpca.types import Data
 
@@ -29,7 +29,7 @@ def explain(data: Data, options: Options, fitted: FittedModel | None = None) -> 
         raise InputError("say which rows to explain with one of --row, --at and --flagged.")
     scored: Sequence[RowRange] = ()
     if fitted is None:
-        stored = open_result(options.model, options)
+        stored = open_store(options.model, options)
         fitted = with_asked_components(stored.fitted(), options)
         scored = decode_ranges(
             cast(list[RangeDocument], stored.attrs["summary"].get(SCORED_ROWS, []))

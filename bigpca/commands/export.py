@@ -18,7 +18,7 @@ from bigpca.results.export_table import CSV_MARK, TablePart, table_bytes, write_
 from bigpca.results.files import staged_file
 from bigpca.results.format import MARK
 from bigpca.results.overlap import location_of, refuse_overlap
-from bigpca.results.result import Result, open_result
+from bigpca.results.result import Result, open_store
 from bigpca.summaries import ExportSummary
 from bigpca.types import PathLike
 
@@ -27,7 +27,7 @@ TABLE_SUFFIXES = (".parquet", ".csv")
 
 def export(source: PathLike, path: PathLike, options: Options) -> ExportSummary:
     call = Call.begin("export", options)
-    results, output = _open_results(source, options), location_of(path, options)
+    results, output = _open_stores(source, options), location_of(path, options)
     suffix = _checked_suffix(output.name, options)
     recorded = results[0].attrs["provenance"]["inputs"] if options.keep else []
     inputs = [*(result.location for result in results), options.data, *recorded]
@@ -98,11 +98,11 @@ def _rows_left_out(
     return noted
 
 
-def _open_results(source: PathLike, options: Options) -> list[Result]:
+def _open_stores(source: PathLike, options: Options) -> list[Result]:
     """The result at a path, or all that a glob matches, in the order of their names."""
     location = location_of(source, options)
     if not location.can_list or not location.is_pattern():
-        return [open_result(source, options)]
+        return [open_store(source, options)]
     if not (matches := in_row_order(location.glob(), alphabetical=())):
         raise NotFoundError(f"nothing matches {location}.")
-    return [open_result(str(match), options) for match in without_links(matches)]
+    return [open_store(str(match), options) for match in without_links(matches)]

@@ -10,7 +10,7 @@ from bigpca.linalg.model import Model
 from bigpca.nightly.hold_file import load_watch
 from bigpca.options import Options
 from bigpca.results.format import SCORED_ROWS
-from bigpca.results.result import open_result
+from bigpca.results.result import open_store
 from bigpca.results.undo import points_of
 from bigpca.summaries import ArraySummary, CurvePoint, InfoSummary, StoreSummary
 from bigpca.types import AUTO_COMPONENTS, PathLike
@@ -18,7 +18,7 @@ from bigpca.types import AUTO_COMPONENTS, PathLike
 
 def info(path: PathLike, options: Options) -> InfoSummary:
     call = Call.begin("info", options)
-    stored = open_result(path, options)
+    stored = open_store(path, options)
     fitted = stored.fitted()
     written = cast(
         StoreSummary, {k: v for k, v in stored.attrs["summary"].items() if k != SCORED_ROWS}

@@ -16,7 +16,7 @@ from bigpca.pca.identity import job_key
 from bigpca.pca.ledger import Ledger
 from bigpca.pca.solvers.registry import SOLVERS
 from bigpca.pca.union import ModelUnion
-from bigpca.results.result import Result, open_result
+from bigpca.results.result import Result, open_store
 from bigpca.summaries import StoreSummary
 from bigpca.types import PathLike
 
@@ -28,7 +28,7 @@ def merge(paths: Sequence[PathLike], options: Options) -> StoreSummary:
     if len(paths) < 3:
         raise InputError("merge takes at least two models, and then the output.")
     call = Call.begin("merge", options)
-    parts = [open_result(path, options) for path in paths[:-1]]
+    parts = [open_store(path, options) for path in paths[:-1]]
     with (
         open_output(paths[-1], options, *(part.location for part in parts)) as output,
         call.executor(options) as executor,

@@ -12,7 +12,9 @@ from bigpca.nightly.blank_features import features_to_take_in
 from bigpca.nightly.changes import Changes
 from bigpca.nightly.doubtful_moves import checked_changes
 from bigpca.nightly.gates import update_gates
-from bigpca.nightly.held_rows import Choice, HeldRows, event_of
+from bigpca.nightly.held_rows import Choice, HeldRows, accepted_files, event_of, files_of
+from bigpca.nightly.lookalikes import unrecognisable
+from bigpca.nightly.moves import sources_by_name
 from bigpca.nightly.reading_rules import fitted_afresh, refuse_other_values
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.step import take_step
@@ -50,6 +52,11 @@ class Night:
         options, changes, noted = self._options, self._found_changes(), self._outputs.remarks
         if options.keep_vanished and changes.rewritten & {rows.source for rows in changes.vanished}:
             noted.append("In a store that lost chunks, the old rows left were taken as unchanged.")
+        if options.keep_vanished and (names := unrecognisable(changes)):
+            noted.append(
+                f"The model has no digest of {some_of(names)}, and other files begin alike. "
+                "Restore such a file only under its old name, or it will be counted again."
+            )
         awakened: list[str] = []
         if options.refit:
             self._old = fitted_afresh(self._old, changes, options, self._executor)
@@ -113,6 +120,11 @@ class Night:
         event = event_of("skip" if is_skip else "accept", now(), without(rows, held.skipped))
         if outcome := take_step(step, self._model, None, self._executor):
             result = self._outputs.step_summary(step, outcome)
+            if is_skip and outcome.changed and (trip := update_gates(step, outcome, result)):
+                raise InputError(
+                    f"old rows have changed too, and cannot be skipped: {trip.reason}.\n"
+                    "Restore them and skip again, or take all the rows with --accept."
+                )
             self._go_on_from(self._outputs.publish_model(step, outcome, result, [event], rest))
 
     def _flagged(self, step: UpdateStep) -> tuple[RowRange, ...]:
@@ -130,14 +142,14 @@ class Night:
     ) -> UpdateSummary | None:
         """Publish the new rows' scores, and then either the model or a hold and its alert."""
         outputs, model, events = self._outputs, self._model, events or []
+        if held and step.options.max_outliers == 1 and held.is_loosened_by(step.options):
+            step = replace(step, accepts_flagged=True)  # as the user has allowed any share of them
         outcome = take_step(step, model, outputs.scores if with_scores else None, self._executor)
         if outcome is None:
             model.record(model.watch._replace(held=None))
             return None
         result = outputs.step_summary(step, outcome)
         is_released = held is None or step.only is not None or held.is_loosened_by(step.options)
-        if held and step.options.max_outliers == 1 and held.is_loosened_by(step.options):
-            step = replace(step, accepts_flagged=True)  # as the user has allowed any share of them
         # Rows that are skipped in any case would only bring back an alert that has been dealt with.
         is_judged = is_released or not (held and held.skipped)
         trip = update_gates(step, outcome, result) if is_judged else None
@@ -175,7 +187,11 @@ class Night:
                 "fitted rows.\nUpdate the model that it was made with."
             )
         old.check_features(dataset)
-        changes = checked_changes(old, dataset, options, self._executor)
+        held = self._model.watch.held
+        present = {name for name, snapshot in old.ledger.sources.items() if not snapshot.is_gone}
+        unknown = [name for name in sources_by_name(dataset) if name not in present]
+        known_new = set(files_of(held.rows)) if held else accepted_files(unknown, options)
+        changes = checked_changes(old, dataset, known_new, options, self._executor)
         if changes.rewritten or self._outputs.scores or options.refit:
             changes = changes.with_counts(self._executor.counted(changes.dataset))
         if not options.refit:

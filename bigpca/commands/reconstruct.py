@@ -19,7 +19,7 @@ from bigpca.pca.identity import job_key
 from bigpca.pca.score import Reconstructor, scores_to_reconstruct
 from bigpca.pca.stored_options import with_asked_components
 from bigpca.readers.dataset import Dataset
-from bigpca.results.result import open_result
+from bigpca.results.result import open_store
 from bigpca.results.row_arrays import RowArrays
 from bigpca.results.scores import aligned
 from bigpca.summaries import ModelSummary, StoreSummary
@@ -30,7 +30,7 @@ RECONSTRUCTING_PASS = Pass[RowTotals](Stage.JOB, "reconstructing pass", label="r
 
 def reconstruct(source: PathLike, path: PathLike, options: Options) -> StoreSummary:
     call = Call.begin("reconstruct", options)
-    stored = open_result(source, options)
+    stored = open_store(source, options)
     scores = stored.rows("scores", stored.samples())
     fitted = replace(with_asked_components(stored.fitted(), options), lineage=None)
     width, k = len(fitted.features.active), fitted.model.n_components

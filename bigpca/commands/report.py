@@ -11,14 +11,14 @@ from bigpca.reporting.data import ReportData
 from bigpca.reporting.page import MARK, render_page
 from bigpca.results.files import staged_file
 from bigpca.results.overlap import location_of, refuse_overlap
-from bigpca.results.result import open_result
+from bigpca.results.result import open_store
 from bigpca.summaries import ReportSummary
 from bigpca.types import PathLike
 
 
 @contextmanager
 def open_report_data(call: Call, source: PathLike, options: Options) -> Iterator[ReportData]:
-    stored = open_result(source, options)
+    stored = open_store(source, options)
     with call.executor(options) as executor:
         yield ReportData(stored, options, executor)
 

@@ -14,14 +14,14 @@ from bigpca.options import Options
 from bigpca.pca.ledger import joined
 from bigpca.results import undo
 from bigpca.results.format import UndoneRows
-from bigpca.results.result import open_result
+from bigpca.results.result import open_store
 from bigpca.summaries import RollbackSummary
 from bigpca.types import PathLike
 
 
 def rollback(path: PathLike, options: Options) -> RollbackSummary:
     call = Call.begin("rollback", options)
-    with ModelOutput(open_result(path, options).location) as model:
+    with ModelOutput(open_store(path, options).location) as model:
         attributes, marker = model.stored.attrs, model.rollback_marker
         # Run again after a kill, the command must not undo as many updates again.
         if marker.read() == _mark(attributes["provenance"]["key"], options):

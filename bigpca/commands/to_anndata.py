@@ -15,7 +15,7 @@ from bigpca.readers.sample_coordinates import FILE_COORDINATE
 from bigpca.readers.schema import Schema
 from bigpca.readers.text import some_of
 from bigpca.results.format import stored_name
-from bigpca.results.result import Result, open_result
+from bigpca.results.result import Result, open_store
 from bigpca.results.scanpy_slots import gene_slots, has_scores, pca_slot
 from bigpca.types import PathLike
 
@@ -31,7 +31,7 @@ def to_anndata(path: PathLike, adata: "AnnData", options: Options) -> "AnnData":
         )
     import pandas
 
-    stored = open_result(path, options)
+    stored = open_store(path, options)
     fitted, samples = stored.fitted(), stored.samples()
     rows = _rows_of_cells(stored, samples, fitted.options.index, adata)
     scores = stored.read("scores").reshape(stored.n_rows, -1)[rows]
@@ -46,7 +46,7 @@ def to_anndata(path: PathLike, adata: "AnnData", options: Options) -> "AnnData":
         if fitted.options.top_variable or name not in adata.var:
             adata.var[name] = column
     files = samples.coords.get(FILE_COORDINATE)
-    if files and (names := file_names(files)) and FILE_COORDINATE not in adata.obs:
+    if files and (names := file_names(files.attrs)) and FILE_COORDINATE not in adata.obs:
         adata.obs[FILE_COORDINATE] = pandas.Categorical.from_codes(files.values[rows], names)
     is_filtered = fitted.options.min_nonzero or fitted.options.select
     return _only_cells(adata, has_scores(scores)) if is_filtered else adata

@@ -16,7 +16,7 @@ from bigpca.pca.score import plan_scoring
 from bigpca.pca.stored_options import scoring_options, with_asked_components
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.source import Source, Stamp
-from bigpca.results.result import open_result
+from bigpca.results.result import open_store
 from bigpca.results.scores import write_scores
 from bigpca.results.transaction import OutputTransaction
 from bigpca.summaries import TransformSummary
@@ -27,7 +27,7 @@ S = TypeVar("S", bound=TransformSummary)
 
 def transform(data: Data, path: PathLike, options: Options) -> TransformSummary:
     call = Call.begin("transform", options)
-    model = open_result(options.model, options)
+    model = open_store(options.model, options)
     # The output is no nightly scores of this model, which the next update could replace.
     fitted = replace(with_asked_components(model.fitted(), options), lineage=None)
     options = scoring_options(options, fitted)

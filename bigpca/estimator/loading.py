@@ -4,7 +4,7 @@ from bigpca.api.keywords import documented, parse_options
 from bigpca.estimator.pca import PARAMETERS, PCA
 from bigpca.options import DEFAULTS, STORED
 from bigpca.pca.fitted import FittedModel
-from bigpca.results.result import open_result
+from bigpca.results.result import open_store
 from bigpca.steps.weights import FEATURE_WEIGHTS
 from bigpca.types import (
     AbsentChunks,
@@ -74,7 +74,7 @@ def load(
     (1000, 3)
     """
     options = parse_options(locals())
-    fitted = open_result(path, options).fitted(with_moments=True)
+    fitted = open_store(path, options).fitted(with_moments=True)
     given = {name: getattr(options, name) for name in options.given}
     return PCA().set_params(**_parameters_of(fitted) | given)._adopt(fitted)
 

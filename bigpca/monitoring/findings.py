@@ -22,8 +22,9 @@ class RowSums:
     t2: np.ndarray
 
     @classmethod
-    def of(cls, model: Model, analysed: np.ndarray, weights: np.ndarray) -> "RowSums":
-        """Of analysed rows (n, d) with weights (n,)."""
+    def of(cls, model: Model, rows: np.ndarray, weights: np.ndarray) -> "RowSums":
+        """Of rows (n, d) with weights (n,)."""
+        analysed = model.analysed_within_range(rows)
         scores = analysed @ model.components.T
         residuals = analysed - scores @ model.components
         if model.is_complete:  # nothing is discarded, so the rest is rounding

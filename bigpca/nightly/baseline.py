@@ -11,7 +11,7 @@ from bigpca.options.spelling import flag
 from bigpca.pca.fitted import FittedModel
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.text import some_of
-from bigpca.results.result import open_result
+from bigpca.results.result import open_store
 
 # Both models are given the same rows.
 VALUE_STEPS = ("normalize_total", "normalize_l2", "log1p", "remove", "clip")
@@ -26,7 +26,7 @@ def open_baseline(options: Options) -> FittedModel | None:
             "Add --max-outliers or --max-drift."
         )
     try:
-        return open_result(options.baseline, options).fitted(with_moments=options.no_center)
+        return open_store(options.baseline, options).fitted(with_moments=options.no_center)
     except InputError as error:
         raise type(error)(
             f"the baseline cannot be used: {error.message}\n"

@@ -162,7 +162,8 @@ class Options:
     skip: bool = switch("Drop the rows that a gate is holding, for good.", Group.GATES)
     only: tuple[str, ...] = option((), value(
         parsers.paths, "WHAT", "str, path or a list of them",
-        "Accept or skip just this held file, or flagged for the flagged rows.",
+        "Accept or skip just this held file, or flagged for the flagged rows. With --accept, "
+        "also a new file that looks like a vanished one.",
         Group.GATES, repeatable=True))
     updates: int = option(1, value(
         parsers.count, "N", "int", "How many of the latest updates to undo.", Group.TASK))

@@ -38,6 +38,7 @@ from bigpca.readers.schema import Schema
 from bigpca.readers.source import Block, Selection, Source
 
 DASK_PARTITION_BYTES = 32 << 20  # dask holds all the blocks of a partition at once
+LARGEST_HOLE = 1 << 14  # skipped rows that cost less to read past than a table does to open again
 REORDERED_BYTES = 8 << 20  # of a block, at a time
 
 
@@ -228,7 +229,7 @@ class Dataset:
                 pieces.append(span)
         if self.is_deferred:
             rows = min(rows, DASK_PARTITION_BYTES // self.schema.row_bytes)
-        return group_spans(pieces, rows)
+        return group_spans(pieces, rows, LARGEST_HOLE if self.schema.table_columns else 0)
 
 
 def _open_in_one_order(data: object, selection: Selection) -> Sequence[Source]:

@@ -1,8 +1,7 @@
 """The stored times and labels of the rows, read in pieces since they may not fit in memory."""
 
 import math
-import posixpath
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -10,7 +9,6 @@ import numpy as np
 from bigpca.readers.schema import Coordinate
 from bigpca.results.format import stored_name
 from bigpca.results.result import Result
-from bigpca.types import Json
 
 BATCH_ROWS = 1 << 16
 CODE = np.dtype(np.int16)
@@ -44,16 +42,6 @@ def stored_labels(result: Result) -> dict[str, str]:
 def chunk_bytes(result: Result, stored: str) -> int:
     """The memory that reading one chunk of an array takes."""
     return result.grid(stored).read_bytes(0) + TEXT_COPIES * result.text_chunk_bytes(stored)
-
-
-def file_names(attrs: Mapping[str, Json]) -> list[str]:
-    """Without their common folder, if a coordinate numbers the rows' files; otherwise none."""
-    paths = attrs.get("paths")
-    if not isinstance(paths, list):
-        return []
-    names = list(map(str, paths))
-    folder = posixpath.commonprefix(names).rpartition("/")[0]
-    return [name.removeprefix(f"{folder}/") for name in names]
 
 
 class RowCoordinate:

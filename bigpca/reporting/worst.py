@@ -10,11 +10,13 @@ from bigpca.linalg.spectrum import SMALLEST_ROW_ERROR
 from bigpca.pca.explain import explain_row, with_row_numbers
 from bigpca.pca.inputs import open_for_scoring
 from bigpca.pca.row_labels import label_text, readable
+from bigpca.pca.score import SENTINEL_T2
 from bigpca.pca.stored_options import scoring_options, with_fitted_rows
+from bigpca.readers.anndata.annotations import file_names
 from bigpca.readers.schema import Coordinate
 from bigpca.reporting.data import ReportData
 from bigpca.reporting.dates import Calendar
-from bigpca.reporting.row_coordinates import file_names, stored_labels
+from bigpca.reporting.row_coordinates import stored_labels
 from bigpca.results.row_chunks import TIME_ATTRS
 from bigpca.summaries import Contribution
 from bigpca.types import Data
@@ -64,7 +66,8 @@ def _explained(data: ReportData, source: Data, rows: list[BadRow]) -> list[BadRo
     for row in rows:
         found = explain_row(dataset, row.number, FEATURES, fitted, options, executor)
         rounding = SMALLEST_ROW_ERROR * fitted.model.total_variance * (1 + row.t2)
-        if not (
+        is_sentinel = row.t2 > SENTINEL_T2  # its stored statistics may have been cut to fit
+        if not is_sentinel and not (
             math.isclose(
                 found["reconstruction_error"], row.error, rel_tol=AGREEMENT, abs_tol=rounding
             )

@@ -111,7 +111,7 @@ def _write_cells(
     obs = elements.new_table(file, "obs", [*coords, *statistics])
     for name, coordinate in coords.items():
         values = readable(coordinate)[kept]
-        if name == FILE_COORDINATE and (files := file_names(coordinate)):
+        if name == FILE_COORDINATE and (files := file_names(coordinate.attrs)):
             elements.write_categorical(obs, name, values, files)
         elif values.dtype.kind in NUMERIC_KINDS:
             elements.write(obs, name, values)

@@ -37,7 +37,7 @@ from bigpca.results.transaction import published_root, read_root
 MODEL_COPIES = 7  # of the components: as loaded, rotated, and as each kind of map, or their terms
 
 
-def open_result(path: object, options: Options) -> "Result":
+def open_store(path: object, options: Options) -> "Result":
     location = location_of(path, options)
     root = published_root(location)
     if root is not None:

@@ -14,7 +14,7 @@ from bigpca.readers import registry
 from bigpca.readers.arrays.matrices import matrix_source
 from bigpca.readers.format import FileFormat
 from bigpca.results import ledger_format
-from bigpca.results.result import open_result
+from bigpca.results.result import open_store
 
 ROWS = signal(120, 6)
 SENTINEL = -999.0
@@ -129,7 +129,7 @@ def test_files_that_were_numbered_by_the_alphabet_keep_their_numbers(tmp_path, m
     pca = bigpca.load(model)
     np.testing.assert_allclose(arrays(model)["scores"], pca.transform(rows), atol=1e-9)
     np.testing.assert_allclose(pca.transform(folder), pca.transform(rows), atol=1e-9)
-    assert len(open_result(model, Options()).fitted().alphabetical_files) == 2
+    assert len(open_store(model, Options()).fitted().alphabetical_files) == 2
 
 
 def test_a_result_with_other_features_is_not_up_to_date(days, out, monkeypatch):

@@ -1,6 +1,6 @@
 """What AnnData files and objects share: choosing a matrix, and naming its cells and genes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 from typing import NamedTuple, cast
@@ -12,9 +12,10 @@ from bigpca.readers.arrays.annotated import AnnotationGrid, Annotations
 from bigpca.readers.arrays.base import Grid
 from bigpca.readers.damage import damaged
 from bigpca.readers.decisions.axes import check_rows_are_cells
-from bigpca.readers.schema import Coordinate, check_numeric
+from bigpca.readers.schema import check_numeric
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.text import as_str
+from bigpca.types import Json
 
 ObsReader = Callable[[str | None, str], Grid]
 """Gives a column of obs by its name and the option that named it; for None, the cells' names."""
@@ -35,9 +36,9 @@ def check_held(name: str, held: Sequence[str], option: str, where: object) -> No
         raise InputError(f"{where} has no {what} {name!r}. {choice}.")
 
 
-def file_names(files: Coordinate) -> list[str]:
+def file_names(attrs: Mapping[str, Json]) -> list[str]:
     """The paths that a coordinate of files lists, from the folder that holds them all."""
-    paths = [PurePath(path).parts for path in cast(list[str], files.attrs.get("paths", []))]
+    paths = [PurePath(path).parts for path in cast(list[str], attrs.get("paths", []))]
     while all(len(parts) > 1 for parts in paths) and len({parts[0] for parts in paths}) == 1:
         paths = [parts[1:] for parts in paths]
     return [PurePath(*parts).as_posix() for parts in paths]

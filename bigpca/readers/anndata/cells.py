@@ -25,7 +25,7 @@ class StoredCells:
     def __init__(self, labels: np.ndarray, files: Coordinate | None, where: object) -> None:
         self._labels, self._where = pandas.Index(labels), where
         self._files: dict[str, np.ndarray] = {}  # the rows of each, by its path
-        self._short_names = [] if files is None else file_names(files)
+        self._short_names = [] if files is None else file_names(files.attrs)
         if files is not None and "paths" in files.attrs:
             for number, path in enumerate(cast(list[str], files.attrs["paths"])):
                 self._files[path] = np.flatnonzero(files.values == number)

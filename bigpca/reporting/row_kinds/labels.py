@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from bigpca.readers.anndata.annotations import file_names
 from bigpca.reporting import canvas
 from bigpca.reporting.bins import CELLS, Density
 from bigpca.reporting.canvas import Chart
 from bigpca.reporting.data import ERROR, FIRST_SCORE, ReportData
-from bigpca.reporting.row_coordinates import RowCoordinate, file_names
+from bigpca.reporting.row_coordinates import RowCoordinate
 from bigpca.reporting.row_kinds.kind import RowKind
 
 if TYPE_CHECKING:
