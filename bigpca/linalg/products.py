@@ -102,6 +102,10 @@ class ProductSum(ABC):
     def add_tile(self, tile: Matrix, weights: np.ndarray | None) -> np.ndarray:
         """Add at most `tile_rows` rows (n, d) with weights (n,). Returns (x - mean)ᵀV (n, b)."""
 
+    @abstractmethod
+    def _flush(self) -> None:
+        """Add whatever waits to the total."""
+
     def _centre_and_weigh(self, scores: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         """Turns (x - origin)ᵀV into (x - mean)ᵀV, in place (n, b). Returns that times w."""
         scores -= self._remainder_scores
@@ -112,6 +116,7 @@ class ProductSum(ABC):
 
     def total(self) -> np.ndarray:
         """The sum (d, b) over all tiles, in float64."""
+        self._flush()
         total = to_host(self._total)
         total -= np.outer(self._remainder, to_host(self._score_sums))
         return total
@@ -126,23 +131,41 @@ class DenseProductSum(ProductSum):
         self._is_about_zero = not self._shift.origin.any()
         remainder = standardization.mean_from(self._shift.origin)
         super().__init__(remainder, vectors, product_rows(width, arithmetic), arithmetic)
+        # Adding to the total sweeps d×b values, so low tiles wait here to share that.
         self._buffer: np.ndarray | None = None  # laid out as the first rows are
+        self._waiting: list[np.ndarray] = []  # the weighted scores of the rows in it
+        self._n_waiting = 0
 
     def add_tile(self, tile: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        shifted = self._shifted(tile)
+        is_ready = tile.dtype == self._vectors.dtype and tile.itemsize in tile.strides
+        is_in_place = self._is_about_zero and is_ready
+        shifted = self._xp.asarray(tile) if is_in_place else self._into_buffer(tile)
         scores = shifted @ self._vectors
         weighted = self._centre_and_weigh(scores, weights)
-        self._total += self._xp.matmul(shifted.T, weighted, out=self._partial)
+        if is_in_place:
+            self._add_product(shifted, weighted)
+        else:
+            self._waiting.append(weighted)
+            self._n_waiting += len(tile)
+            if self._n_waiting + len(tile) > self.tile_rows:  # now, while it is in the cache
+                self._flush()
         return scores
 
-    def _shifted(self, tile: np.ndarray) -> np.ndarray:
-        dtype = self._vectors.dtype
-        if self._is_about_zero and tile.dtype == dtype and tile.itemsize in tile.strides:
-            return self._xp.asarray(tile)
+    def _into_buffer(self, tile: np.ndarray) -> np.ndarray:
         if self._buffer is None:
             shape = (self.tile_rows, tile.shape[1])
-            self._buffer = self._xp.empty(shape, dtype, memory_order(tile))
-        return self._shift.subtract(tile, out=self._buffer[: len(tile)])
+            self._buffer = self._xp.empty(shape, self._vectors.dtype, memory_order(tile))
+        if self._n_waiting + len(tile) > self.tile_rows:
+            self._flush()
+        return self._shift.subtract(tile, out=self._buffer[self._n_waiting :][: len(tile)])
+
+    def _add_product(self, shifted: np.ndarray, weighted: np.ndarray) -> None:
+        self._total += self._xp.matmul(shifted.T, weighted, out=self._partial)
+
+    def _flush(self) -> None:
+        if self._buffer is not None and self._waiting:
+            self._add_product(self._buffer[: self._n_waiting], self._xp.concatenate(self._waiting))
+        self._waiting, self._n_waiting = [], 0
 
 
 class SparseProductSum(ProductSum):
@@ -178,8 +201,3 @@ class SparseProductSum(ProductSum):
         self._total += self._partial[:, : self._n_vectors]
         self._partial[...] = 0
         self._partial_rows = 0
-
-    def total(self) -> np.ndarray:
-        if self._partial_rows:
-            self._flush()
-        return super().total()

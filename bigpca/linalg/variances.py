@@ -9,7 +9,7 @@ from bigpca.linalg.arithmetic import TILE_BYTES, Arithmetic, no_float_warnings
 from bigpca.linalg.centring import Shift, sparse_shift
 from bigpca.linalg.matrices import as_float64, is_sparse, memory_order, tiles
 from bigpca.linalg.moments import Moments
-from bigpca.linalg.origin import rough_mean, spaced_rows
+from bigpca.linalg.origin import MOST_ROWS, rough_mean, spaced_rows
 from bigpca.linalg.sparse_products import sweeping_rows
 from bigpca.types import Matrix
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Sparse columns are centred only if this share of them is not 0. With a share p, mean² is at most
 # p / (1 - p) times the variance, so leaving the others uncentred costs about one digit at most.
 NEARLY_FULL = 0.9
+FAR_MEAN = 10  # deviations from 0; nearer ones cost two digits at most, and are not centred either
 # Of a tile, by the rows' memory order. Either way, numpy's inner loops are then long.
 PANEL_COLUMNS = {"C": 4096, "F": 128}
 
@@ -77,9 +78,15 @@ class Variances(Accumulator):
 
 
 def choose_origin(rows: Matrix) -> np.ndarray:
-    """A rough mean (d,) of rows (n, d), but 0 where subtracting it would fill in sparse rows."""
-    some = spaced_rows(rows)
-    origin = rough_mean(some)
-    if is_sparse(rows):
-        origin[(some != 0).mean(axis=0) < NEARLY_FULL] = 0
+    """A rough mean (d,) of rows (n, d). Sparse columns get 0 unless they need one."""
+    if not is_sparse(rows):
+        return rough_mean(spaced_rows(rows))
+    some = rows[:: max(1, rows.shape[0] // MOST_ROWS)]
+    counts = np.bincount(some.indices, minlength=rows.shape[1])
+    origin, full = np.zeros(len(counts)), np.flatnonzero(counts >= NEARLY_FULL * some.shape[0])
+    if len(full):
+        values = some[:, full].toarray()
+        mean = rough_mean(values)
+        is_far = ~(np.abs(mean) <= FAR_MEAN * np.abs(values - mean).mean(axis=0))
+        origin[full[is_far]] = mean[is_far]
     return origin

@@ -19,9 +19,11 @@ def reordered(
     """These columns of each block, copied `height` rows at a time. Those LACKING are `blank`."""
     lacking = np.flatnonzero(order == LACKING)
     for values, weights, labels in blocks:
-        for start in range(0, values.shape[0], height):
-            rows = slice(start, start + height)
-            piece = values if values.shape[0] <= height else values[rows]
+        # Cutting a sparse block copies it, and most are only a little taller than `height`.
+        step = height if isinstance(values, np.ndarray) else height * 3 // 2
+        for start in range(0, values.shape[0], step):
+            rows = slice(start, start + step)
+            piece = values if values.shape[0] <= step else values[rows]
             columns = (
                 _dense(piece, order) if isinstance(piece, np.ndarray) else _sparse(piece, order)
             )
@@ -48,5 +50,7 @@ def _sparse(values: "csr_array", order: np.ndarray) -> "csr_array":
     n_rows, width = values.shape
     padded = type(values)((values.data, values.indices, values.indptr), shape=(n_rows, width + 1))
     columns = padded[:, order]
+    if (np.diff(order[order != LACKING]) > 0).all():
+        columns.has_sorted_indices = True
     columns.sort_indices()  # blocks are canonical
     return columns

@@ -115,9 +115,7 @@ class FillFromModel(RowStep):
         self, rows: np.ndarray, is_missing: np.ndarray, variables: VariablesByName
     ) -> np.ndarray:
         """The model's version (n, d) of rows (n, d), from their present cells."""
-        usual = np.tile(self.mean, (len(rows), 1))
-        if self.removed:
-            self.removed.add_to(usual, variables)
+        usual = self.mean + self.removed.of(rows, variables) if self.removed else self.mean
         analysed = np.where(is_missing, 0, (rows - usual) / self.scale)
         # The components are orthonormal, so Wₒ Wₒᵀ is the identity less the gaps' share.
         gaps = np.flatnonzero(is_missing.any(axis=0))

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from bigpca.linalg.matrices import row_sums
-from bigpca.steps.step import PreparedRows, RowStep, StepSettings, stored_values
+from bigpca.linalg.matrices import is_sparse, row_sums
+from bigpca.steps.step import PreparedRows, RowStep, StepSettings, all_finite, stored_values
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,9 @@ class MinNonzero(RowStep):
         return cls(fewest) if fewest else None
 
     def apply(self, rows: PreparedRows) -> PreparedRows:
-        values = stored_values(rows.values)
-        is_nonzero = (values != 0) & np.isfinite(values)
-        return rows.keeping(row_sums(rows.values, is_nonzero.astype(np.int32)) >= self.fewest)
+        matrix, values = rows.values, stored_values(rows.values)
+        if is_sparse(matrix) and all_finite(values) and values.all():  # as is usual
+            counts = np.diff(matrix.indptr)
+        else:
+            counts = row_sums(matrix, ((values != 0) & np.isfinite(values)).astype(np.int32))
+        return rows.keeping(counts >= self.fewest)

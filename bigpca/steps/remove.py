@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bigpca.linalg.matrices import as_float64, densified
+from bigpca.linalg.matrices import densified
 from bigpca.linalg.regression import RegressionSums
 from bigpca.options import Options
 from bigpca.readers.schema import Schema
@@ -20,6 +20,7 @@ from bigpca.steps.step import (
     VariablesByName,
     VariablesBySource,
 )
+from bigpca.types import Matrix
 
 # The names under which a model stores its design and its coefficients (p, d).
 DESIGN, COEFFICIENTS = "removed_terms", "removed"
@@ -38,12 +39,14 @@ class Removed:
             return None
         return cls(Design.from_json(settings.constants[DESIGN]), settings.arrays[name])
 
-    def add_to(self, rows: np.ndarray, variables: VariablesByName, sign: int = 1) -> None:
-        """In place, for rows (n, d) with these times and labels."""
-        for _, tile, design in self.design.tiles(rows, variables):
+    def of(self, rows: Matrix, variables: VariablesByName) -> np.ndarray:
+        """What it takes (n, d) from rows with these times and labels."""
+        fitted = np.empty((rows.shape[0], self.coefficients.shape[1]))
+        for place, _, design in self.design.tiles(rows, variables):
             is_whole = len(design.columns) == len(self.coefficients)
             used = self.coefficients if is_whole else self.coefficients[design.columns]
-            tile += (sign * design.values) @ used
+            np.matmul(design.values, used, out=fitted[place])
+        return fitted
 
 
 @dataclass(frozen=True)
@@ -79,9 +82,8 @@ class Remove(LearningStep[Regression, RegressionSums]):
 
     def apply(self, rows: PreparedRows) -> PreparedRows:
         assert self.removed is not None
-        residuals, _ = as_float64(densified(rows.values), copy=not rows.is_private)
-        with np.errstate(invalid="ignore"):  # a pass may let missing values through
-            self.removed.add_to(residuals, rows.variables, sign=-1)
+        residuals = self.removed.of(rows.values, rows.variables)
+        np.subtract(densified(rows.values), residuals, out=residuals)
         return rows._replace(values=residuals, is_private=True)
 
 
