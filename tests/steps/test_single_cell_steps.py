@@ -101,5 +101,5 @@ def test_what_cannot_work_is_refused(tmp_path):
         bigpca.PCA(2, top_variable=9).fit(rows * 1000)
     with pytest.raises(bigpca.InputError, match="min_nonzero"):
         bigpca.PCA(2, min_nonzero=1000).fit(rows)
-    with pytest.raises(bigpca.InputError, match="no label or coordinate 'donor'"):
+    with pytest.raises(bigpca.InputError, match="no obs column 'donor'"):
         bigpca.PCA(2, remove="donor").fit(counts())
