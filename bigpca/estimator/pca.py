@@ -78,7 +78,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     n_components_, n_samples_, n_samples_seen_ : int
     n_features_in_ : int
         The input's columns, with those that are labels or were left out.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of str
         Only if the columns have names.
     solver_ : str
 

@@ -1,0 +1,145 @@
+"""Time each step, input and output on a small input, and on ten times its rows, files or nights.
+
+Each runs as a function in this process, which is warm, and as a command in a process of its own.
+The exit code is 1 if a time grows more than elevenfold, or a command exceeds its budget.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import chdir
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bench import report
+from bench.feature_inputs import write_inputs
+
+import bigpca
+from bigpca.api.keywords import option_names
+from bigpca.options.spelling import flag
+
+BUDGET, MOST_GROWTH = 700_000_000, 11
+COLUMNS = (
+    "Feature",
+    "Python, s",
+    "ten times, s",
+    "growth",
+    "command, s",
+    "ten times, s",
+    "peak, MB",
+)
+# A child's peak starts from that of its parent, so a small process stands between.
+MEASURED = """
+import os, subprocess, sys
+child = subprocess.Popen([sys.executable, "-m", "bigpca", *sys.argv[1:]], stdout=subprocess.DEVNULL)
+_, status, usage = os.wait4(child.pid, 0)
+print(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+os._exit(bool(status))
+"""
+
+
+class Feature(NamedTuple):
+    name: str
+    command: str
+    arguments: tuple[str, ...]  # {} stands for the interface, so that each has its own output
+    keywords: dict[str, Any]
+
+
+def features() -> Iterator[Feature]:
+    """In order, since some take the outputs of earlier ones."""
+
+    def run(name: str, data: str, output: str = "other", **keywords: Any) -> Feature:
+        keywords = {"n_components": 6, "overwrite": True, **keywords}
+        return Feature(name, "run", (data, f"{output}-{{}}.zarr"), keywords)
+
+    def export(name: str, result: str, suffix: str, **keywords: Any) -> Feature:
+        arguments = (f"{result}-{{}}.zarr", f"{result}-{{}}{suffix}")
+        return Feature(f"export {name}", "export", arguments, keywords)
+
+    counts = {"join": "inner", "min_nonzero": 30, "normalize_total": "median", "log1p": True}
+    counts |= {"top_variable": 300, "standardize": True, "clip": 10}
+    yield run(
+        "--select and --remove, by files",
+        "years",
+        "eofs",
+        select=["lat=-45:45"],
+        remove=["month", "trend"],
+    )
+    yield run("--missing iterative", "gaps.npy", missing="iterative")
+    yield run("-k auto and --nodata", "gaps.npy", n_components="auto", nodata=[-9], missing="mean")
+    yield run("the single-cell steps, by files", "samples", "cells", **counts)
+    yield run("--remove batch", "samples", remove=["batch"], **counts)
+    yield run("Cell Ranger .h5", "counts.h5", log1p=True)
+    yield run("Cell Ranger .mtx", "counts", log1p=True)
+    yield run("GeoTIFF", "scene.tif", "scene")
+    yield run("Arrow", "vectors.arrow", "vectors")
+    yield run("Delta", "delta")
+    yield run("safetensors", "vectors.safetensors")
+    yield export(".nc, rotated", "eofs", ".nc", rotate="varimax")
+    yield export(".h5ad", "cells", ".h5ad")
+    yield export(".tif", "scene", ".tif")
+    yield export("--as-list --keep", "vectors", ".parquet", as_list=True, keep="text")
+    for kind in ("eofs", "scene"):
+        yield Feature(f"report, {kind}", "report", (f"{kind}-{{}}.zarr", f"{kind}-{{}}.html"), {})
+    yield Feature("update with gates, by nights", "update", ("days", "plant-{}.zarr"), {})
+    yield Feature(
+        "explain --flagged", "explain", ("days",), {"model": "baseline.zarr", "flagged": True}
+    )
+    yield Feature("rollback", "rollback", ("plant-{}.zarr",), {})
+
+
+def as_function(feature: Feature) -> float:
+    arguments = [each.format("function") for each in feature.arguments]
+    start = time.perf_counter()
+    getattr(bigpca, feature.command)(*arguments, **feature.keywords)
+    return time.perf_counter() - start
+
+
+def as_command(feature: Feature) -> tuple[float, int]:
+    """Its seconds and its peak memory."""
+    words = [feature.command, *(each.format("command") for each in feature.arguments)]
+    has_budget = "memory" in option_names(getattr(bigpca, feature.command))
+    for name, value in {**feature.keywords, **({"memory": BUDGET} if has_budget else {})}.items():
+        for each in value if isinstance(value, list) else [value]:
+            words += [flag(name)] if each is True else [flag(name), str(each)]
+    start = time.perf_counter()
+    peak = int(subprocess.check_output([sys.executable, "-c", MEASURED, *words]))
+    return time.perf_counter() - start, peak
+
+
+def main() -> int:
+    rows, has_failed = [], False
+    with tempfile.TemporaryDirectory() as root, warnings.catch_warnings(action="ignore"):
+        warm_up, small, large = (Path(root, name) for name in ("warm-up", "small", "large"))
+        for folder, times in ((warm_up, 1), (small, 1), (large, 10)):
+            folder.mkdir()
+            with chdir(folder):
+                write_inputs(times)
+        for feature in features():
+            with chdir(warm_up):
+                as_function(feature)
+            found = []
+            for folder in (small, large):
+                with chdir(folder):
+                    found.append((as_function(feature), *as_command(feature)))
+            (function, command, _), (function_10, command_10, peak) = found
+            growth = function_10 / function
+            has_failed |= max(growth, command_10 / command) > MOST_GROWTH or peak > BUDGET
+            cells = [
+                f"{function:.2f}",
+                f"{function_10:.2f}",
+                f"{growth:.1f}",
+                f"{command:.2f}",
+                f"{command_10:.2f}",
+            ]
+            rows.append(report.row([feature.name, *cells, f"{peak / 1e6:.0f}"]))
+            print(rows[-1], file=sys.stderr, flush=True)
+    print(report.table(COLUMNS, rows))
+    return int(has_failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
