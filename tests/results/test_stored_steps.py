@@ -17,7 +17,7 @@ import bigpca
 ARCHIVE = Path(__file__).parent / "stores" / "format-2.tar.xz"
 STEPS = {
     "n_components": 2,
-    "select": "depth=1:9",
+    "select": "depth=1:59",
     "min_nonzero": 3,
     "normalize_total": "median",
     "log1p": True,
@@ -30,9 +30,10 @@ STEPS = {
 
 
 def field():
-    t, depth = np.arange(90)[:, None], np.arange(11)
-    values = 9 + depth + 4 * np.sin(0.7 * t * t) * np.cos(depth) + np.sin(t**3 * (depth + 1))
-    values[5], values[::13, 4] = 0, np.nan
+    t, depth = np.arange(90)[:, None], np.arange(61)
+    values = 9 + depth % 3 + 4 * np.sin(0.7 * t * t) * np.cos(depth) + np.sin(t**3 * (depth + 1))
+    values[::13, 4:40:3] = np.nan
+    values[5] = 0
     times, ships = (
         pd.date_range("2001", periods=90, freq="MS"),
         np.where(np.arange(90) % 7, "a", "b"),
