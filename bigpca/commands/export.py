@@ -42,8 +42,7 @@ def export(source: PathLike, path: PathLike, options: Options) -> ExportSummary:
     mark = CSV_MARK if as_csv else MARK
     with staged_file(output, options.overwrite, mark.encode(), suffix in NEED_A_NAME) as file:
         if writer:
-            noted = writer(results[0], file, options, call.memory_baseline)
-            rows_written = 0 if suffix == ".npz" else results[0].n_rows
+            rows_written, noted = writer(results[0], file, options, call.memory_baseline)
         else:
             needed = table_bytes(parts, options)
             kept, executor = columns_to_keep(call, results, as_csv, needed, options)

@@ -73,7 +73,7 @@ class Options:
         Group.PREPROCESSING, Storage.FIXED))
     remove: tuple[str, ...] = option((), value(
         parsers.names, "TERM", "str or a list of them",
-        "Regress out month, dayofyear, trend, or a label of the rows.",
+        "Regress out month, dayofyear, trend, file, or a label of the rows.",
         Group.PREPROCESSING, Storage.FIXED, repeatable=True))
     clip: float | None = option(None, value(
         parsers.positive, "X", "float",

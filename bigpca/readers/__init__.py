@@ -24,10 +24,12 @@ The folders, each of which imports only from those below it:
 
     containers/     looks into a zarr store or HDF5 file, and picks the reader for what it holds
     cell_ranger/    Cell Ranger's .h5 files and .mtx folders
+    rasters/        GeoTIFF and ENVI, through rasterio
     anndata/ cf/    conventions for what the arrays in a container mean
     zarr/ hdf5/     one stored array, read by regions
-    tables/         CSV, Parquet and data frames
+    tables/         CSV, Parquet, Arrow and data frames
     arrays/         dense and sparse arrays as rows, whatever stores them
+    selecting/      the conditions of --select, and the cuts that they make
     decisions/      those above
 
 To add a format, write a function from a location (or object) and a `Selection` to a list of

@@ -1,11 +1,33 @@
 """Cell Ranger's Matrix Market files. Its .h5 files are told from other HDF5 by what they hold."""
 
+import re
 from collections.abc import Sequence
 
+from bigpca.errors import InputError
 from bigpca.filesystem import Location
 from bigpca.readers.decisions.which_files import in_row_order, is_hidden
 from bigpca.readers.format import FileFormat, FolderFormat, Format
 from bigpca.readers.source import Selection, Source
+
+# Cell Ranger writes each sample four times: raw and filtered, as a file and as a folder.
+SAMPLE_OUTPUT = re.compile(
+    r"(?P<sample>.*)(?P<form>(raw|filtered)_(feature_bc_matrix|gene_bc_matrices)(_h5)?(\.h5)?)"
+    r"([/\\].*)?"
+)
+
+
+def refuse_repeated_samples(locations: Sequence[Location]) -> None:
+    """A folder or a glob easily reaches one sample in several of its forms."""
+    first_seen: dict[str, tuple[str, Location]] = {}
+    for location in locations:
+        if match := SAMPLE_OUTPUT.fullmatch(str(location)):
+            form, first = first_seen.setdefault(match["sample"], (match["form"], location))
+            if form != match["form"]:
+                raise InputError(
+                    f"{first} and {location} are Cell Ranger's outputs of one sample, whose cells "
+                    "would be counted twice.\n"
+                    "Choose one kind with a glob, such as 'runs/*/outs/filtered*.h5'."
+                )
 
 
 def _mtx_file(location: Location, selection: Selection) -> Sequence[Source]:

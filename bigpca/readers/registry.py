@@ -8,7 +8,7 @@ from bigpca.errors import InputError
 from bigpca.filesystem import locate
 from bigpca.readers.array_formats import ARRAY_FORMATS
 from bigpca.readers.arrays.matrices import matrix_source
-from bigpca.readers.cell_formats import CELL_FORMATS
+from bigpca.readers.cell_formats import CELL_FORMATS, refuse_repeated_samples
 from bigpca.readers.decisions.which_files import refuse_repeated_files
 from bigpca.readers.format import FileFormat, ObjectFormat
 from bigpca.readers.limits import check_size
@@ -126,11 +126,13 @@ def _open_batches(items: Sequence[object], selection: Selection) -> Sequence[Sou
 def _open_paths(paths: Sequence[PathLike], selection: Selection) -> list[Source]:
     lister = Lister(FORMATS, selection)
     members = [member for path in paths for member in lister.members(path)]
+    locations = [member.location for member in members]
     if len(paths) > 1:
-        refuse_repeated_files([member.location for member in members])
+        refuse_repeated_files(locations)
+    refuse_repeated_samples(locations)
     kind = members[0].format if members else None
     is_one_format = all(member.format is kind for member in members)
     if is_one_format and isinstance(kind, FileFormat) and kind.open_together:
-        return list(kind.open_together([member.location for member in members], selection))
+        return list(kind.open_together(locations, selection))
     named = {str(locate(path, selection.storage_options)) for path in paths}
     return open_members(members, FORMATS, named, selection)

@@ -9,6 +9,7 @@ import numpy as np
 from bigpca.errors import InputError
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.row_variables import RowVariable
+from bigpca.readers.sample_coordinates import FILE_COORDINATE
 from bigpca.readers.schema import Coordinate, Schema
 from bigpca.readers.selecting.conditions import conditions_of
 from bigpca.readers.selecting.cuts import nothing_meets_all
@@ -22,7 +23,10 @@ Reopen = Callable[[str], Dataset]
 
 
 def with_row_variables(dataset: Dataset, names: Sequence[str], reopen: Reopen) -> Dataset:
-    """`month`, `dayofyear` and `trend` come from the rows' times. Other names are labels."""
+    """`month`, `dayofyear` and `trend` come from the rows' times. Other names are labels.
+
+    `file` is each row's file, unless the input has a label of that name.
+    """
     if not names:
         return dataset
     times = cache(partial(_times, dataset))
@@ -30,6 +34,8 @@ def with_row_variables(dataset: Dataset, names: Sequence[str], reopen: Reopen) -
     for name in names:
         if name in CALENDAR_PARTS and (held := times()) is not None:
             found[name] = tuple(RowVariable(calendar_part(each, name)) for each in held)
+        elif name == FILE_COORDINATE:
+            found[name] = tuple(_files(dataset, reopen))
         else:
             found[name] = tuple(_labels(dataset, name, reopen))
     lengths = {number: len(each.values) for number, each in enumerate(found[names[0]])}
@@ -98,11 +104,33 @@ def _labels(dataset: Dataset, name: str, reopen: Reopen) -> list[RowVariable]:
             dataset = _on_same_files(reopen(name), dataset)
         except InputError as error:
             if dataset.schema.has_cell_names and name not in CALENDAR_PARTS:  # it lists obs
-                raise InputError(error.message.replace("--index", "--select or --remove")) from None
+                message = error.message.replace("--index", "--select or --remove")
+                if dataset.is_stored and len(dataset.sources) > 1:
+                    message += "\nEach file's own mean is removed by --remove file."
+                raise InputError(message) from None
             raise _not_found(dataset, name) from error
     if dataset.schema.label_dtype is None or dataset.schema.label_name != name:
         raise _not_found(dataset, name)
     return [RowVariable.of(source.all_labels()) for source in dataset.sources]
+
+
+def _files(dataset: Dataset, reopen: Reopen) -> list[RowVariable]:
+    """Those (n,) of each source."""
+    try:
+        return _labels(dataset, FILE_COORDINATE, reopen)
+    except InputError as error:
+        if FILE_COORDINATE in dataset.schema.table_columns:  # it is there, but cannot be read
+            raise
+        if not dataset.is_stored:
+            raise InputError(
+                "the input is a Python object with no label 'file', so its rows have no file.\n"
+                "Give the files' paths in its place, or name a label that tells them apart."
+            ) from error
+    lengths = (s.count_rows() if s.n_rows is None else s.n_rows for s in dataset.sources)
+    return [
+        RowVariable.of_files(np.zeros(n_rows, np.int8), [str(source.location)])
+        for source, n_rows in zip(dataset.sources, lengths, strict=True)
+    ]
 
 
 def _on_same_files(reopened: Dataset, dataset: Dataset) -> Dataset:

@@ -6,7 +6,7 @@ These are held in memory, as coordinates are, at 4 to 8 bytes a row.
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from bigpca.readers.text import as_text
 from bigpca.types import Json
 
 UNKNOWN = -1  # the code of a row that has no category
+PATHS = "paths"  # the attribute that lists the files, of a label that numbers them
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,20 @@ class RowVariable:
     @classmethod
     def of(cls, labels: np.ndarray, attrs: Mapping[str, Json] | None = None) -> Self:
         """Text and flags are categories, of which the empty text is none."""
+        if attrs and PATHS in attrs and labels.dtype.kind in "iu":
+            return cls.of_files(labels, cast(list[str], attrs[PATHS]))
         if labels.dtype.kind in "iufM":
             return cls(labels, attrs=attrs or {})
         categories, codes = np.unique(as_text(labels).astype(str), return_inverse=True)
         if len(categories) and not categories[0]:
             return cls((codes - 1).astype(np.int32), categories[1:])
         return cls(codes.astype(np.int32), categories)
+
+    @classmethod
+    def of_files(cls, numbers: np.ndarray, paths: Sequence[str]) -> Self:
+        """Files are known by their paths, since other input gives them other numbers (n,)."""
+        categories, codes = np.unique(paths, return_inverse=True)
+        return cls(codes.astype(np.int32)[numbers], categories, {PATHS: list(paths)})
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         return replace(self, values=self.values[rows])

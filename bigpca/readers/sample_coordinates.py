@@ -6,6 +6,7 @@ import numpy as np
 
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.decisions.labels import same_labels
+from bigpca.readers.row_variables import PATHS
 from bigpca.readers.schema import Coordinate
 from bigpca.readers.times import CALENDAR_PARTS, as_numbers, join_coordinates
 
@@ -28,10 +29,11 @@ def sample_coordinates(dataset: Dataset) -> dict[str, Coordinate]:
         elif shared := _in_every_span(dataset, name):
             found[name] = shared
     for name, by_source in dataset.row_variables.items():
-        if (
-            name not in (*found, *CALENDAR_PARTS, dataset.schema.label_name)
-            and len(sample_dims) == 1
-        ):
+        if name in (*found, *CALENDAR_PARTS, dataset.schema.label_name):
+            continue
+        if PATHS in by_source[0].attrs:
+            found[name] = _files_of_rows(dataset)
+        elif len(sample_dims) == 1:
             parts = [
                 by_source[span.source][span.start : span.stop].labels() for span in dataset.spans
             ]
@@ -61,11 +63,12 @@ def _in_every_span(dataset: Dataset, name: str) -> Coordinate | None:
 
 
 def _files_of_rows(dataset: Dataset) -> Coordinate:
-    """The number of each row's file. Cell names are barcodes, which other files reuse."""
+    """Along the first sample axis. It tells apart cells whose barcodes several files use."""
+    schema = dataset.schema
     numbers = np.array([span.source for span in dataset.spans], np.int32)
-    values = np.repeat(numbers, [span.length or 0 for span in dataset.spans])
+    values = np.repeat(numbers, [(span.length or 0) // schema.slab_rows for span in dataset.spans])
     paths = [str(source.location) for source in dataset.sources]
-    return Coordinate(dataset.schema.sample_dims, values, {"paths": paths})
+    return Coordinate(schema.sample_dims[:1], values, {PATHS: paths})
 
 
 def _along_spans(dataset: Dataset, name: str, axis: int) -> Coordinate | None:

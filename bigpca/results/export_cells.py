@@ -11,7 +11,6 @@ from bigpca.engine.planning.schedule import reserve
 from bigpca.engine.startup import local_resources
 from bigpca.errors import InputError, require
 from bigpca.options import Options
-from bigpca.options.spelling import flag
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.inputs import names_of_input
 from bigpca.pca.row_labels import readable
@@ -32,15 +31,10 @@ WORKING_BYTES = 32 << 20  # for those names, and HDF5's caches
 COORDINATE_BYTES = {"file": 16, "other": 160}  # for each row: a code, or a text and its sorting
 
 
-def write_h5ad(result: Result, path: Path, options: Options, memory_baseline: int) -> Sequence[str]:
+def write_h5ad(
+    result: Result, path: Path, options: Options, memory_baseline: int
+) -> tuple[int, Sequence[str]]:
     """Rows without scores are left out, as scanpy's filters leave them out."""
-    for name in ("rotate", "as_list", "keep"):
-        if getattr(options, name):
-            way_out = ".nc" if name == "rotate" else ".parquet"
-            raise InputError(
-                f"an .h5ad file holds the PCA as scanpy expects it, so it takes no {flag(name)}.\n"
-                f"Leave that out, or export to {way_out}."
-            )
     h5py = require("h5py", "sparse")  # first, since it counts against the budget
     from bigpca.results import h5ad_elements as elements
 
@@ -63,10 +57,10 @@ def write_h5ad(result: Result, path: Path, options: Options, memory_baseline: in
         _write_genes(file, fitted, dtype)
         elements.write(file, "uns", {"pca": pca_slot(fitted)})
         _write_cells(file, result, samples, kept, dtype)
-    n_left_out = len(kept) - int(kept.sum())
-    return (
-        [f"Rows without scores, which are not in the file: {n_left_out:,}."] if n_left_out else []
-    )
+    n_cells = int(kept.sum())
+    if n_left_out := len(kept) - n_cells:
+        return n_cells, [f"Rows without scores, which are not in the file: {n_left_out:,}."]
+    return n_cells, []
 
 
 def _needed_bytes(result: Result, samples: Schema, fitted: FittedModel) -> int:

@@ -11,8 +11,11 @@ from bigpca.results.export_npz import write_npz
 from bigpca.results.export_raster import write_geotiff
 from bigpca.results.result import Result
 
-Writer: TypeAlias = Callable[[Result, Path, Options, int], Sequence[str]]
-"""Takes the result, the local file, the options and the memory baseline. Returns its remarks."""
+Writer: TypeAlias = Callable[[Result, Path, Options, int], tuple[int, Sequence[str]]]
+"""Takes the result, the local file, the options and the memory baseline.
+
+Returns how many of the result's rows it wrote, and its remarks.
+"""
 
 WRITERS: dict[str, Writer] = {
     ".npz": write_npz,

@@ -30,7 +30,7 @@ HDF5_BYTES = 48 << 20  # its caches, which text fills
 
 def write_netcdf(
     result: Result, path: Path, options: Options, memory_baseline: int
-) -> Sequence[str]:
+) -> tuple[int, Sequence[str]]:
     netcdf = require("netCDF4", "xarray")  # first, since it counts against the budget
     chunk_bytes = max((_chunk_bytes(result, name) for name in row_array_names(result)), default=0)
     needed = result.modes_bytes + CHUNK_COPIES * chunk_bytes + HDF5_BYTES
@@ -43,7 +43,7 @@ def write_netcdf(
             _write(file, name, array)
         for name, array in found.variables.items():
             _write(file, name, _naming_coordinates(array, found.coordinates))
-    return []
+    return result.n_rows, []
 
 
 def _chunk_bytes(result: Result, name: str) -> int:

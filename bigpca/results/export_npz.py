@@ -17,7 +17,9 @@ from bigpca.steps.clip import LIMITS
 from bigpca.steps.median_total import MEDIAN_TOTAL
 
 
-def write_npz(result: Result, path: Path, options: Options, memory_baseline: int) -> list[str]:
+def write_npz(
+    result: Result, path: Path, options: Options, memory_baseline: int
+) -> tuple[int, list[str]]:
     """The scores are `(x - mean) @ matrix`. Masked features have zeros in both."""
     rotate = options.rotate
     if rotate:
@@ -59,5 +61,5 @@ def write_npz(result: Result, path: Path, options: Options, memory_baseline: int
     with path.open("wb") as file:
         np.savez(file, **arrays)  # type: ignore[arg-type]  # no key is "allow_pickle"
     if fitted.preprocessing.changes_values:
-        return ["Apply the model's row steps before (x - mean) @ matrix; the file lists them."]
-    return []
+        return 0, ["Apply the model's row steps before (x - mean) @ matrix; the file lists them."]
+    return 0, []

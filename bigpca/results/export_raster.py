@@ -10,8 +10,8 @@ from bigpca.results.result import Result
 
 def write_geotiff(
     result: Result, path: Path, options: Options, memory_baseline: int
-) -> Sequence[str]:
+) -> tuple[int, Sequence[str]]:
     require("rasterio", "rasters")  # first, since it counts against the budget
     from bigpca.results.geotiff import write_bands
 
-    return write_bands(result, path, options, memory_baseline)
+    return result.n_rows, write_bands(result, path, options, memory_baseline)

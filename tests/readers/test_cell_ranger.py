@@ -141,3 +141,41 @@ def test_neither_reading_nor_export_imports_anndata(tmp_path):
     )
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert {"anndata", "pandas", "xarray"}.isdisjoint(modules.split())
+
+
+def test_one_sample_in_two_forms_is_refused(tmp_path, out):
+    for number in (1, 2):
+        outs = tmp_path / f"runs/s{number}/outs"
+        write_mtx(outs / "filtered_feature_bc_matrix", number * ROWS, NAMES, TYPES)
+        for kind in ("raw", "filtered"):
+            write_10x_h5(outs / f"{kind}_feature_bc_matrix.h5", number * ROWS, NAMES, TYPES)
+    for data in ("runs", "runs/*/outs/*.h5", "runs/s1/outs/filtered*"):
+        with pytest.raises(bigpca.InputError, match="counted twice"):
+            bigpca.fit(tmp_path / data, out, k=2)
+    for data in ("runs/*/outs/filtered*.h5", "runs/*/outs/filtered*matrix"):
+        check_sources(tmp_path / data, np.vstack([ROWS, 2 * ROWS])[:, IS_GENE])
+
+
+def test_each_samples_mean_is_removed_as_in_scanpy(tmp_path, out):
+    with warnings.catch_warnings(action="ignore"):
+        import anndata
+        import scanpy
+
+        paths = [
+            write_10x_h5(tmp_path / f"s{n}.h5", ROWS[: 40 * n] * n + n, NAMES, TYPES)
+            for n in (1, 2)
+        ]
+        samples = [scanpy.read_10x_h5(path) for path in paths]
+        for sample in samples:
+            sample.var_names_make_unique()
+        cells = anndata.concat(samples, label="sample")
+        scanpy.pp.regress_out(cells, "sample")
+    summary = bigpca.run(paths, out, k=3, remove="file")
+    expected = np.linalg.eigvalsh(np.cov(cells.X.T))[:-4:-1]
+    np.testing.assert_allclose(summary["explained_variance"], expected, rtol=1e-5)
+    bigpca.export(out, tmp_path / "pca.h5ad")
+    with warnings.catch_warnings(action="ignore"):  # the barcodes repeat
+        files = anndata.read_h5ad(tmp_path / "pca.h5ad").obs["file"]
+    assert list(files) == ["s1.h5"] * 40 + ["s2.h5"] * 80
+    with pytest.raises(bigpca.InputError, match=r"(?s)no obs column 'batch'.*Each file's own mean"):
+        bigpca.fit(paths, tmp_path / "batch.zarr", k=3, remove="batch")

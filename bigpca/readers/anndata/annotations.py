@@ -12,6 +12,7 @@ from bigpca.readers.arrays.annotated import AnnotationGrid, Annotations
 from bigpca.readers.arrays.base import Grid
 from bigpca.readers.damage import damaged
 from bigpca.readers.decisions.axes import check_rows_are_cells
+from bigpca.readers.row_variables import PATHS
 from bigpca.readers.schema import check_numeric
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.text import as_str
@@ -38,7 +39,7 @@ def check_held(name: str, held: Sequence[str], option: str, where: object) -> No
 
 def file_names(attrs: Mapping[str, Json]) -> list[str]:
     """The paths that a coordinate of files lists, from the folder that holds them all."""
-    paths = [PurePath(path).parts for path in cast(list[str], attrs.get("paths", []))]
+    paths = [PurePath(path).parts for path in cast(list[str], attrs.get(PATHS, []))]
     while all(len(parts) > 1 for parts in paths) and len({parts[0] for parts in paths}) == 1:
         paths = [parts[1:] for parts in paths]
     return [PurePath(*parts).as_posix() for parts in paths]

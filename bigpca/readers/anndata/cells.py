@@ -13,6 +13,7 @@ import pandas
 
 from bigpca.errors import InputError
 from bigpca.readers.anndata.annotations import file_names
+from bigpca.readers.row_variables import PATHS
 from bigpca.readers.schema import Coordinate
 
 if TYPE_CHECKING:
@@ -26,8 +27,8 @@ class StoredCells:
         self._labels, self._where = pandas.Index(labels), where
         self._files: dict[str, np.ndarray] = {}  # the rows of each, by its path
         self._short_names = [] if files is None else file_names(files.attrs)
-        if files is not None and "paths" in files.attrs:
-            for number, path in enumerate(cast(list[str], files.attrs["paths"])):
+        if files is not None and PATHS in files.attrs:
+            for number, path in enumerate(cast(list[str], files.attrs[PATHS])):
                 self._files[path] = np.flatnonzero(files.values == number)
 
     def rows_of(self, adata: "AnnData", index: str | None) -> np.ndarray | None:

@@ -142,6 +142,7 @@ def test_export_and_to_anndata_give_scanpy_the_same_cells(inner, expected, tmp_p
     exported = anndata.read_h5ad(tmp_path / "pca.h5ad")
     whole = concatenated("inner")
     filled = bigpca.to_anndata(inner, whole)
+    assert summary["rows_written"] == exported.n_obs == expected.n_obs < 510
     assert exported.X is None
     assert filled.X is not None
     assert whole.obsm["X_pca"].shape == (510, 5)
@@ -175,7 +176,7 @@ def test_a_backed_sample_comes_back_without_its_left_out_cells(inner, samples, e
 
 def test_export_replaces_only_its_own_file_and_refuses_what_it_cannot_do(inner, samples, tmp_path):
     target = tmp_path / "pca.h5ad"
-    assert "no --rotate" in invoke("export", inner, target, "--rotate", "varimax", code=2).stderr
+    assert "means nothing" in invoke("export", inner, target, "--rotate", "varimax", code=2).stderr
     with pytest.raises(bigpca.BigpcaError, match="memory"):
         bigpca.export(inner, target, memory="20MB")
     assert not target.exists()
