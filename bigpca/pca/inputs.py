@@ -65,6 +65,11 @@ def open_for_fitting(data: Data, options: Options, scratch: Location | None = No
     """
     if not is_iterator(data):
         return open_input(data, options)
+    if options.remove:
+        raise InputError(
+            "--remove needs the rows' times or labels, and an iterator's are not kept. "
+            "Pass a list, or the files' paths."
+        )
     if options.scratch:
         scratch = locate(options.scratch, options.storage_option)
     folder = str(scratch) if scratch and not scratch.is_remote else None

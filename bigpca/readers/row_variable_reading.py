@@ -126,6 +126,12 @@ def _files(dataset: Dataset, reopen: Reopen) -> list[RowVariable]:
                 "the input is a Python object with no label 'file', so its rows have no file.\n"
                 "Give the files' paths in its place, or name a label that tells them apart."
             ) from error
+    locations = {source.location for source in dataset.sources}
+    if len({str(location) for location in locations}) < len(locations):
+        raise InputError(
+            "a file is known by its path, and these URLs differ only in their queries, which are "
+            "not stored.\nDownload the files under names of their own."
+        )
     lengths = (s.count_rows() if s.n_rows is None else s.n_rows for s in dataset.sources)
     return [
         RowVariable.of_files(np.zeros(n_rows, np.int8), [str(source.location)])

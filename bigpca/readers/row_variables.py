@@ -15,7 +15,6 @@ from bigpca.readers.selecting.conditions import Condition
 from bigpca.readers.text import as_text
 from bigpca.types import Json
 
-UNKNOWN = -1  # the code of a row that has no category
 PATHS = "paths"  # the attribute that lists the files, of a label that numbers them
 
 
@@ -24,7 +23,7 @@ class RowVariable:
     """A number, a date or a category for each of some rows."""
 
     values: np.ndarray  # (n,) numbers or dates, NaN where unknown; or else places in `categories`
-    categories: np.ndarray | None = None  # (c,) of text, ascending
+    categories: np.ndarray | None = None  # (c,) of text, ascending; the place -1 is none of them
     attrs: Mapping[str, Json] = field(default_factory=dict)  # of numbers, such as a time's units
 
     @classmethod

@@ -202,8 +202,11 @@ def test_files_that_differ_only_in_their_query(server, out):
     np.save(server.folder / "1.npy", ROWS[:60])
     np.save(server.folder / "2.npy", ROWS[60:])
     server.habits = {"ranges": False}
-    bigpca.run([f"{server.url}/x.npy?part={part}" for part in (1, 2)], out, n_components=3)
+    urls = [f"{server.url}/x.npy?part={part}" for part in (1, 2)]
+    bigpca.run(urls, out, n_components=3)
     assert_result(out, ROWS, 3)
+    with pytest.raises(InputError, match="differ only in their queries"):
+        bigpca.PCA(3, remove="file").fit(urls)
 
 
 def test_a_model_is_loaded_from_a_server_that_hides_absence(server):

@@ -72,3 +72,11 @@ def test_a_column_named_file_comes_first(tmp_path, out):
 def test_an_object_has_no_file():
     with pytest.raises(bigpca.InputError, match="Give the files' paths"):
         bigpca.PCA(2, remove="file").fit(PARTS)
+
+
+def test_an_iterator_keeps_no_labels_to_remove():
+    batches = [table(rows).assign(site=f"s{number}") for number, rows in enumerate(PARTS)]
+    with pytest.raises(bigpca.InputError, match="Pass a list"):
+        bigpca.PCA(4, remove="site").fit(iter(batches))
+    pca = bigpca.PCA(4, remove="site").fit(batches)
+    np.testing.assert_allclose(pca.explained_variance_, variances_within(PARTS))

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bigpca.errors import InputError, require
+from bigpca.errors import require
 from bigpca.readers.tables import spark_vectors
 from bigpca.readers.tables.arrow_blocks import list_matrix
 from bigpca.readers.tables.arrow_numpy import from_numpy, is_valid, list_lengths, to_numbers
 from bigpca.readers.tables.arrow_types import plain_array
-from bigpca.readers.tables.columns import TableColumn
+from bigpca.readers.tables.columns import TableColumn, list_length_error
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -69,11 +69,8 @@ class ArrowColumn(NamedTuple):
             return _from_bfloat16(cells) if self.is_bfloat16 else to_numbers(cells)
         lengths = list_lengths(cells, of_null=shape[0])
         if len(wrong := np.flatnonzero(lengths != shape[0])):
-            raise InputError(
-                f"{table_name} holds a list of {lengths[wrong[0]]} at row {rows[wrong[0]]}, "
-                f'column "{self.column.name}", after lists of {shape[0]}. '
-                "Make the lists equally long, or --exclude the column."
-            )
+            at_this_depth = self.column._replace(list_length=shape[0])
+            raise list_length_error(table_name, at_this_depth, rows[wrong[0]], lengths[wrong[0]])
         if len(shape) > 1:
             rows = np.repeat(rows[is_valid(cells)], shape[0])
         numbers = self._numbers(cells.flatten(), shape[1:], rows, table_name)

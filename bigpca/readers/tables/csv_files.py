@@ -235,7 +235,8 @@ def _text_bytes(rows: Sequence[CsvRow], layout: CsvLayout) -> int:
 
 def _watched_columns(layout: CsvLayout, selection: Selection) -> list[str]:
     """The columns that would be features, had their first rows held numbers."""
-    selection = with_ranges_spelled_out(selection, layout.columns)
+    own_columns = [column for column in layout.columns if column.name != layout.default_index]
+    selection = with_ranges_spelled_out(selection, own_columns)  # as the plan counts them
     left_out = layout.doubtful_labels | layout.blanks
     if selection.columns and not selection.whole_rows:
         left_out &= set(selection.columns)

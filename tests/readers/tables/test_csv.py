@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from source_contract import check_sources
 from table_samples import NAN, SMALL, X, gather
 
+import bigpca
 from bigpca.errors import InputError
 from bigpca.readers.registry import open_sources
 from bigpca.readers.schema import Schema
@@ -224,3 +225,13 @@ def test_a_file_of_no_bytes_stops_a_fit_only(csv):
     assert open_sources(csv(""), Selection(model=Schema.plain(float, 2))) == []
     with pytest.raises(InputError, match="is empty"):
         open_sources(csv(""), Selection())
+
+
+def test_a_range_watches_the_same_columns_after_an_unnamed_index(tmp_path, out):
+    rows = np.random.default_rng(0).normal(size=(1000, 2))
+    lines = [f"{i},{a},{b},{'off' if i < 999 else 5}" for i, (a, b) in enumerate(rows)]
+    path = tmp_path / "late.csv"
+    path.write_text("\n".join([",a,b,flow", *lines]))
+    with pytest.raises(bigpca.InputError, match='line 1001: column "flow" holds "5"'):
+        bigpca.fit(path, out, k=1, columns="0:2")
+    assert bigpca.fit(path, out, k=1, exclude="1:2")["n_features"] == 1
