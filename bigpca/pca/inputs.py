@@ -210,7 +210,7 @@ def prepared_for_model(dataset: Dataset, options: Options, fitted: FittedModel) 
     columns = fitted.features.columns_in(dataset.schema, dataset.name)
     advice = (
         f"The model needs that column, and was fitted with --missing {fitted.options.missing}. "
-        "Fit it with --missing drop-rows or mean to let such rows through."
+        "Fit it with --missing drop-rows, mean or iterative to let such rows through."
     )
     preprocessing = fitted.preprocessing.for_input(options)
     return PreparedDataset(dataset, preprocessing.row_steps(columns), advice)

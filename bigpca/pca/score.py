@@ -143,7 +143,7 @@ def scores_to_reconstruct(scores: Dataset, fitted: FittedModel) -> PreparedDatas
             scores = with_row_variables(scores, fitted.options.remove, lambda name: scores)
         except InputError as error:
             raise InputError(
-                f"to add back what --remove took, the scores need their rows' "
+                f"to add back what was removed, the scores need their rows' "
                 f"{' and '.join(fitted.options.remove)}.\n"
                 "Give them as an xarray.DataArray with those times or labels as coordinates."
             ) from error

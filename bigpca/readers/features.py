@@ -19,6 +19,7 @@ from bigpca.readers.decisions.alignment import (
 )
 from bigpca.readers.decisions.joining import OUTER_ADVICE
 from bigpca.readers.decisions.labels import positions
+from bigpca.readers.decisions.numbering import are_named_and_numbered
 from bigpca.readers.decisions.ranges import SPELLING, may_be_range, places_in_range
 from bigpca.readers.schema import Coordinate, Schema
 from bigpca.readers.text import some_of
@@ -126,7 +127,8 @@ class Features:
             labels = {name: c for name, c in coords if not np.array_equal(c.values, self.picked)}
             schema = replace(schema, coords=labels)
             ours, theirs = feature_cells(schema).coords, feature_cells(found).coords
-            if not any(ours[name].dims for name in ours.keys() & theirs.keys()):
+            shared = [name for name in ours.keys() & theirs.keys() if ours[name].dims]
+            if all(are_named_and_numbered(ours[n], theirs[n], self.picked) for n in shared):
                 if found.n_features != self.input_width:
                     raise InputError(
                         f"{mismatch}: it has {found.n_features}, not {self.input_width}."

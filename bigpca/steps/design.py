@@ -73,9 +73,9 @@ class Term:
             )
         if unknown := [text for text in texts if text not in self._places]:
             raise InputError(
-                f"the model has no mean for {self.name} {some_of(unknown)}: it was fitted with "
-                f"--remove {self.name} to {some_of(self.categories)}.\n"
-                "Fit it to rows that include those."
+                f"the model has no mean for {self.name} {some_of(unknown)}: it was fitted to "
+                f"only {some_of(self.categories)}.\n"
+                "Fit it to rows that include those, or use --select to leave them out."
             )
         return np.array([self._places[text] for text in texts], int)[places], np.ones(count)
 

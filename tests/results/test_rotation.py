@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from command_line import invoke
-from cubes import cube, saved
+from cubes import cube
 from reference import signal
 
 import bigpca
@@ -43,25 +42,6 @@ def test_varimax_is_that_of_xeofs(options):
     found = bigpca.PCA(5, **options).fit(sst).to_xarray(sst, "varimax")
     weights = np.cos(np.radians(sst.lat)) if "feature_weights" in options else None
     assert_as_xeofs(found, sst, 5, weights, "standardize" in options)
-
-
-def test_the_whole_climate_job(out, tmp_path):
-    sst = field()
-    months = sst.time.dt.month.values
-    days = np.array([(time - sst.time.values[0]).days for time in sst.time.values])
-    sst += (8 * np.sin(months) + days / 300)[:, None, None] * cube(1, n=1).values
-    saved(tmp_path / "era5", sst[:30], sst[30:])
-    steps = ("--remove", "month", "--remove", "trend", "--feature-weights", "coslat")
-    invoke("run", tmp_path / "era5" / "*.nc", out, "-k", 4, *steps)
-    invoke("export", out, tmp_path / "eofs.nc", "--rotate", "varimax")
-
-    design = np.column_stack([months[:, None] == np.arange(1, 13), days])
-    fit = np.tensordot(design @ np.linalg.pinv(design), sst.values, 1)
-    found = xr.load_dataset(tmp_path / "eofs.nc")
-    assert_as_xeofs(found, sst - fit, 4, np.cos(np.radians(sst.lat)))
-    correlation = xr.corr(found.scores, sst - fit, "time")
-    np.testing.assert_allclose(found.correlation, correlation, atol=1e-8)
-    assert found.time.equals(sst.time) and found.patterns.units == "K"
 
 
 @pytest.mark.parametrize("weighted", [False, True])

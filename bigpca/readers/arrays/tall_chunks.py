@@ -103,16 +103,8 @@ class ChunkCopy(ScratchGrid):
         dtype = real_dtype(rows.array).newbyteorder("=")
         form = SlicedGrid(np.broadcast_to(np.empty((), dtype), rows.array.shape))
         super().__init__(folder, form, rows.axis, thickness=1)
-        self._spans_by_axis = []
-        for lengths in rows.array.chunks:
-            edges = itertools.pairwise(itertools.accumulate(lengths, initial=0))
-            self._spans_by_axis.append([slice(low, high) for low, high in edges if low < high])
-
-    def file_regions(self, start: int = 0, stop: int | None = None) -> list[Region]:
-        spans = list(self._spans_by_axis)
-        last = self.shape[self.axis] if stop is None else stop
-        spans[self.axis] = [s for s in spans[self.axis] if s.start < last and s.stop > start]
-        return list(itertools.product(*spans))
+        edges = (itertools.accumulate(lengths, initial=0) for lengths in rows.array.chunks)
+        self._file_starts = [sorted(set(each))[:-1] for each in edges]  # a chunk may be empty
 
     def __setitem__(self, region: Region, chunk: np.ndarray) -> None:
         grid = object_grid(chunk)

@@ -13,6 +13,7 @@ from bigpca.readers.cf.catalogue import Catalogue
 from bigpca.readers.cf.coordinates import read_coordinate
 from bigpca.readers.cf.variables import CfVariable, describe_sizes
 from bigpca.readers.decisions.labels import LACKING, find_labels
+from bigpca.readers.decisions.numbering import only_counts
 from bigpca.readers.decisions.roles import PERIODS, Role, role_of
 from bigpca.readers.schema import Coordinate, Cut, Schema
 from bigpca.readers.selecting.conditions import Condition, conditions_of
@@ -110,6 +111,8 @@ class Cutter:
         if (labels.values.dtype == object) != (wanted.values.dtype == object):
             return
         places = _places(condition, labels)
+        if only_counts(labels) and self._lacks_model_labels(labels.dims, places):
+            return  # the model's wavelengths, say, are at other band numbers here
         left = replace(labels, values=labels.values[places])
         if name != labels.dims[0]:  # such labels need not be unique
             is_enough = len(places) >= wanted.values.size and _has_each(left, wanted)
@@ -117,6 +120,17 @@ class Cutter:
             is_enough = LACKING not in find_labels(wanted, left, is_longitude(name, labels))
         if is_enough:
             self._keep(condition, name, labels, places)
+
+    def _lacks_model_labels(self, dims: tuple[str, ...], places: np.ndarray) -> bool:
+        """Whether some coordinate of this axis lacks values of the model's, at these places."""
+        of_model = self._model.coords if self._model else {}
+        for name, variable in self._coordinates().items():
+            if name in of_model and variable.dims == of_model[name].dims == dims:
+                held = read_coordinate(name, variable)
+                left = replace(held, values=held.values[places])
+                if LACKING in find_labels(of_model[name], left):
+                    return True
+        return False
 
     def _keep(
         self, condition: Condition, name: str, labels: Coordinate, places: np.ndarray

@@ -14,6 +14,7 @@ from bigpca.readers.cf.catalogue import Catalogue
 from bigpca.readers.cf.coordinates import read_coordinate
 from bigpca.readers.cf.cutting import Cutter
 from bigpca.readers.cf.fixed_places import with_fixed_places
+from bigpca.readers.cf.grid_mappings import moved_grid_mappings
 from bigpca.readers.cf.labelled_axes import labelled_axes
 from bigpca.readers.cf.single_maps import with_scalar_as_axis
 from bigpca.readers.cf.stored_weights import feature_columns
@@ -84,6 +85,7 @@ def lay_out(catalogue: Catalogue, selection: Selection) -> CfLayout:
     if len(samples) > 1 and mapping and (path := catalogue.find(mapping, group)):
         attrs = descriptive_attrs(catalogue.variables[path].attrs)  # its value means nothing
         coords.setdefault(posixpath.basename(path), Coordinate((), np.array(0), attrs))
+    coords |= moved_grid_mappings(coords, cutter.cut)
     if selection.index:
         index = _index(catalogue, selection.index, group, samples)
         coords[posixpath.basename(selection.index)] = read_coordinate(selection.index, index)

@@ -6,13 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigpca.readers.decisions.roles import (
-    EASTWARD,
-    NORTHWARD,
-    Role,
-    is_unnamed,
-    role_of_axis,
-)
+from bigpca.readers.decisions.roles import EASTWARD, NORTHWARD, Role, is_unnamed, role_of_axis
 from bigpca.readers.schema import Coordinate
 
 

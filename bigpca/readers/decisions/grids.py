@@ -7,11 +7,8 @@ import numpy as np
 from bigpca.errors import InputError
 from bigpca.readers.decisions.cells import Cells, paired_axes, spread
 from bigpca.readers.decisions.labels import LACKING, find_labels, find_points
-from bigpca.readers.decisions.roles import (
-    Role,
-    is_unnamed,
-    role_of,
-)
+from bigpca.readers.decisions.numbering import are_named_and_numbered, is_band_number, only_counts
+from bigpca.readers.decisions.roles import Role, is_unnamed, role_of
 from bigpca.readers.schema import Coordinate
 
 REGRID = "Put it on the same grid, as with xarray's sel, reindex_like or interp_like."
@@ -171,9 +168,11 @@ def _shared_labels(
     """
     ours, theirs = wanted.along(dim), held.along(their_dim)
     own, their_own = ours.pop(dim, None), theirs.pop(their_dim, None)
-    if own and their_own and not _only_counts(own) and not _only_counts(their_own):
-        yield their_dim, own, their_own, True
     shared = [name for name in ours if name in theirs]
+    if own and their_own and not only_counts(own) and not only_counts(their_own):
+        has_wavelengths = any(wanted.role(name) is Role.BAND for name in shared)
+        if not (has_wavelengths and (is_band_number(own) or is_band_number(their_own))):
+            yield their_dim, own, their_own, True
     for name in shared:
         if _identifies(ours[name]):
             yield name, ours[name], theirs[name], True
@@ -189,21 +188,8 @@ def _shared_labels(
     for name in shared:
         if _is_unique(ours[name]):
             yield name, ours[name], theirs[name], wanted.role(name) is not None
-    if own and their_own and not (dim == "band" and _are_names_and_numbers(own, their_own)):
+    if own and their_own and not are_named_and_numbered(own, their_own):
         yield their_dim, own, their_own, True
-
-
-def _are_names_and_numbers(*pair: Coordinate) -> bool:
-    """GDAL numbers the bands of a raster that names none, so those numbers are no labels."""
-    return any(map(_only_counts, pair)) and any(each.values.dtype == object for each in pair)
-
-
-def _only_counts(coordinate: Coordinate) -> bool:
-    """Whether it merely numbers the cells, as each file may do anew."""
-    values = coordinate.values
-    if values.dtype.kind not in "iu" or "units" in coordinate.attrs or not len(values):
-        return False
-    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
 def _is_unique(coordinate: Coordinate) -> bool:

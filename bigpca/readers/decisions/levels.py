@@ -5,9 +5,7 @@ from dataclasses import replace
 from bigpca.errors import InputError
 from bigpca.readers.decisions.cells import Cells
 from bigpca.readers.decisions.labels import same_labels
-from bigpca.readers.decisions.roles import (
-    Role,
-)
+from bigpca.readers.decisions.roles import Role
 from bigpca.readers.schema import Coordinate
 
 

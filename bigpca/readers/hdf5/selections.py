@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bigpca.errors import require
+from bigpca.readers.arrays.regions import ceil_div
 from bigpca.readers.decisions.which_rows import uncovered
 from bigpca.readers.limits import check_limit
 
@@ -62,7 +63,9 @@ def selected_ranges(
     if block == h5s.UNLIMITED:
         block = most if length is None else max(0, length - start)
     if count == h5s.UNLIMITED:
-        count = -(-most // block) if length is None else max(0, -(-(length - start) // stride))
+        count = (
+            ceil_div(most, block) if length is None else max(0, ceil_div(length - start, stride))
+        )
     if stride == block or count == 1:
         return as_ranges([(start, start + count * block)])
     check_limit(count, MOST_BLOCKS, "blocks in one mapping", name)

@@ -29,7 +29,8 @@ def sources_of(scenes: Sequence[Scene], selection: Selection) -> Sequence[Source
             "Give files of one band each, or files that each have all the bands."
         )
     sources = [scene.source(selection) for scene in scenes]
-    has_several_widths = len({source.schema.sample_shape for source in sources}) > 1
+    selected = [source for source in sources if not source.schema.cut.unmet]
+    has_several_widths = len({source.schema.sample_shape for source in selected}) > 1
     if has_several_widths and sources[0].schema.sample_dims == PIXEL_DIMS:
         return [_FlatPixels(source) for source in sources]
     return sources
