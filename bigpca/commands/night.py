@@ -55,7 +55,7 @@ class Night:
         if options.keep_vanished and (names := unrecognisable(changes)):
             noted.append(
                 f"The model has no digest of {some_of(names)}, and other files begin alike. "
-                "Restore such a file only under its old name, or it will be counted again."
+                "Restore such a file only under its old name, or it may be counted again."
             )
         awakened: list[str] = []
         if options.refit:

@@ -37,8 +37,11 @@ class NightOutputs:
         reading = (outcome.dataset, step.old, outcome.counts, outcome.absent_chunks)
         of_reading = summary.of_reading(*reading)
         self.remarks += [*remarks.on_reading(*reading), *outcome.remarks]
-        if not step.options.refit and (flags := step.old.preprocessing.learned_flags):
-            self.remarks.append(f"{' and '.join(flags)}: as first fitted. --refit learns anew.")
+        flags = " and ".join(step.old.preprocessing.learned_flags)
+        if flags and step.baseline:
+            self.remarks.append(f"{flags}: as first fitted, to match the baseline.")
+        elif flags and not step.options.refit:
+            self.remarks.append(f"{flags}: as first fitted. --refit learns anew.")
         result: UpdateSummary = {
             **summary.of_model(outcome.fitted),
             **of_reading,

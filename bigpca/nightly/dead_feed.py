@@ -37,7 +37,8 @@ def dead_feed(runs: Runs, counts: ScanCounts, old: FittedModel) -> DeadFeed | No
     if runs.size > 1 and (runs.longest == runs.size).all() and _would_have_moved(spread, runs):
         is_frozen[:] = True
     else:
-        is_zero = (runs.longest_value == 0) & spread.is_mostly_zero
+        # The moments of what `--remove` leaves do not tell which features are mostly 0.
+        is_zero = (runs.longest_value == 0) & (spread.is_mostly_zero | bool(old.options.remove))
         is_resting = is_frozen & (is_zero | spread.is_usual_switch)
         varies = varies & (is_lacking | ~is_resting)
     dead = np.flatnonzero(varies & (is_lacking | is_frozen))

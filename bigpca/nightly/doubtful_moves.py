@@ -4,24 +4,27 @@ A first row tells little where days begin alike. But if certain new files are th
 then they and the files that stayed add up to the stored moments.
 """
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from functools import reduce
 from itertools import combinations, islice
 
 from bigpca.engine.executor import Executor
-from bigpca.linalg.moments import Moments
 from bigpca.nightly.changes import Changes
 from bigpca.nightly.contents import Content
-from bigpca.nightly.likeness import Candidate
-from bigpca.nightly.lookalikes import refuse_lookalikes
-from bigpca.nightly.reading_rules import OldRows
+from bigpca.nightly.held_rows import count_of
+from bigpca.nightly.likeness import Candidate, is_vague, lost_rows
+from bigpca.nightly.lookalikes import Doubt, refuse_lookalikes
+from bigpca.nightly.moves import sources_by_name
+from bigpca.nightly.old_rows import OldRows, differ_in_one_row
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
-from bigpca.pca.ledger import RowRange, Segment
+from bigpca.pca.ledger import RowRange, Segment, without
 from bigpca.readers.dataset import Dataset
 
 MOST_SUBSETS = 2000  # of the new files, that are tried
+# Where days begin alike, any new one may be a lost one. So a model is read again for that only
+# while it has few values.
+MOST_RECHECKED_CELLS = 1 << 24
 
 
 def checked_changes(
@@ -34,13 +37,17 @@ def checked_changes(
         return changes
     strangers = set(known_new) & changes.guessed.keys()
     found: dict[str, str] = {}
-    if changes.guessed or changes.deleted:
+    if changes.guessed or changes.deleted or _with_lost_files(changes):
         refuted, found = _tested_moves(old, dataset, changes, options, executor)
         strangers = {*strangers, *refuted} - {*found.values()}
     if found or strangers:
         changes = Changes.find(old.ledger, dataset, options.window, strangers, settled=found)
     unsettled = {new: name for new, name in changes.guessed.items() if new not in found.values()}
     refuse_lookalikes(replace(changes, guessed=unsettled), options.keep_vanished, known_new)
+    if options.keep_vanished:
+        for doubt in _edited_first_rows(changes, OldRows(old, changes, options, executor)):
+            if doubt.new not in known_new:
+                raise doubt.error(changes)
     return changes
 
 
@@ -63,7 +70,53 @@ def _tested_moves(
             found |= moves
         elif len(missing) == 1:  # of several, some may have moved all the same
             strangers |= {new for new, name in changes.guessed.items() if name in missing}
+    if whole := _with_lost_files(strict):
+        lost = sorted(_sources_of(whole) - _sources_of(strict.ledger.segments[0]))
+        found |= _moves_that_add_up(whole, lost, strict, reader)
     return strangers, found
+
+
+def _with_lost_files(changes: Changes) -> Segment | None:
+    """All the rows in a small model's moments, if the files that it has lost are all vague."""
+    ledger = changes.ledger
+    if changes.window or changes.vanished or not ledger.segments[0].has_lost_rows:
+        return None
+    segment = ledger.segments[0]  # the only one, without a window
+    present = _sources_of(segment)
+    lost = [
+        rows
+        for name, snapshot in ledger.sources.items()
+        if snapshot.is_gone and name not in present
+        for rows in lost_rows(name, snapshot)
+    ]
+    whole = Segment((*segment.rows, *lost), segment.moments)
+    cells = count_of(whole.rows) * changes.dataset.schema.n_features
+    if not lost or cells > MOST_RECHECKED_CELLS:
+        return None
+    return whole if all(is_vague(ledger.sources[rows.source]) for rows in lost) else None
+
+
+def _edited_first_rows(changes: Changes, reader: OldRows) -> Iterator[Doubt]:
+    """New files that are a segment's one missing file, but for the row by which that is known."""
+    snapshots, vanished = changes.ledger.sources, {rows.source for rows in changes.vanished}
+    for segment in changes.ledger.segments:
+        missing = sorted(vanished & _sources_of(segment))
+        if len(missing) != 1 or not _can_be_tested(segment, missing, changes):
+            continue
+        assert segment.moments is not None
+        [name] = missing
+        n_rows = snapshots[name].n_rows
+        if n_rows < 2 or not is_vague(snapshots[name]) or name in sources_by_name(changes.dataset):
+            continue
+        stayed = tuple(rows for rows in segment.rows if rows.source != name)
+        for span in changes.new:
+            candidate = Candidate(changes.dataset, span.source)
+            if candidate.name in snapshots or candidate.length != n_rows:
+                continue
+            first = (RowRange(candidate.name, 0, 1),)
+            others = reader.total([stayed, without(_rows_as(segment, name, candidate.name), first)])
+            if differ_in_one_row(others, reader.moments(first), segment.moments):
+                yield Doubt(candidate.name, name, "it has all its rows but the first")
 
 
 def _sources_of(segment: Segment) -> set[str]:
@@ -97,9 +150,7 @@ def _moves_that_add_up(
     for subset in islice(combinations(stand_ins, len(missing)), MOST_SUBSETS):
         moves = _paired({name: stand_ins[name] for name in subset})
         parts = [stayed, *(_rows_as(segment, name, new) for name, new in moves.items())]
-        moments = [found for rows in parts if rows and (found := reader.moments(rows))]
-        total = reduce(Moments.merge, moments) if moments else None
-        if len(moves) == len(missing) and reader.are_as_stored(total, segment):
+        if len(moves) == len(missing) and reader.are_as_stored(reader.total(parts), segment):
             return moves
     return {}
 

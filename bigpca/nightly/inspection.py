@@ -24,12 +24,15 @@ from bigpca.pca.ledger import Segment, rows_in, spans_of
 from bigpca.pca.measure import MeasuredRows, measuring_schedule, problem_for
 from bigpca.pca.score import Scorer
 from bigpca.readers.dataset import Dataset
+from bigpca.steps.remove import Removed
+from bigpca.types import Matrix
 
 Outputs = Mapping[str, np.ndarray]
 
 TILE_COPIES = 5  # of flagged rows: as read, analysed, their residuals, whitened, and a square
 VECTORS = 60  # (d,) in the findings of a batch, of those before it, and of both
 RUNS_BYTES = 5 * POSITION_BYTES
+ROUNDED_BITS = 8  # of a float64, which subtracting a number and adding it back may disturb
 CHANGED_ROWS_PASS = Pass[RowTotals](Stage.JOB, "changed rows", label="checking changed rows")
 
 
@@ -38,6 +41,7 @@ class Inspector:
     scorer: Scorer  # the pass's own
     baseline: Scorer | None
     spread: Spread
+    removed: Removed | None  # by --remove
     is_filtered: bool  # rows are left out on purpose, and so are no sign of a dead feed
 
     def __call__(self, batch: Batch, outputs: Outputs) -> Findings:
@@ -50,9 +54,22 @@ class Inspector:
         with no_float_warnings():
             return Findings(
                 sums=_column_sums(batch, weights),
-                runs=Runs.of(rows, batch.kept, counts_left_out=not self.is_filtered),
+                runs=Runs.of(
+                    self._readings(batch), batch.kept, counts_left_out=not self.is_filtered
+                ),
                 flagged=tuple(self._flagged(batch, weights, *each) for each in scored),
             )
+
+    def _readings(self, batch: Batch) -> Matrix:
+        """The rows (n, d) before `--remove`, since a frozen value less a trend keeps moving."""
+        if self.removed is None:
+            return batch.rows
+        rows = self.removed.of(batch.rows, batch.variables)
+        rows += batch.rows
+        bits = rows.view(np.int64)
+        bits += 1 << (ROUNDED_BITS - 1)
+        bits &= -1 << ROUNDED_BITS
+        return rows
 
     def _flagged(
         self, batch: Batch, weights: np.ndarray, scorer: Scorer, outputs: Outputs
@@ -90,6 +107,7 @@ def inspector_for(step: UpdateStep, rows: Dataset) -> Inspector:
         scorer=Scorer.of(step.old, rows, step.options),
         baseline=baseline,
         spread=Spread.of(step.old),
+        removed=Removed.stored(step.old.preprocessing.settings()),
         is_filtered=bool(step.options.select or step.options.min_nonzero),
     )
 
@@ -121,6 +139,8 @@ def with_room_to_inspect(problem: Eigenproblem, step: UpdateStep) -> Eigenproble
     tile_rows = min(size.batch_rows, _tile_rows(size.width))
     extra = 8 * size.width * (TILE_COPIES * tile_rows + VECTORS) + RUNS_BYTES
     extra += size.batch_rows * size.row_bytes  # for comparing each row with the one before
+    if step.options.remove:
+        extra += 8 * size.batch_rows * size.width
     if step.baseline:
         needs = scoring_needs(size, step.baseline.model.n_components, output_row_bytes=0)
         extra += needs.task - size.reader_bytes + needs.shared

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from enum import IntEnum
 from functools import cached_property
+from typing import cast
 
 from bigpca.nightly.contents import CONTENT, Content, HashedRows
-from bigpca.pca.ledger import SourceSnapshot
+from bigpca.pca.ledger import RowRange, SourceSnapshot
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.shared_times import TimeRange, has_time_labels, open_time_range
 from bigpca.readers.source import Stamp
 
 IS_COPY = "copy"  # in a stamp: another source has these rows, and they count there
@@ -23,6 +25,17 @@ def file_stamp(stamp: Stamp | None) -> Stamp | None:
     """A snapshot's stamp as its source gave it."""
     own = {key: v for key, v in (stamp or {}).items() if key not in (CONTENT, IS_COPY, LOST)}
     return own or None
+
+
+def is_vague(snapshot: SourceSnapshot) -> bool:
+    """Whether it has neither digests nor times, so that little but its first row tells."""
+    return not (Content.in_stamp(snapshot.stamp) or snapshot.time_range)
+
+
+def lost_rows(name: str, snapshot: SourceSnapshot) -> list[RowRange]:
+    """Those that the model kept when this source vanished."""
+    lost = (snapshot.stamp or {}).get(LOST, [(0, snapshot.n_rows)])
+    return [RowRange(name, *rows) for rows in cast(list[list[int]], lost)]
 
 
 def first_rows(snapshot: SourceSnapshot) -> set[str]:
@@ -60,6 +73,11 @@ class Candidate:
         if self.rows and self.rows.is_whole:
             return len(self.rows.hashes)
         return self.source.count_rows()
+
+    @cached_property
+    def times(self) -> TimeRange | None:
+        has_times = has_time_labels(self.dataset)
+        return open_time_range(self.dataset, self.number) if has_times else None
 
     @property
     def first_rows(self) -> set[str]:

@@ -6,18 +6,35 @@ rows cannot tell, the update stops, and the user does.
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
 from bigpca.errors import InputError
 from bigpca.nightly.changes import Changes
 from bigpca.nightly.contents import Content
-from bigpca.nightly.likeness import LOST, Candidate, by_first_row
+from bigpca.nightly.likeness import LOST, Candidate, by_first_row, is_vague
 from bigpca.nightly.moves import sources_by_name
 from bigpca.nightly.tracing import is_copy
 from bigpca.pca.ledger import SourceSnapshot
-from bigpca.readers.shared_times import has_time_labels, open_time_range
 
 FOUND_MARKS = 2 / 3  # of a file's own, in another, for that to be an edited copy
 FEWEST_MARKS = 4
+
+
+class Doubt(NamedTuple):
+    new: str  # a file that may be the vanished one
+    old: str
+    why: str
+
+    def error(self, changes: Changes) -> InputError:
+        # An edit to rows that vanished on an earlier night can no longer be taken in.
+        snapshot = changes.ledger.sources.get(self.old)
+        is_too_late = snapshot is not None and snapshot.is_gone
+        remedy = "take it out of the input" if is_too_late else "give it its old name back"
+        return InputError(
+            f"{self.new} may be {self.old}, which has vanished: {self.why}.\n"
+            f"If it is, {remedy}, or fit the rows that are there with --refit. If it is new, "
+            "say so once, by adding --accept and --only with its path."
+        )
 
 
 def refuse_lookalikes(changes: Changes, keep_vanished: bool, known_new: Collection[str]) -> None:
@@ -25,16 +42,9 @@ def refuse_lookalikes(changes: Changes, keep_vanished: bool, known_new: Collecti
     if not changes.ledger.has_moments:  # then all the rows are read again, each once
         return
     doubts = [*_weak_guesses(changes, keep_vanished), *_like_lost_files(changes, keep_vanished)]
-    for new, old, why in doubts:
-        if new not in known_new:
-            # An edit to rows that vanished on an earlier night can no longer be taken in.
-            is_too_late = old in changes.ledger.sources and changes.ledger.sources[old].is_gone
-            remedy = "take it out of the input" if is_too_late else "give it its old name back"
-            raise InputError(
-                f"{new} may be {old}, which has vanished: {why}.\n"
-                f"If it is, {remedy}, or fit the rows that are there with --refit. If it is new, "
-                "say so once, by adding --accept and --only with its path."
-            )
+    for doubt in doubts:
+        if doubt.new not in known_new:
+            raise doubt.error(changes)
 
 
 def unrecognisable(changes: Changes) -> list[str]:
@@ -44,12 +54,12 @@ def unrecognisable(changes: Changes) -> list[str]:
     return [
         name
         for name in sorted(names - sources_by_name(changes.dataset).keys())
-        if not Content.in_stamp(snapshots[name].stamp)
+        if is_vague(snapshots[name])
         and len(alike.get(snapshots[name].first_row_digest or "", ())) > 1
     ]
 
 
-def _weak_guesses(changes: Changes, keep_vanished: bool) -> Iterator[tuple[str, str, str]]:
+def _weak_guesses(changes: Changes, keep_vanished: bool) -> Iterator[Doubt]:
     """Moves that the moments could not test, and on which it depends which rows the model has."""
     snapshots, numbers = changes.ledger.sources, list(sources_by_name(changes.dataset))
     alike = by_first_row(snapshots) if changes.guessed else {}
@@ -61,10 +71,10 @@ def _weak_guesses(changes: Changes, keep_vanished: bool) -> Iterator[tuple[str, 
         has_own_first_row = len(snapshots) > 1 and alike.get(before.first_row_digest or "") == [new]
         candidate = Candidate(changes.dataset, numbers.index(new))
         if not (has_own_first_row and (all_begin_apart or candidate.has_stamp(before))):
-            yield new, old, "it begins with the same row"
+            yield Doubt(new, old, "it begins with the same row")
 
 
-def _like_lost_files(changes: Changes, keep_vanished: bool) -> Iterator[tuple[str, str, str]]:
+def _like_lost_files(changes: Changes, keep_vanished: bool) -> Iterator[Doubt]:
     snapshots, present = changes.ledger.sources, sources_by_name(changes.dataset)
     tonight = {rows.source for rows in changes.vanished if keep_vanished} - present.keys()
     earlier = {
@@ -90,9 +100,9 @@ def _like_lost_files(changes: Changes, keep_vanished: bool) -> Iterator[tuple[st
                 if not is_repeat and any(
                     _are_mostly_in(half, found) for half in marks.get(name, ())
                 ):
-                    yield candidate.name, name, "it has most of its rows"
-            elif name in tonight and (why := _resemblance(candidate, before)):
-                yield candidate.name, name, why
+                    yield Doubt(candidate.name, name, "it has most of its rows")
+            elif why := _resemblance(candidate, before):
+                yield Doubt(candidate.name, name, why)
 
 
 def _own_marks(snapshots: Mapping[str, SourceSnapshot]) -> dict[str, list[list[int]]]:
@@ -119,9 +129,9 @@ def _are_mostly_in(marks: list[int], found: set[int]) -> bool:
 
 def _resemblance(candidate: Candidate, before: SourceSnapshot) -> str | None:
     """For a source without digests. Its times tell most, and otherwise its first row."""
-    dataset, times = candidate.dataset, before.time_range
-    if times and has_time_labels(dataset) and (new := open_time_range(dataset, candidate.number)):
-        return "it begins at the same time" if new.first == times.first else None
-    if before.first_row_digest in candidate.first_rows:
+    if before.time_range and (times := candidate.times):
+        return "it begins at the same time" if times.first == before.time_range.first else None
+    # Once a file is gone, its first row would stop every later day that begins alike.
+    if not before.is_gone and before.first_row_digest in candidate.first_rows:
         return "it begins with the same row"
     return None

@@ -1,86 +1,26 @@
-"""Old rows that may not be what the model took them for, checked against its moments.
+"""Old rows that may be read differently today, and the model that a `--refit` starts from.
 
-A new version may mask a value that an earlier one took for data, and a file that seems to have
-moved may be another. So those rows are read once more, to see whether they have the same moments.
+A new version may mask a value that an earlier one took for data. So those rows are read once more,
+to see whether they have the same moments.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from bigpca.engine.bad_cells import BadCellError
-from bigpca.engine.executor import Executor, Pass
+from bigpca.engine.executor import Executor
 from bigpca.engine.journal import Stage
-from bigpca.engine.reducers.moments import MomentsReducer
 from bigpca.errors import InputError
-from bigpca.linalg.arithmetic import Arithmetic
-from bigpca.linalg.moments import Moments
 from bigpca.nightly.blank_features import features_with_weight, masked_for_gaps
 from bigpca.nightly.changes import Changes, within_window
 from bigpca.nightly.moves import sources_by_name
+from bigpca.nightly.old_rows import OldRows
 from bigpca.options import Options
 from bigpca.pca.fit import fit
 from bigpca.pca.fitted import FittedModel
-from bigpca.pca.identity import digest
-from bigpca.pca.inputs import prepared_for_model, refuse_unwritten_rows
-from bigpca.pca.ledger import RowRange, Segment, rows_in, spans_of
+from bigpca.pca.inputs import refuse_unwritten_rows
+from bigpca.pca.ledger import rows_in, spans_of
 from bigpca.pca.request import request_fit
-
-SAME_RTOL = 1e-5  # ten times the promised accuracy of moments from float32
-FILLED_RTOL = 0.5  # --missing mean fills in today's mean, not that of the night in question
-
-
-class OldRows:
-    """Takes the means and variances of rows as a model reads them, each range only once."""
-
-    def __init__(
-        self, old: FittedModel, changes: Changes, options: Options, executor: Executor
-    ) -> None:
-        self._old, self._dataset = old, changes.dataset
-        self._options, self._executor = options, executor
-        self._found: dict[tuple[RowRange, ...], Moments | None] = {}
-        self._has_gaps = np.zeros(old.model.width, bool)
-        self.were_refused = False  # some of the rows that were asked for
-
-    def moments(self, ranges: tuple[RowRange, ...]) -> Moments | None:
-        if ranges not in self._found:
-            self._found[ranges] = self._read(ranges)
-        return self._found[ranges]
-
-    def _read(self, ranges: tuple[RowRange, ...]) -> Moments | None:
-        dataset, executor = self._dataset.only(spans_of(ranges, self._dataset)), self._executor
-        try:
-            refuse_unwritten_rows(dataset, self._options)
-        except InputError:
-            self.were_refused = True
-            return None
-        rows = prepared_for_model(dataset, self._options, self._old)
-        reducer = MomentsReducer(Arithmetic(), diagonal_only=True)
-        key = Pass[Moments | None](
-            Stage.JOB, f"old rows {digest(ranges)}", label="checking old rows"
-        )
-        try:
-            counts, found = executor.reduce(rows, reducer, executor.reading_schedule(dataset), key)
-        except BadCellError:
-            self.were_refused = True
-            return None
-        if counts.missing_counts is not None:
-            self._has_gaps |= counts.missing_counts > 0
-        return found
-
-    def are_as_stored(self, found: Moments | None, segment: Segment) -> bool:
-        stored = segment.moments
-        if stored is None or segment.has_lost_rows:  # there is nothing to compare with
-            return True
-        if found is None or found.count != stored.count:
-            return False
-        is_filled = self._has_gaps & (self._options.missing == "mean")
-        tolerance = np.where(is_filled, FILLED_RTOL, SAME_RTOL)
-        deviation, found_deviation = (np.sqrt(m.diagonal / m.weight) for m in (stored, found))
-        allowed = tolerance * deviation + np.finfo(np.float32).eps * abs(stored.mean)
-        same_mean = abs(found.mean - stored.mean) <= allowed
-        same_deviation = abs(found_deviation - deviation) <= allowed
-        return bool((same_mean & same_deviation).all())
 
 
 def refuse_other_values(
@@ -110,6 +50,8 @@ def fitted_afresh(
     It has the masks, fills and learned steps that a fit from scratch would. The old components
     and limits judge the new rows, unless they are of other features or values.
     """
+    if options.baseline and old.preprocessing.learned_flags and not changes.under_other_rules:
+        return old  # the baseline can judge only rows that went through the same steps
     dataset = changes.dataset
     depends_on_gaps = options.missing in ("mean", "drop-columns")
     depends_on_gaps |= bool(masked_for_gaps(old, dataset, options).any())

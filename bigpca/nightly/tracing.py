@@ -4,18 +4,17 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import count
-from typing import cast
 
 from bigpca.nightly.contents import Content
 from bigpca.nightly.copies import find_copies
 from bigpca.nightly.file_states import is_untouched, may_be_backdated
 from bigpca.nightly.likeness import (
     IS_COPY,
-    LOST,
     Candidate,
     Likeness,
     by_first_row,
     first_rows,
+    lost_rows,
 )
 from bigpca.nightly.moves import Move, match, renamed, stem
 from bigpca.pca.ledger import Ledger, RowRange, SourceSnapshot, joined, rows_in
@@ -166,8 +165,7 @@ def _with_returned_rows(ledger: Ledger, present: Collection[str]) -> Ledger:
     returned: list[RowRange] = []
     for name, snapshot in ledger.sources.items():
         if snapshot.is_gone and name in present:
-            lost = (snapshot.stamp or {}).get(LOST, [(0, snapshot.n_rows)])
-            returned += [RowRange(name, *rows) for rows in cast(list[list[int]], lost)]
+            returned += lost_rows(name, snapshot)
     if not returned or not ledger.segments[0].has_lost_rows:
         return ledger
     first, *others = ledger.segments

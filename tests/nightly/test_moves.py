@@ -287,3 +287,52 @@ def test_a_file_that_vanishes_before_it_can_be_told_from_others(folder, model):
     assert "only under its old name" in str(bigpca.update(folder, model, keep_vanished=True))
     write(paths[0], day(0, idle=15))
     assert bigpca.update(folder, model)["n_samples"] == 120
+
+
+@pytest.mark.parametrize("name", ["back.csv.gz", "archive/back.parquet"])
+def test_a_file_without_digests_that_returns_under_another_name(name, folder, model):
+    days = [day(seed, idle=15) for seed in range(5)]
+    paths = [write(folder / f"{number}.csv", rows) for number, rows in enumerate(days[:3])]
+    bigpca.fit(folder, model, k=2)
+    paths[0].unlink()
+    bigpca.update(folder, model, keep_vanished=True)
+    write(folder / "3.csv", days[3])
+    assert bigpca.update(folder, model)["rows_added"] == 40
+    write(folder / name, days[0])
+    write(folder / "4.csv", days[4])
+    assert bigpca.update(folder, model)["rows_added"] == 40
+    assert_model(model, np.vstack(days))
+    bigpca.update(folder, model, refit=True)
+    assert_model(model, np.vstack(days))
+
+
+def test_a_file_without_digests_that_returns_is_known_by_its_time(folder, model):
+    def write_day(number, name):
+        times = pd.date_range(f"2026-01-{number + 1}", periods=40, freq="min", name="time")
+        pd.DataFrame(day(number, idle=15), times, COLUMNS).to_csv(folder / name)
+
+    folder.mkdir()
+    for number in range(3):
+        write_day(number, f"{number}.csv")
+    bigpca.fit(folder, model, k=2, index="time")
+    (folder / "0.csv").unlink()
+    bigpca.update(folder, model, keep_vanished=True)
+    write_day(3, "3.csv")
+    assert bigpca.update(folder, model)["n_samples"] == 160
+    write_day(0, "back.csv.gz")
+    with pytest.raises(bigpca.InputError, match="begins at the same time"):
+        bigpca.update(folder, model)
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".csv"])
+def test_a_file_that_was_renamed_with_an_edit_to_its_first_row(suffix, start, folder, model):
+    original, rows = start(suffix, DAYS[:3])[1], DAYS[1].copy()
+    original.unlink()
+    rows[0] += 3
+    write(folder / f"3{suffix}", DAYS[3])
+    mended = write(folder / f"mended{suffix}", rows)
+    with pytest.raises(bigpca.InputError, match=r"mended\.... may be .*1\...., which has vanished"):
+        bigpca.update(folder, model, keep_vanished=True)
+    mended.rename(original)
+    bigpca.update(folder, model, keep_vanished=True)
+    assert_model(model, np.vstack([DAYS[0], rows, *DAYS[2:]]))
