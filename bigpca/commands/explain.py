@@ -35,7 +35,7 @@ def explain(data: Data, options: Options, fitted: FittedModel | None = None) -> 
             cast(list[RangeDocument], stored.attrs["summary"].get(SCORED_ROWS, []))
         )
     options = scoring_options(options, fitted)
-    if scored and options.flagged:
+    if scored:  # so that rows have the numbers that they have in those scores
         options = with_fitted_rows(options, fitted)
     dataset = open_for_scoring(data, options, fitted)
     noted = list(remarks.on_input(dataset, options))

@@ -102,8 +102,10 @@ class Rereader:
             scorer = Scorer.of(self._old, problem.rows.dataset, self._options)
             scoring = RowOutputReducer(scorer, sink=None)
             why = f"those of {min(changed)} have changed"
+        elif self._options.refit:
+            why = "it was asked for"
         else:
-            why = "it was asked for" if self._options.refit else "their moments fell short"
+            why = "their moments fell short" if segment.moments else "the model had no moments"
         schedule = measuring_schedule(problem, self._old, self._executor)
         measured = measure_rows(problem, schedule, key, self._executor, scoring)
         if changed:

@@ -35,7 +35,10 @@ def explain_row(
     rows = prepared_for_model(only_that_row, options, fitted)
     found = executor.first_rows(rows, 1, with_label=True)
     if found is None:
-        raise InputError(f"row {row} has missing values, so the model leaves it out.")
+        why = "has missing values"
+        if options.select or options.min_nonzero:
+            why += " or does not pass --select or --min-nonzero"
+        raise InputError(f"row {row} {why}, so the model leaves it out.")
 
     model, location = fitted.model, dataset.sources[source].location
     sums = RowSums.of(model, found.rows[:1], np.ones(1))

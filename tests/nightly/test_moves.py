@@ -307,9 +307,9 @@ def test_a_file_without_digests_that_returns_under_another_name(name, folder, mo
 
 
 def test_a_file_without_digests_that_returns_is_known_by_its_time(folder, model):
-    def write_day(number, name):
+    def write_day(number, name, **style):
         times = pd.date_range(f"2026-01-{number + 1}", periods=40, freq="min", name="time")
-        pd.DataFrame(day(number, idle=15), times, COLUMNS).to_csv(folder / name)
+        pd.DataFrame(day(number, idle=15), times, COLUMNS).to_csv(folder / name, **style)
 
     folder.mkdir()
     for number in range(3):
@@ -319,7 +319,7 @@ def test_a_file_without_digests_that_returns_is_known_by_its_time(folder, model)
     bigpca.update(folder, model, keep_vanished=True)
     write_day(3, "3.csv")
     assert bigpca.update(folder, model)["n_samples"] == 160
-    write_day(0, "back.csv.gz")
+    write_day(0, "back.csv", float_format="%.5f")
     with pytest.raises(bigpca.InputError, match="begins at the same time"):
         bigpca.update(folder, model)
 

@@ -5,6 +5,8 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
+import zarr
 from reference import assert_model, signal
 from round_trips import remarks
 
@@ -31,6 +33,13 @@ def night(tmp_path, model):
         )
 
     return run
+
+
+def test_explain_says_that_a_row_was_not_selected(night, tmp_path, out):
+    night(0, select="unit=A")
+    night(1, scores=out)
+    with pytest.raises(bigpca.InputError, match="does not pass `select`"):
+        bigpca.explain(str(tmp_path / "*.csv"), model=out, at="2026-01-02T00:01")
 
 
 def test_rows_that_are_not_selected_are_no_dead_feed(night, model):
@@ -65,3 +74,16 @@ def test_a_refit_keeps_the_steps_that_the_baseline_has(step, night, model, tmp_p
     assert summary["n_samples"] == 2 * ROWS
     assert "to match the baseline" in remarks(summary)
     assert night(3)["baseline_outlier_fraction"] < 0.3
+
+
+def test_explain_numbers_rows_as_the_scores_of_a_cut_input_do(tmp_path, model, out):
+    data = str(tmp_path / "*.nc")
+    for day in range(2):
+        times = pd.date_range(f"202{day}-01-01", periods=ROWS)
+        field = xr.DataArray(readings(day), {"time": times}, ("time", "x"), name="v")
+        field.to_netcdf(tmp_path / f"{day}.nc")
+        bigpca.update(data, model, k=2, select="time=2020-02-01:2030-01-01", scores=out)
+    scores = zarr.open_group(out)
+    found = bigpca.explain(data, model=out, row=int(scores["row"][7]))
+    assert found["label"] == "2021-01-08"
+    assert found["reconstruction_error"] == pytest.approx(scores["reconstruction_error"][7])
