@@ -11,9 +11,9 @@ from itertools import combinations, islice
 from bigpca.engine.executor import Executor
 from bigpca.nightly.changes import Changes
 from bigpca.nightly.contents import Content
-from bigpca.nightly.held_rows import count_of
+from bigpca.nightly.held_rows import count_of, files_of
 from bigpca.nightly.likeness import Candidate, is_vague, lost_rows
-from bigpca.nightly.lookalikes import Doubt, refuse_lookalikes
+from bigpca.nightly.lookalikes import Doubt, refuse_doubts, refuse_lookalikes
 from bigpca.nightly.moves import sources_by_name
 from bigpca.nightly.old_rows import OldRows, differ_in_one_row
 from bigpca.options import Options
@@ -37,17 +37,16 @@ def checked_changes(
         return changes
     strangers = set(known_new) & changes.guessed.keys()
     found: dict[str, str] = {}
-    if changes.guessed or changes.deleted or _with_lost_files(changes):
+    if changes.guessed or changes.deleted:
         refuted, found = _tested_moves(old, dataset, changes, options, executor)
         strangers = {*strangers, *refuted} - {*found.values()}
     if found or strangers:
         changes = Changes.find(old.ledger, dataset, options.window, strangers, settled=found)
     unsettled = {new: name for new, name in changes.guessed.items() if new not in found.values()}
     refuse_lookalikes(replace(changes, guessed=unsettled), options.keep_vanished, known_new)
-    if options.keep_vanished:
-        for doubt in _edited_first_rows(changes, OldRows(old, changes, options, executor)):
-            if doubt.new not in known_new:
-                raise doubt.error(changes)
+    reader = OldRows(old, changes, options, executor)
+    edited = _edited_first_rows(changes, reader) if options.keep_vanished else ()
+    refuse_doubts([*edited, *_returned_files(changes, reader)], changes, known_new)
     return changes
 
 
@@ -70,30 +69,29 @@ def _tested_moves(
             found |= moves
         elif len(missing) == 1:  # of several, some may have moved all the same
             strangers |= {new for new, name in changes.guessed.items() if name in missing}
-    if whole := _with_lost_files(strict):
-        lost = sorted(_sources_of(whole) - _sources_of(strict.ledger.segments[0]))
-        found |= _moves_that_add_up(whole, lost, strict, reader)
     return strangers, found
 
 
-def _with_lost_files(changes: Changes) -> Segment | None:
-    """All the rows in a small model's moments, if the files that it has lost are all vague."""
-    ledger = changes.ledger
-    if changes.window or changes.vanished or not ledger.segments[0].has_lost_rows:
-        return None
-    segment = ledger.segments[0]  # the only one, without a window
-    present = _sources_of(segment)
+def _returned_files(changes: Changes, reader: OldRows) -> list[Doubt]:
+    """New files that make up for all the rows that a small model lost on earlier nights."""
+    segment, snapshots = changes.ledger.segments[0], changes.ledger.sources
+    if changes.window or changes.vanished or not segment.has_lost_rows:
+        return []
+    present = _sources_of(segment)  # without a window, there is no other
     lost = [
         rows
-        for name, snapshot in ledger.sources.items()
+        for name, snapshot in snapshots.items()
         if snapshot.is_gone and name not in present
         for rows in lost_rows(name, snapshot)
     ]
-    whole = Segment((*segment.rows, *lost), segment.moments)
-    cells = count_of(whole.rows) * changes.dataset.schema.n_features
-    if not lost or cells > MOST_RECHECKED_CELLS:
-        return None
-    return whole if all(is_vague(ledger.sources[rows.source]) for rows in lost) else None
+    whole, names = Segment((*segment.rows, *lost), segment.moments), files_of(lost)
+    is_small = count_of(whole.rows) * changes.dataset.schema.n_features <= MOST_RECHECKED_CELLS
+    if not (names and is_small and all(is_vague(snapshots[name]) for name in names)):
+        return []
+    moves = _moves_that_add_up(whole, names, changes, reader)
+    if reader.is_filled.any():  # then the moments of any day agree well enough
+        return []
+    return [Doubt(new, name, "its rows have the same moments") for name, new in moves.items()]
 
 
 def _edited_first_rows(changes: Changes, reader: OldRows) -> Iterator[Doubt]:

@@ -5,7 +5,7 @@ rows cannot tell, the update stops, and the user does.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from bigpca.errors import InputError
@@ -25,26 +25,26 @@ class Doubt(NamedTuple):
     old: str
     why: str
 
-    def error(self, changes: Changes) -> InputError:
-        # An edit to rows that vanished on an earlier night can no longer be taken in.
-        snapshot = changes.ledger.sources.get(self.old)
-        is_too_late = snapshot is not None and snapshot.is_gone
-        remedy = "take it out of the input" if is_too_late else "give it its old name back"
-        return InputError(
-            f"{self.new} may be {self.old}, which has vanished: {self.why}.\n"
-            f"If it is, {remedy}, or fit the rows that are there with --refit. If it is new, "
-            "say so once, by adding --accept and --only with its path."
-        )
-
 
 def refuse_lookalikes(changes: Changes, keep_vanished: bool, known_new: Collection[str]) -> None:
     """`known_new` are the files that the user has said are new, or that a gate holds."""
     if not changes.ledger.has_moments:  # then all the rows are read again, each once
         return
     doubts = [*_weak_guesses(changes, keep_vanished), *_like_lost_files(changes, keep_vanished)]
-    for doubt in doubts:
-        if doubt.new not in known_new:
-            raise doubt.error(changes)
+    refuse_doubts(doubts, changes, known_new)
+
+
+def refuse_doubts(doubts: Iterable[Doubt], changes: Changes, known_new: Collection[str]) -> None:
+    for new, old, why in doubts:
+        if new not in known_new:
+            # An edit to rows that vanished on an earlier night can no longer be taken in.
+            is_too_late = old in changes.ledger.sources and changes.ledger.sources[old].is_gone
+            remedy = "take it out of the input" if is_too_late else "give it its old name back"
+            raise InputError(
+                f"{new} may be {old}, which has vanished: {why}.\n"
+                f"If it is, {remedy}, or fit the rows that are there with --refit. If it is new, "
+                "say so once, by adding --accept and --only with its path."
+            )
 
 
 def unrecognisable(changes: Changes) -> list[str]:

@@ -36,6 +36,11 @@ class OldRows:
         self._has_gaps = np.zeros(old.model.width, bool)
         self.were_refused = False  # some of the rows that were asked for
 
+    @property
+    def is_filled(self) -> np.ndarray:
+        """Which features (d,) had gaps filled in, in the rows that were read so far."""
+        return self._has_gaps & (self._options.missing == "mean")
+
     def moments(self, ranges: tuple[RowRange, ...]) -> Moments | None:
         if ranges not in self._found:
             self._found[ranges] = self._read(ranges)
@@ -72,8 +77,7 @@ class OldRows:
             return True
         if found is None or found.count != stored.count:
             return False
-        is_filled = self._has_gaps & (self._options.missing == "mean")
-        tolerance = np.where(is_filled, FILLED_RTOL, SAME_RTOL)
+        tolerance = np.where(self.is_filled, FILLED_RTOL, SAME_RTOL)
         deviation, found_deviation = (np.sqrt(m.diagonal / m.weight) for m in (stored, found))
         allowed = tolerance * deviation + np.finfo(np.float32).eps * abs(stored.mean)
         same_mean = abs(found.mean - stored.mean) <= allowed

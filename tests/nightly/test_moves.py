@@ -289,8 +289,7 @@ def test_a_file_that_vanishes_before_it_can_be_told_from_others(folder, model):
     assert bigpca.update(folder, model)["n_samples"] == 120
 
 
-@pytest.mark.parametrize("name", ["back.csv.gz", "archive/back.parquet"])
-def test_a_file_without_digests_that_returns_under_another_name(name, folder, model):
+def test_a_file_without_digests_that_returns_under_another_name(folder, model):
     days = [day(seed, idle=15) for seed in range(5)]
     paths = [write(folder / f"{number}.csv", rows) for number, rows in enumerate(days[:3])]
     bigpca.fit(folder, model, k=2)
@@ -298,11 +297,12 @@ def test_a_file_without_digests_that_returns_under_another_name(name, folder, mo
     bigpca.update(folder, model, keep_vanished=True)
     write(folder / "3.csv", days[3])
     assert bigpca.update(folder, model)["rows_added"] == 40
-    write(folder / name, days[0])
+    returned = write(folder / "archive" / "back.parquet", days[0])
     write(folder / "4.csv", days[4])
-    assert bigpca.update(folder, model)["rows_added"] == 40
-    assert_model(model, np.vstack(days))
-    bigpca.update(folder, model, refit=True)
+    with pytest.raises(bigpca.InputError, match=r"back\.parquet may be .*0\.csv.*same moments"):
+        bigpca.update(folder, model)
+    returned.unlink()
+    bigpca.update(folder, model)
     assert_model(model, np.vstack(days))
 
 
