@@ -46,11 +46,11 @@ def test_the_summary_says_when_it_was_called(store, out):
 
 @pytest.mark.usefixtures("small_tasks")
 def test_the_second_pass_begins_where_the_first_ended(store, out, tmp_path, monkeypatch):
-    starts, read = [], BatchReader.read
+    starts, read = [], BatchReader.read_all
     monkeypatch.setattr(
         BatchReader,
-        "read",
-        lambda r, span, block: starts.append(span.start) or read(r, span, block),
+        "read_all",
+        lambda r, spans, block: starts.append(spans[0].start) or read(r, spans, block),
     )
     bigpca.run(store(ROWS), out, k=2, threads=1)
     assert starts == [*range(0, 700, 100), *range(600, -1, -100)]

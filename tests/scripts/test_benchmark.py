@@ -110,7 +110,7 @@ def test_every_target_names_contenders_of_its_own_case() -> None:
     cases = [case for suite in TARGET_SUITES.values() for case in suite()]
     assert len({case.workload.name for case in cases}) == len(cases)
     for case in cases:
-        results = {each.name: Result("ok", 1) for each in case.contenders}
+        results = {each.name: Result("ok", 1, peak_bytes=1) for each in case.contenders}
         assert all(target.judge(results) for target in case.targets), case.workload.name
 
 

@@ -116,7 +116,7 @@ class ClusterBackend(Backend):
     def _connect(address: str) -> "Client":
         distributed = require("distributed", "cluster")
         if host.owns_process:  # dask logs tracebacks for what the command explains in one line
-            for name in ("distributed", "tornado", "asyncio"):
+            for name in ("distributed", "distributed.client", "tornado", "asyncio"):
                 logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)

@@ -1,5 +1,6 @@
 """HDF5's compression filters. Those that h5py lacks, such as zstd, come from hdf5plugin."""
 
+import threading
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 BUILT_IN = {1, 2, 3, 4, 5, 6, 32000}
 NAMES = {307: "bzip2", 32001: "blosc", 32004: "lz4", 32008: "bitshuffle", 32015: "zstd"}
 
+_loading = threading.Lock()
+
 
 def filters_of(dataset: "h5py.Dataset") -> dict[int, str]:
     """The name of each filter by its number, in the order in which they were applied."""
@@ -22,16 +25,20 @@ def filters_of(dataset: "h5py.Dataset") -> dict[int, str]:
     return {number: NAMES.get(number) or as_str(name) for number, _, _, name in filters}
 
 
-@cache
 def load_plugins() -> None:
+    with _loading:  # so that no thread reads while another replaces a filter
+        _load_plugins()
+
+
+@cache
+def _load_plugins() -> None:
     """Importing hdf5plugin hands its filters to h5py."""
     with suppress(ImportError):  # HDF5_PLUGIN_PATH may serve instead
         import hdf5plugin
 
         # netCDF4 puts its own on that path, and its zstd fails on text. This takes its place.
-        if "zstd" not in hdf5plugin.get_config().registered_filters:
-            with suppress(RuntimeError):  # a data set that is open uses it
-                hdf5plugin.register("zstd")
+        with suppress(RuntimeError):  # a data set that is open uses it
+            hdf5plugin.register("zstd")
 
 
 def refuse_missing_filter(filters: dict[int, str], name: str) -> None:
