@@ -16,6 +16,7 @@ from bigpca.errors import InputError, require
 from bigpca.filesystem.buffers import borrowed
 
 EPSILON = float(np.finfo(np.float64).eps)  # 2.2e-16, twice float64's unit roundoff
+SQUARES_OVERFLOW = "the values are too large: their squares overflow. Scale them down."
 # Stands in for 0 in a divisor. Any value would do that is negligible but still a normal float64,
 # of which the smallest is 2.2e-308.
 TINY = 1e-300

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bigpca.linalg.arithmetic import no_float_warnings
+from bigpca.errors import InputError
+from bigpca.linalg.arithmetic import SQUARES_OVERFLOW, no_float_warnings
 from bigpca.linalg.centring import sparse_shift
 from bigpca.linalg.matrices import as_float64, is_sparse
 from bigpca.linalg.variances import choose_origin
@@ -82,8 +83,11 @@ class RegressionSums:
 
     def solve(self) -> LeastSquares:
         """For `columns`. Where they depend on each other, any solution has the same residuals."""
+        if not np.isfinite(self.squares).all():
+            raise InputError(SQUARES_OVERFLOW)
         centred = self._about(self.mean)
         norms = np.sqrt(self.gram.diagonal())
+        norms[norms == 0] = 1  # the column of a number that never varies
         scale = np.outer(norms, norms)
         inverse = np.linalg.pinv(self.gram / scale, DEPENDENT, hermitian=True) / scale
         coefficients = inverse @ centred.cross

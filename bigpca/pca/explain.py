@@ -35,7 +35,10 @@ def explain_row(
     rows = prepared_for_model(only_that_row, options, fitted)
     found = executor.first_rows(rows, 1, with_label=True)
     if found is None:
-        raise InputError(f"row {row} has missing values, so the model leaves it out.")
+        raise InputError(
+            f"the model leaves row {row} out: it has missing values, or --select or --min-nonzero "
+            "passes over it. Choose another row."
+        )
 
     model, location = fitted.model, dataset.sources[source].location
     sums = RowSums.of(model, found.rows[:1], np.ones(1))

@@ -5,6 +5,7 @@ the first rows are masked, as a land mask would be. If that is not enough and `-
 more, a census of all the rows settles which columns to drop or how to fill them.
 """
 
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -99,6 +100,14 @@ def around_missing_values(
         except BadCellError as error:
             findings = _remedy(error, findings, request, first_rows, executor)
             journal.discard_stage(Stage.ATTEMPT)
+            _let_go_of_frames(error)
+
+
+def _let_go_of_frames(error: BaseException | None) -> None:
+    """A task's error is in a cycle, which would keep its batch and the callers' locals alive."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.with_traceback(None).__context__
 
 
 def _remedy(

@@ -44,7 +44,10 @@ class Term:
             return cls(name, tuple(categories))
         values = np.concatenate([part.values for part in parts], dtype=float)
         values = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
-        return cls(name, None, float(values.mean()), float(values.std()) or 1.0)
+        # Medians, since rows that are not fitted may hold far values, such as a mark for "unknown".
+        centre = float(np.median(values))
+        distances = np.abs(values[values != centre] - centre)
+        return cls(name, None, centre, float(np.median(distances)) if len(distances) else 1.0)
 
     @property
     def width(self) -> int:
@@ -161,6 +164,10 @@ class Regression(Statistic[RegressionSums]):
     @property
     def vectors(self) -> int:
         return self.design.width + 2
+
+    @property
+    def other_bytes(self) -> int:
+        return 8 * self.design.width**2
 
     def of(self, rows: Matrix, weights: np.ndarray, variables: VariablesByName) -> RegressionSums:
         parts = self.design.tiles(rows, variables)

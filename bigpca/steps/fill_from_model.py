@@ -29,13 +29,13 @@ from bigpca.steps.step import (
 )
 
 # The names under which a model stores the one that fills its gaps.
-COMPONENTS, STANDARDIZATION, RIDGE, REMOVED = (
-    "fill_components",
-    "fill_scaling",
-    "fill_ridge",
-    "fill_removed",
-)
-SMALLEST_RIDGE = 1e-12  # keeps a row with fewer cells than components solvable
+COMPONENTS = "fill_components"
+STANDARDIZATION = "fill_scaling"
+RIDGE = "fill_ridge"
+REMOVED = "fill_removed"
+# Of the largest variance. A model with every component has no noise, but a row with fewer cells
+# than components needs a ridge to choose the likeliest of the scores that fit.
+LEAST_NOISE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,12 @@ class GapModel:
         _, deviations, components = np.linalg.svd(self.loadings / self.scale, full_matrices=False)
         varies = deviations**2 > NEGLIGIBLE * deviations[0] ** 2
         components[~varies] = 0
-        ridge = self.noise_variance / np.where(varies, deviations**2, 1)
+        noise_variance = max(self.noise_variance, LEAST_NOISE * deviations[0] ** 2)
+        ridge = noise_variance / np.where(varies, deviations**2, 1)
         arrays = {COMPONENTS: components, STANDARDIZATION: np.stack([self.mean, self.scale])}
         if len(self.removed):
             arrays[REMOVED] = self.removed
-        return Learned(arrays, {RIDGE: ridge.clip(SMALLEST_RIDGE).tolist()})
+        return Learned(arrays, {RIDGE: ridge.tolist()})
 
 
 @dataclass(frozen=True)
@@ -97,15 +98,14 @@ class FillFromModel(RowStep):
         width = matrix.shape[1]
         n_missing = row_sums(matrix, (~np.isfinite(values)).astype(np.int32))
         counts = np.zeros(width, int)
-        height = max(1, TILE_BYTES // self.components.size)
+        height = max(1, 2 * TILE_BYTES // self.components.nbytes)  # each row takes a copy of them
         for _, chosen in tiles(np.flatnonzero((n_missing > 0) & (n_missing < width)), height):
             tile = densified(matrix[chosen])
             is_missing = ~np.isfinite(tile)
             variables = {name: variable[chosen] for name, variable in rows.variables.items()}
             at_rows, at_columns = np.nonzero(is_missing)
-            matrix[chosen[at_rows], at_columns] = self._expected(tile, is_missing, variables)[
-                is_missing
-            ]
+            expected = self._expected(tile, is_missing, variables)
+            matrix[chosen[at_rows], at_columns] = expected[is_missing]
             counts += is_missing.sum(axis=0)
         return rows._replace(
             values=matrix, is_private=True, missing_counts=counts if counts.any() else None

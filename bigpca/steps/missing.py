@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from bigpca.linalg.matrices import is_sparse, row_sums
+from bigpca.linalg.matrices import as_float64, is_sparse, row_sums
 from bigpca.linalg.moments import Moments
 from bigpca.steps.step import PreparedRows, RowStep, StepSettings, all_finite, stored_values
 from bigpca.types import MissingPolicy
@@ -47,8 +47,9 @@ class HandleMissing(RowStep):
         if self.policy == "drop-rows":
             kept[missing_rows] = False
         elif len(missing_rows) and self.fill is not None:
-            matrix = matrix.astype(np.float64)
-            stored_values(matrix)[is_missing] = self.fill[missing_columns]
+            matrix, values = as_float64(matrix, copy=not rows.is_private)
+            values[is_missing] = self.fill[missing_columns]
+            rows = rows._replace(is_private=True)
         else:
             rows.refuse(is_missing)
 
@@ -56,6 +57,5 @@ class HandleMissing(RowStep):
             rows = rows._replace(missing_counts=np.bincount(missing_columns, minlength=width))
         n_blank = int(is_blank.sum())
         n_dropped = len(kept) - int(kept.sum()) - n_blank
-        return rows._replace(values=matrix, blank_rows=n_blank, dropped_rows=n_dropped).keeping(
-            kept
-        )
+        rows = rows._replace(values=matrix, blank_rows=n_blank, dropped_rows=n_dropped)
+        return rows.keeping(kept)

@@ -46,6 +46,7 @@ class _Normalize(RowStep):
 @dataclass(frozen=True)
 class NormalizeTotal(_Normalize, LearningStep[TotalsOfRows, Totals]):
     total: float  # NaN until the median is known
+    bounds: tuple[float, ...] = ()  # of the median, if a pass has found only those
 
     flag = "--normalize-total median"
     shares_pass = False
@@ -53,16 +54,17 @@ class NormalizeTotal(_Normalize, LearningStep[TotalsOfRows, Totals]):
     @classmethod
     def configure(cls, settings: StepSettings) -> Self | None:
         total = settings.options.normalize_total
-        if total == "median":
-            return cls(cast(float, settings.constants.get(MEDIAN_TOTAL, math.nan)))
-        return cls(total) if total else None
+        if total != "median":
+            return cls(total) if total else None
+        known = cast(float | list[float], settings.constants.get(MEDIAN_TOTAL, []))
+        return cls(math.nan, tuple(known)) if isinstance(known, list) else cls(known)
 
     @property
     def is_pending(self) -> bool:
         return math.isnan(self.total)
 
     def statistic(self, variables: VariablesBySource) -> TotalsOfRows:
-        return TotalsOfRows()
+        return TotalsOfRows(*self.bounds)
 
     def learned(self, statistic: TotalsOfRows, totals: Totals) -> Learned:
         return totals.median()

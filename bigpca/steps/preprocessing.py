@@ -9,6 +9,7 @@ from typing import Any, TypeGuard, TypeVar
 import numpy as np
 
 from bigpca.errors import InputError
+from bigpca.linalg.arithmetic import SQUARES_OVERFLOW
 from bigpca.linalg.centring import Standardization
 from bigpca.linalg.covariance import Covariance
 from bigpca.linalg.moments import Moments
@@ -181,7 +182,7 @@ class Preprocessing:
     def covariance(self, moments: Moments) -> Covariance:
         """The covariance after the scaling steps, of rows that have these moments."""
         if not np.isfinite(moments.diagonal.sum()):
-            raise InputError("the values are too large: their squares overflow. Scale them down.")
+            raise InputError(SQUARES_OVERFLOW)
         # `partial_fit` may begin with a single row, which has no variance to divide.
         divisor = max(moments.weight - self.options.ddof, 0) or 1.0
         standardization = Standardization.unit(len(moments.origin))

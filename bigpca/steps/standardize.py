@@ -19,13 +19,6 @@ REGRESSION_ROUNDING = 1e-12
 FIXED_SCALE = "fixed_scale"  # the name under which an earlier step may have stored the scale
 
 
-def scale_of(
-    deviation: np.ndarray, size: np.ndarray, rounding: float = ROW_STEP_ROUNDING
-) -> np.ndarray:
-    """The deviations (d,), but 1 for those that are only the rounding of values of this size."""
-    return np.where(deviation > rounding * size, deviation, 1)
-
-
 @dataclass(frozen=True)
 class Standardize(ScalingStep):
     """A constant feature keeps the scale 1."""
@@ -48,8 +41,9 @@ class Standardize(ScalingStep):
     def apply(self, so_far: Standardization, moments: Moments, divisor: float) -> Standardization:
         if self.fixed is not None:
             return replace(so_far, scale=self.fixed)
-        deviation, size = (
-            np.sqrt(moments.diagonal / divisor),
-            np.abs(moments.mean) + self.removed_size,
-        )
-        return replace(so_far, scale=scale_of(deviation, size, self.rounding))
+        return replace(so_far, scale=self.scale(np.sqrt(moments.diagonal / divisor), moments.mean))
+
+    def scale(self, deviation: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """The deviations (d,), but 1 for those that are only the rounding of the values."""
+        size = np.abs(mean) + self.removed_size
+        return np.where(deviation > self.rounding * size, deviation, 1)

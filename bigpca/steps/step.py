@@ -122,6 +122,11 @@ class Statistic(ABC, Generic[T]):
         """The size of a value, in float64 vectors (d,)."""
         return 8
 
+    @property
+    def other_bytes(self) -> int:
+        """Of a value, whatever d is."""
+        return 0
+
     @abstractmethod
     def of(self, rows: Matrix, weights: np.ndarray, variables: VariablesByName) -> T:
         """Of one or more rows (n, d), with weights (n,) above 0."""
@@ -155,7 +160,8 @@ class LearningStep(RowStep, Generic[S, T]):
         """What it wants of the rows, as the steps before it leave them."""
 
     @abstractmethod
-    def learned(self, statistic: S, value: T, /) -> Learned: ...
+    def learned(self, statistic: S, value: T, /) -> Learned:
+        """If that leaves it pending, it gets another pass."""
 
     def width_after(self, width: int) -> int:
         """How many of so many features it will leave, for planning."""

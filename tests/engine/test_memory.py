@@ -172,3 +172,19 @@ def test_the_coefficients_of_a_large_grid_are_counted(tmp_path, out, missing):
     xr.DataArray(values, {"time": times}, ("time", "y", "x"), "t").to_netcdf(tmp_path / "t.nc")
     options = ("-k", 3, "--remove", "month", "--remove", "trend", "--missing", missing)
     assert within_the_least_budget("run", tmp_path / "t.nc", out, *options)
+
+
+@measured
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--missing", "mean", "--memory", "190MB"),
+        ("--missing", "iterative", "--standardize", "--clip", 3, "--memory", "230MB"),
+    ],
+)
+def test_filling_gaps_stays_within_the_budget(options, store, out):
+    random = np.random.default_rng(0)
+    rows = (random.normal(size=(20_000, 2)) @ random.normal(size=(2, 400))).astype(np.float32)
+    rows[::2, 7] = np.nan
+    data = store(rows, (2000, 400), compressors=None)
+    assert peak("run", data, out, "-k", 2, "--threads", 2, *options) < int(options[-1][:-2]) * 1e6

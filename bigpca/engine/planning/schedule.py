@@ -124,6 +124,8 @@ def over_budget(size: ProblemSize, resources: Resources, needed: int) -> OverBud
         cause = f"Python and its libraries take {megabytes(resources.base)}"
     else:
         cause = f"Most of that is for {size.width:,} features and their components"
+        if size.steps_bytes:
+            cause += ", or for what steps such as --remove learn"
     budget = min(resources.budget, resources.driver_budget)
     return OverBudget(f"{_too_small(budget, needed)}\n{cause}.", needed)
 
