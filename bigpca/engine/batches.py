@@ -182,14 +182,12 @@ class BatchReader:
         except BadValue as bad:
             raise BadCell(source, start + bad.row, bad) from None
         is_first = start == 0 and self._dataset.is_stored
+        n_left_out = size - prepared.values.shape[0]
         counts = ScanCounts(
             rows=size,
             blank_rows=prepared.blank_rows,
             dropped_rows=prepared.dropped_rows,
-            filtered_rows=size
-            - prepared.values.shape[0]
-            - prepared.blank_rows
-            - prepared.dropped_rows,
+            filtered_rows=n_left_out - prepared.blank_rows - prepared.dropped_rows,
             missing_counts=prepared.missing_counts,
             first_row_digests=((source, first_row_digest(values)),) if is_first else (),
         )

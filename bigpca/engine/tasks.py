@@ -61,10 +61,8 @@ class PartitionTask(Task[Partition, Reduced[T]]):
         reducer, demands, schema = self.reducer, self.reducer.demands, rows.dataset.schema
         row_bytes, is_sparse = demands.row_bytes or schema.row_bytes, schema.density is not None
         if is_sparse and rows.steps.dense_width:
-            row_bytes, is_sparse = (
-                max(row_bytes, rows.steps.dense_width * schema.dtype.itemsize),
-                False,
-            )
+            row_bytes = max(row_bytes, rows.steps.dense_width * schema.dtype.itemsize)
+            is_sparse = False
         height = batch_rows(row_bytes, sparse=is_sparse, on_gpu=demands.gpu)
         reader = BatchReader(rows, height, demands.labels)
         state = reducer.start(partition)

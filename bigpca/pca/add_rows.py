@@ -68,10 +68,8 @@ def add_rows(
     is an error, unless it only concerns components that are tiny and allowed.
     """
     moments = total_moments(model_rows.segments)
-    covariance, target = (
-        old.preprocessing.covariance(moments),
-        component_target(n_components, moments),
-    )
+    covariance = old.preprocessing.covariance(moments)
+    target = component_target(n_components, moments)
     pairs = host.dense_algebra(
         lambda: eigendecompose(covariance, target, may_use_lapack), moments.scatter.size
     )
