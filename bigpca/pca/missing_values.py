@@ -105,7 +105,7 @@ def around_missing_values(
 
 def _let_go_of_frames(error: BaseException | None) -> None:
     """A task's error is in a cycle, which would keep its batch and the callers' locals alive."""
-    while error is not None:
+    while isinstance(error, BadCellError | BadCell | BadValue):  # but no error of the caller's own
         traceback.clear_frames(error.__traceback__)
         error = error.with_traceback(None).__context__
 

@@ -84,3 +84,14 @@ def test_many_categories_count_against_the_budget():
     data = labelled(np.tile(ROWS, (10, 1)), np.arange(3000).astype(str))
     with pytest.raises(bigpca.BigpcaError, match="steps such as"):
         bigpca.plan(data, k=2, remove="label", memory="300MB")
+
+
+def test_a_retry_around_gaps_leaves_the_callers_own_error_alone():
+    rows = ROWS.copy()
+    rows[5, 5] = np.nan
+    try:
+        raise KeyError
+    except KeyError as error:
+        bigpca.PCA(2, missing="mean").fit(rows)
+        traceback = error.__traceback__
+    assert traceback is not None
