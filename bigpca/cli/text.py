@@ -80,7 +80,8 @@ def _listed(files: Sequence[str]) -> str:
 
 
 def _facts(summary: Summary) -> Iterator[tuple[str, object]]:
-    yield from _model(summary)
+    if summary["command"] != "export":  # whose rows are not those that the model was fitted to
+        yield from _model(summary)
     if "n_outliers" in summary:
         yield "outliers", f"{summary['n_outliers']:,} ({summary['outlier_fraction']:.2%})"
     for name in (
