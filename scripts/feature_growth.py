@@ -4,7 +4,6 @@ Each runs as a function in this process, which is warm, and as a command in a pr
 The exit code is 1 if a time grows more than elevenfold, or a command exceeds its budget.
 """
 
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,6 +13,7 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import peak_memory
 from bench import report
 from bench.feature_inputs import write_inputs
 
@@ -31,14 +31,6 @@ COLUMNS = (
     "ten times, s",
     "peak, MB",
 )
-# A child's peak starts from that of its parent, so a small process stands between.
-MEASURED = """
-import os, subprocess, sys
-child = subprocess.Popen([sys.executable, "-m", "bigpca", *sys.argv[1:]], stdout=subprocess.DEVNULL)
-_, status, usage = os.wait4(child.pid, 0)
-print(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-os._exit(bool(status))
-"""
 
 
 class Feature(NamedTuple):
@@ -106,7 +98,7 @@ def as_command(feature: Feature) -> tuple[float, int]:
         for each in value if isinstance(value, list) else [value]:
             words += [flag(name)] if each is True else [flag(name), str(each)]
     start = time.perf_counter()
-    peak = int(subprocess.check_output([sys.executable, "-c", MEASURED, *words]))
+    peak = peak_memory.peak(*words)
     return time.perf_counter() - start, peak
 
 

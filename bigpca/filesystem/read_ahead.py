@@ -1,7 +1,8 @@
 """Letting the disk work while a task computes: a thread brings its next bytes into the page cache.
 
 The thread sends them to the null device, which copies nothing. `posix_fadvise` would need no
-thread, but Linux serves that in small pages, which are slower both to fill and to map.
+thread, but Linux serves that in small pages, which are slower both to fill and to map. Bytes
+that are cached already cost next to nothing.
 """
 
 import io
@@ -13,10 +14,12 @@ from contextlib import suppress
 
 from bigpca.filesystem.location import Request
 
+WORTH_A_THREAD = 2 << 20  # bytes; on smaller reads it takes the GIL more than it helps
+
 
 def with_read_ahead(prefix: str, requests: Sequence[Request], ahead: int) -> Iterator[Request]:
     """The requests, each on its way from the disk while the `ahead` before it are worked on."""
-    if sys.platform != "linux" or not requests or _is_cached(prefix, requests[0]):
+    if sys.platform != "linux" or not requests or _size(prefix, requests[0]) < WORTH_A_THREAD:
         yield from requests
         return
     room, stopped = threading.Semaphore(ahead + 1), threading.Event()
@@ -38,18 +41,12 @@ def with_read_ahead(prefix: str, requests: Sequence[Request], ahead: int) -> Ite
         room.release()
 
 
-def _size(file: io.FileIO, request: Request) -> int:
-    left = os.fstat(file.fileno()).st_size - request.start
-    return left if request.size is None else min(request.size, left)
-
-
-def _is_cached(prefix: str, request: Request) -> bool:
-    """Judged by the last byte, since opening a file may have read its start."""
-    with suppress(OSError), io.FileIO(prefix + request.key) as file:
-        last = request.start + _size(file, request) - 1
-        os.preadv(file.fileno(), [bytearray(1)], last, os.RWF_NOWAIT)
-        return True
-    return False
+def _size(prefix: str, request: Request) -> int:
+    """0 for a file that is absent."""
+    with suppress(OSError):
+        left = max(0, os.stat(prefix + request.key).st_size - request.start)
+        return left if request.size is None else min(request.size, left)
+    return 0
 
 
 def _cache(prefix: str, request: Request) -> None:
@@ -60,4 +57,4 @@ def _cache(prefix: str, request: Request) -> None:
         io.FileIO(os.devnull, "w") as null,
     ):
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)  # for larger reads
-        os.sendfile(null.fileno(), file.fileno(), request.start, max(0, _size(file, request)))
+        os.sendfile(null.fileno(), file.fileno(), request.start, _size(prefix, request))

@@ -1,7 +1,6 @@
 """The budget is a promise, and `plan` predicts the peak from above."""
 
 import re
-import subprocess
 import sys
 
 import anndata
@@ -12,25 +11,14 @@ import pytest
 import scipy.sparse
 import xarray as xr
 import zarr
+from peak_memory import peak
 from reference import command, signal, summary_of
 
 import bigpca
 from bigpca.engine.tasks import PartitionTask
 from bigpca.errors import BudgetError
 
-# A small parent, because a child's peak starts from that of the process that made it.
-MEASURED = """
-import os, subprocess, sys
-child = subprocess.Popen([sys.executable, "-m", "bigpca", *sys.argv[1:]], stdout=subprocess.DEVNULL)
-_, status, usage = os.wait4(child.pid, 0)
-print(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-os._exit(bool(status))
-"""
 measured = pytest.mark.skipif(sys.platform == "win32", reason="needs wait4")
-
-
-def peak(*words):
-    return int(subprocess.check_output([sys.executable, "-c", MEASURED, *map(str, words)]))
 
 
 def repeated(path, rows, times, chunks):

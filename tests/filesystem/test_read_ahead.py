@@ -1,4 +1,4 @@
-"""The thread that reads ahead of a task whose files are not in the page cache."""
+"""The thread that reads ahead of a task."""
 
 import os
 import queue
@@ -19,9 +19,9 @@ def readers():
 
 @pytest.fixture
 def cached(monkeypatch):
-    """The requests that the thread has served, while no file counts as cached."""
+    """The requests that the thread has served, however small they are."""
     served, cache = queue.Queue(), read_ahead._cache
-    monkeypatch.setattr(read_ahead, "_is_cached", lambda prefix, request: False)
+    monkeypatch.setattr(read_ahead, "WORTH_A_THREAD", 0)
     monkeypatch.setattr(read_ahead, "_cache", lambda *call: (cache(*call), served.put(call[1])))
     return served
 
