@@ -14,8 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import safetensors.numpy
+import scipy
 import xarray as xr
 import zarr
+from packaging.version import Version
 from reference import signal
 from scipy import sparse
 
@@ -75,6 +77,8 @@ def write_delta(path):
 
 
 ARROW, KERNELS, SPARSE = {"pyarrow"}, {"pyarrow", "pyarrow.compute"}, {"scipy", "scipy.sparse"}
+if Version(scipy.__version__) < Version("1.16"):  # whose scipy.sparse imports it
+    SPARSE.add("scipy.linalg")
 FORMATS = {
     "a.npy": (lambda path: np.save(path, ROWS), set(), []),
     "a.safetensors": (partial(safetensors.numpy.save_file, {"x": ROWS}), set(), []),

@@ -11,7 +11,7 @@ import bigpca
 
 xeofs = pytest.importorskip("xeofs")
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:The `dims` argument", "ignore:Deleting a single level"
+    "ignore:The `dims` argument", "ignore:Deleting a single level", "ignore:Degrees of freedom"
 )  # xeofs, in xarray
 
 

@@ -66,7 +66,7 @@ def _matrix_names(adata: anndata.AnnData) -> list[str]:
 def _has_x(adata: anndata.AnnData) -> bool:
     if adata.isbacked:
         # `file` is not documented. But `X` fails if the file has none, and loads it for a view.
-        return "X" in adata.file
+        return "X" in adata.file and adata.file["X"].attrs.get("encoding-type") != "null"
     return adata.X is not None
 
 

@@ -85,6 +85,7 @@ def by_commands(files, folder, solver, *words):
     return [xr.load_dataset(result.with_suffix(".nc")) for result in (model, later)]
 
 
+@pytest.mark.filterwarnings("ignore:Degrees of freedom")  # the oracle's, on land
 @pytest.mark.parametrize("solver", ["scatter", "krylov", "gram"])
 def test_by_the_commands(solver, files, anomalies, expected, tmp_path):
     fitted, later = by_commands(files, tmp_path, solver)

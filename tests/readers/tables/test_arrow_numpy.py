@@ -19,7 +19,7 @@ def test_slices_and_chunks(dtype, nulls):
     values = values_of(dtype)
     is_null = np.random.default_rng(1).random(len(values)) < nulls
     array = pa.array(values, mask=is_null)
-    expected = np.where(is_null, np.datetime64("NaT") if "M" in dtype else np.nan, values)
+    expected = np.where(is_null, np.array("NaT", dtype) if "M" in dtype else np.nan, values)
     for part in [slice(0, 40), slice(3, 12), slice(17, 40), slice(40, 40)]:
         np.testing.assert_array_equal(to_numbers(array[part]), expected[part])
         np.testing.assert_array_equal(is_valid(array[part]), ~is_null[part])
