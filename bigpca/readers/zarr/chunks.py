@@ -2,7 +2,7 @@
 
 zarr's pipeline allocates and copies every chunk, on one event loop for the whole process. For the
 usual codecs, numcodecs can instead decode straight into a reused buffer on the calling thread.
-docs/architecture.md has the measurements. Any other array is read by the pipeline.
+Any other array is read by the pipeline.
 """
 
 import gzip
