@@ -37,7 +37,7 @@ def resident_bytes() -> int:
 
 
 def release_freed_memory() -> None:
-    """glibc keeps what a library such as GDAL has freed, where the next pass cannot use it."""
+    """glibc keeps what other threads or GDAL have freed, where the next pass cannot use it."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 

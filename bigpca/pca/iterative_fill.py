@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigpca.engine import host
 from bigpca.engine.executor import Executor
 from bigpca.engine.journal import Key, Stage
 from bigpca.engine.progress import log
@@ -52,6 +53,7 @@ def until_fill_settles(
         del outcome
         journal.discard_stage(Stage.FIT)
         journal[ROUND] = _next_round(this, found, preprocessing)
+        host.release_freed_memory()  # such as this round's sample
 
     journal.discard(ROUND)
     remarks = outcome.remarks

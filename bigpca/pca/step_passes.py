@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from bigpca.engine import host
 from bigpca.engine.batches import Batch, PreparedDataset
 from bigpca.engine.executor import Executor, Pass
 from bigpca.engine.journal import Key, Stage
@@ -66,6 +67,7 @@ def with_learned_steps(request: FitRequest, executor: Executor) -> FitRequest:
             request, executor, partial(_learn, executor=executor)
         )
         journal.discard_stage(Stage.FIT)
+        host.release_freed_memory()
         request = replace(request, preprocessing=journal[LEARNED])
     return request
 
