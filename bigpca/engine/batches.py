@@ -1,6 +1,5 @@
 """Reading a partition as batches of prepared rows."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,10 +9,12 @@ import numpy as np
 from bigpca.engine.bad_cells import BadCell
 from bigpca.errors import InputError
 from bigpca.linalg.arithmetic import GPU_TILE_BYTES
-from bigpca.linalg.matrices import densified, tiles
+from bigpca.matrices import row_slice, tiles
+from bigpca.readers.contents import ContentPiece, RowHasher, first_row_digest
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
 from bigpca.readers.shared_times import TimeRange, has_time_labels
+from bigpca.readers.source import Block
 from bigpca.steps.preprocessing import RowSteps
 from bigpca.steps.step import NO_VARIABLES, BadValue, PreparedRows, VariablesByName
 from bigpca.types import Matrix
@@ -43,6 +44,7 @@ class PreparedDataset:
     steps: RowSteps
     missing_advice: str = ""  # what to tell the user if a missing value stops the pass
     is_input: bool = True  # or else a copy, whose rows do not count as read
+    hashed_share: float = 0  # see `RowHasher`; 0 if the pass takes no digests of files
 
 
 class Batch(NamedTuple):
@@ -84,6 +86,7 @@ class ScanCounts(NamedTuple):
     missing_counts: np.ndarray | None = None  # (d,) cells dropped or filled
     lengths: tuple[tuple[int, int], ...] = ()  # (source, rows), where those were unknown
     first_row_digests: tuple[tuple[int, str], ...] = ()  # (source, digest)
+    contents: tuple[ContentPiece, ...] = ()  # if the pass has a `hashed_share`
     span_times: tuple[tuple[int, TimeRange], ...] = ()  # (source, its labels), if they are times
 
     @property
@@ -111,6 +114,7 @@ class ScanCounts(NamedTuple):
             missing_counts=missing,
             lengths=self.lengths + other.lengths,
             first_row_digests=self.first_row_digests + other.first_row_digests,
+            contents=self.contents + other.contents,
             span_times=self.span_times + other.span_times,
         )
 
@@ -122,19 +126,17 @@ class BatchReader:
         self._dataset, self._steps = rows.dataset, rows.steps
         self._height, self._with_labels = height, with_labels
         self._with_times = has_time_labels(rows.dataset)
+        self._hashed_share = rows.hashed_share if rows.dataset.is_stored else 0
         self.counts = ScanCounts()
 
-    def read(self, span: Span, computed: object) -> Iterator[Batch]:
-        """`computed` is the dask block that the span's source stands for, if it does."""
-        return self.read_all([span], computed)
+    def read(self, spans: Sequence[Span], computed: object) -> Iterator[Batch]:
+        """Ascending spans of one source, in one reading that passes over the holes between.
 
-    def read_all(self, spans: Sequence[Span], computed: object) -> Iterator[Batch]:
-        """Ascending spans of one source, in one reading that passes over the holes between."""
+        `computed` is the dask block that the source stands for, if it does.
+        """
         span = spans[0]._replace(stop=spans[-1].stop)
-        top, times = span.start, None
-        for block in self._dataset.blocks(span, self._with_labels or self._with_times, computed):
-            if self._with_times and (found := TimeRange.of(np.asarray(block.labels))):
-                times = found.including(times)
+        top = span.start
+        for block in self._blocks(span, computed):
             for place, values in self._tiles(block.values, top, spans):
                 weights = None if block.weights is None else block.weights[place]
                 labels = None
@@ -142,25 +144,38 @@ class BatchReader:
                     labels = block.labels[place]
                 yield self._batch(span.source, top + place.start, values, weights, labels)
             top += block.values.shape[0]
-        if times:
-            self.counts = self.counts.merge(ScanCounts(span_times=((span.source, times),)))
         if span.stop is None:
             self.counts = self.counts.merge(ScanCounts(lengths=((span.source, top),)))
         elif top < span.stop:
             raise InputError(f"{self._dataset.name} changed while it was read: rows are missing.")
 
+    def _blocks(self, span: Span, computed: object) -> Iterator[Block]:
+        """The span's blocks. What tells its source from others is noted on the way."""
+        hasher = RowHasher(self._dataset, span, self._hashed_share) if self._hashed_share else None
+        with_labels = self._with_labels or self._with_times or bool(hasher and hasher.wants_labels)
+        times = None
+        for block in self._dataset.blocks(span, with_labels, computed):
+            if self._with_times and (found := TimeRange.of(np.asarray(block.labels))):
+                times = found.including(times)
+            if hasher:
+                hasher.add(block)
+            yield block
+        if times:
+            self.counts = self.counts.merge(ScanCounts(span_times=((span.source, times),)))
+        if hasher and (piece := hasher.piece()):
+            self.counts = self.counts.merge(ScanCounts(contents=(piece,)))
+
     def _tiles(
         self, values: Matrix, top: int, spans: Sequence[Span]
     ) -> Iterator[tuple[slice, Matrix]]:
         """Those of a block's rows, which begin at `top`, that lie in the spans."""
-        if len(spans) == 1:
-            yield from tiles(values, self._height)
-            return
-        for _, start, stop in spans:
-            end = min((stop or 0) - top, values.shape[0])
-            for first in range(max(start - top, 0), end, self._height):
-                place = slice(first, min(first + self._height, end))
-                yield place, values[place]
+        bottom = top + values.shape[0]
+        for span in spans:
+            start = max(span.start, top) - top
+            stop = (bottom if span.stop is None else min(span.stop, bottom)) - top
+            if start < stop:
+                for place, tile in tiles(row_slice(values, start, stop), self._height):
+                    yield slice(start + place.start, start + place.stop), tile
 
     def _batch(
         self,
@@ -216,8 +231,3 @@ class BatchReader:
                 row, None, float(weights[row]), "Weights must be finite and not negative"
             )
         return weights if prepared.kept is None else weights[prepared.kept]
-
-
-def first_row_digest(values: Matrix) -> str:
-    first = np.ascontiguousarray(densified(values[:1]), np.float64)
-    return hashlib.sha256(first.data).hexdigest()[:16]

@@ -67,7 +67,7 @@ class PartitionTask(Task[Partition, Reduced[T]]):
         reader = BatchReader(rows, height, demands.labels)
         state = reducer.start(partition)
         for source, spans in groupby(partition.spans, lambda span: span.source):
-            for batch in reader.read_all(list(spans), computed.get(source)):
+            for batch in reader.read(list(spans), computed.get(source)):
                 state = reducer.add(state, batch)
                 tick(batch.size)
                 if reducer.has_enough(state):

@@ -16,9 +16,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bigpca.counting import first_true, round_up
 from bigpca.errors import AccuracyError
 from bigpca.linalg.convergence import Convergence, StoppingRule, has_stalled, steps_to_gain
-from bigpca.linalg.counting import first_true, round_up
 from bigpca.linalg.missed_eigenvalues import may_hide_eigenvalue, probe_residuals, random_probes
 from bigpca.linalg.noise import noise_edges
 from bigpca.linalg.sampled_subspace import SampleCovariance

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from bigpca.linalg.centring import Standardization
-from bigpca.linalg.matrices import densified
 from bigpca.linalg.spectrum import NEGLIGIBLE
+from bigpca.matrices import densified
 from bigpca.types import Matrix
 
 # Of an analysed value, so that T² and the errors can be summed over any number of rows.

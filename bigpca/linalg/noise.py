@@ -8,7 +8,7 @@ leading eigenvalues and the trace, which every route has.
 
 import numpy as np
 
-from bigpca.linalg.counting import first_true
+from bigpca.counting import first_true
 
 # Over the edge. Noise of 30 rows by 10 features passes it about once in a hundred times (by the
 # Tracy-Widom law), and larger noise hardly ever.

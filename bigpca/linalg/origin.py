@@ -6,7 +6,7 @@ few rows are enough to choose it, and no pass is spent on the mean.
 
 import numpy as np
 
-from bigpca.linalg.matrices import densified
+from bigpca.matrices import densified
 from bigpca.types import Matrix
 
 # The mean of m independent rows is about 1/√m deviations from the true one, which enlarges the

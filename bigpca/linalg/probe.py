@@ -9,10 +9,10 @@ import numpy as np
 
 from bigpca.linalg.arithmetic import TINY, Arithmetic
 from bigpca.linalg.covariance import CovarianceOf
-from bigpca.linalg.matrices import densified
 from bigpca.linalg.projection import fits_float32
 from bigpca.linalg.scatter import AUDIT_EVERY, DenseScatter, Variances, scatter_rows
 from bigpca.linalg.spectrum import ComponentTarget, leaves_tiny_errors
+from bigpca.matrices import densified
 from bigpca.types import Matrix
 
 AUDITED_COLUMNS = 64

@@ -12,13 +12,13 @@ import numpy as np
 
 from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings, to_host
 from bigpca.linalg.centring import Shift, Standardization, sparse_shift
-from bigpca.linalg.matrices import is_sparse, memory_order, tiles
 from bigpca.linalg.sparse_products import (
     SPARSE_TILE_ROWS,
     add_sparse_transposed_times,
     for_kernels,
     sparse_times,
 )
+from bigpca.matrices import is_sparse, memory_order, tiles
 from bigpca.types import Matrix
 
 if TYPE_CHECKING:

@@ -11,11 +11,11 @@ import numpy as np
 
 from bigpca.linalg import row_errors
 from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings, to_host
-from bigpca.linalg.matrices import densified, is_sparse, memory_order, tiles
 from bigpca.linalg.model import Model
 from bigpca.linalg.sparse_products import SPARSE_TILE_ROWS
 from bigpca.linalg.sparse_projection import SparseProjector
 from bigpca.linalg.tile_standardizer import TileStandardizer
+from bigpca.matrices import densified, is_sparse, memory_order, tiles
 from bigpca.types import Matrix
 
 if TYPE_CHECKING:

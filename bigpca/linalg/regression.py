@@ -8,8 +8,8 @@ import numpy as np
 from bigpca.errors import InputError
 from bigpca.linalg.arithmetic import SQUARES_OVERFLOW, no_float_warnings
 from bigpca.linalg.centring import sparse_shift
-from bigpca.linalg.matrices import as_float64, is_sparse
 from bigpca.linalg.variances import choose_origin
+from bigpca.matrices import as_float64, is_sparse
 from bigpca.types import Matrix
 
 # Of the scaled DᵀD's largest eigenvalue. Below it, columns depend on each other, as a label's

@@ -12,8 +12,8 @@ from types import ModuleType
 
 import numpy as np
 
+from bigpca.counting import first_true
 from bigpca.linalg.arithmetic import Arithmetic
-from bigpca.linalg.counting import first_true
 from bigpca.linalg.model import Model
 from bigpca.linalg.spectrum import SMALLEST_ROW_ERROR
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings
 from bigpca.linalg.centring import Standardization
-from bigpca.linalg.matrices import as_float64, is_sparse, memory_order, row_sums, tiles
 from bigpca.linalg.row_errors import squared_norms
 from bigpca.linalg.sparse_products import sweeping_rows
 from bigpca.linalg.tile_standardizer import TileStandardizer
+from bigpca.matrices import as_float64, is_sparse, memory_order, row_sums, tiles
 from bigpca.types import Matrix
 
 

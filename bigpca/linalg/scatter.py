@@ -4,15 +4,15 @@ import itertools
 
 import numpy as np
 
+from bigpca.counting import ceil_div
 from bigpca.linalg.accumulator import Accumulator
 from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings, to_host
-from bigpca.linalg.counting import ceil_div
-from bigpca.linalg.matrices import is_sparse, memory_order
 from bigpca.linalg.moments import Moments
 from bigpca.linalg.rounding import Float32Audit
 from bigpca.linalg.sparse_scatter import SparseScatter
 from bigpca.linalg.tile_buffer import TileBuffer
 from bigpca.linalg.variances import Variances
+from bigpca.matrices import is_sparse, memory_order
 from bigpca.types import Matrix
 
 AUDIT_EVERY = 8  # one float32 tile in so many has its rounding measured, which costs a sweep

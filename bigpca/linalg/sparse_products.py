@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bigpca.counting import round_up
 from bigpca.linalg.arithmetic import TILE_BYTES, Arithmetic
-from bigpca.linalg.counting import round_up
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bigpca.linalg.arithmetic import Arithmetic
-from bigpca.linalg.matrices import as_float64, row_sums
 from bigpca.linalg.model import Model
 from bigpca.linalg.row_errors import FLOAT64_BY_DIFFERENCE
 from bigpca.linalg.sparse_products import for_kernels, sparse_times
+from bigpca.matrices import as_float64, row_sums
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -10,9 +10,9 @@ import numpy as np
 
 from bigpca.linalg.accumulator import Accumulator
 from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings
-from bigpca.linalg.matrices import tiles
 from bigpca.linalg.moments import Moments
 from bigpca.linalg.origin import rough_mean, spaced_rows
+from bigpca.matrices import tiles
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -4,8 +4,8 @@ import numpy as np
 
 from bigpca.linalg.arithmetic import Arithmetic
 from bigpca.linalg.centring import Shift
-from bigpca.linalg.matrices import densified, memory_order, row_slice
 from bigpca.linalg.origin import rough_mean, spaced_rows
+from bigpca.matrices import densified, memory_order, row_slice
 from bigpca.types import Matrix
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from bigpca.linalg.accumulator import Accumulator
 from bigpca.linalg.arithmetic import TILE_BYTES, Arithmetic, no_float_warnings
 from bigpca.linalg.centring import Shift, sparse_shift
-from bigpca.linalg.matrices import as_float64, is_sparse, memory_order, tiles
 from bigpca.linalg.moments import Moments
 from bigpca.linalg.origin import MOST_ROWS, rough_mean, spaced_rows
 from bigpca.linalg.sparse_products import sweeping_rows
+from bigpca.matrices import as_float64, is_sparse, memory_order, tiles
 from bigpca.types import Matrix
 
 if TYPE_CHECKING:

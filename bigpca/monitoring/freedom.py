@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from bigpca.linalg.covariance import Covariance
-from bigpca.linalg.matrices import densified, tiles
 from bigpca.linalg.model import Model
 from bigpca.linalg.moments import Moments
+from bigpca.matrices import densified, tiles
 from bigpca.monitoring.cohorts import Centres, Cohort
 from bigpca.monitoring.left_out import TILE_VALUES, LeftOut, variance_unit
 from bigpca.monitoring.sample import RowSample

@@ -11,10 +11,10 @@ import numpy as np
 
 from bigpca.linalg.arithmetic import Arithmetic
 from bigpca.linalg.covariance import Covariance
-from bigpca.linalg.matrices import tiles
 from bigpca.linalg.model import Model
 from bigpca.linalg.moments import Moments
 from bigpca.linalg.projection import Projector
+from bigpca.matrices import tiles
 from bigpca.monitoring.cohorts import Centres, Cohort, effective_count, matched
 from bigpca.monitoring.digest import Digest, bin_edges
 from bigpca.monitoring.freedom import degrees_of_freedom, freedom_of_part, unknown_squares

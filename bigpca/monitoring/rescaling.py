@@ -4,7 +4,7 @@ import numpy as np
 
 from bigpca.linalg.centring import Standardization
 from bigpca.linalg.covariance import Covariance
-from bigpca.linalg.matrices import is_sparse, row_sums
+from bigpca.matrices import is_sparse, row_sums
 from bigpca.types import Matrix
 
 # Of a feature's scatter. With less left the feature is constant without the row, but for the

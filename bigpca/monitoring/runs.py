@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bigpca.linalg.matrices import densified, is_sparse
+from bigpca.matrices import densified, is_sparse
 from bigpca.types import Matrix
 
 POSITION_BYTES = 1 << 20  # of the table of run lengths that is worked out at a time

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bigpca.linalg.matrices import row_slice
+from bigpca.matrices import row_slice
 from bigpca.types import Matrix
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio

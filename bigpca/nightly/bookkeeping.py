@@ -4,14 +4,15 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
+from bigpca.engine.batches import ScanCounts
 from bigpca.engine.reducers.row_outputs import RowTotals
 from bigpca.monitoring import drift
-from bigpca.nightly.changes import UNCOUNTED
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.history import UpdateRecord
 from bigpca.pca.ledger import (
     Ledger,
     SourceSnapshot,
+    completed_snapshots,
 )
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.repeats import refuse_repeated_table_rows
@@ -45,17 +46,11 @@ def completed_ledger(
     fitted: FittedModel,
     snapshots: Mapping[str, SourceSnapshot],
     dataset: Dataset,
-    first_row_digests: Mapping[int, str],
+    counts: ScanCounts,
 ) -> Ledger:
     """With the snapshots from before the reading, completed by what it found."""
     assert fitted.ledger is not None
-    sources, segments = dict(snapshots), fitted.ledger.segments
-    for number, source in enumerate(dataset.sources):
-        if snapshot := sources.get(name := str(source.location)):
-            if snapshot.n_rows == UNCOUNTED:
-                snapshot = replace(snapshot, n_rows=dataset.lengths[number] or 0)
-            digest = first_row_digests.get(number, snapshot.first_row_digest)
-            sources[name] = replace(snapshot, first_row_digest=digest)
+    sources, segments = completed_snapshots(snapshots, dataset, counts), fitted.ledger.segments
     # A source that is gone matters only while the model may hold its rows.
     if not any(segment.has_lost_rows for segment in segments):
         sources = {name: snapshot for name, snapshot in sources.items() if not snapshot.is_gone}

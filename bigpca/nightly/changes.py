@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bigpca.errors import InputError
-from bigpca.nightly.contents import Content, known_rows
 from bigpca.nightly.file_states import files_digest
 from bigpca.nightly.likeness import IS_COPY, LOST, file_stamp
 from bigpca.nightly.moves import sources_by_name
-from bigpca.nightly.recording import with_contents
 from bigpca.nightly.tracing import is_copy, trace
 from bigpca.pca.ledger import (
+    UNCOUNTED,
     Ledger,
     RowRange,
     Segment,
@@ -24,8 +23,6 @@ from bigpca.pca.ledger import (
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
 from bigpca.readers.source import Source
-
-UNCOUNTED = -1  # the length in a snapshot that was taken before its source was read
 
 
 def within_window(segments: Sequence[Segment], window: int | None) -> list[Segment]:
@@ -45,9 +42,8 @@ class Changes:
     rewritten: frozenset[str]  # sources whose old rows changed
     deleted: tuple[RowRange, ...]  # rows that were seen, and whose files or chunks are gone
     copies: Mapping[str, int]  # sources that were found to repeat others' rows, with their lengths
-    guessed: Mapping[
-        str, str
-    ]  # sources that are taken for moved on little evidence: their old names
+    guessed: Mapping[str, str]  # the old names of sources taken for moved on little evidence
+    known_new: frozenset[str] = frozenset()  # the user has said so, or a gate holds them
 
     @classmethod
     def find(
@@ -209,7 +205,7 @@ class Changes:
 
         If `only` is given, new rows count as seen only as far as those go.
         """
-        taken, fresh = self._snapshots_of_absent_sources(), set()
+        taken = self._snapshots_of_absent_sources()
         for number, source in enumerate(self.dataset.sources):
             name, length = str(source.location), self.dataset.lengths[number]
             before, files = self.ledger.sources.get(name), self.files_digests[number]
@@ -237,7 +233,6 @@ class Changes:
             stamp = source.stamp(length)
             if name in self.copies:
                 stamp = {**(stamp or {}), IS_COPY: True}
-            is_as_before = before is not None and name not in self.rewritten
             taken[name] = replace(
                 SourceSnapshot.take(self.dataset, number, length or 0, stamp),
                 n_rows=UNCOUNTED if length is None else length,
@@ -246,12 +241,9 @@ class Changes:
                 files_digest=files,
                 is_alphabetical=before.is_alphabetical if before else False,
             )
-            content = Content.in_stamp(before.stamp) if before and is_as_before else None
-            if content and content.n_rows in (length, known_rows(self.dataset)):
-                taken[name] = replace(taken[name], stamp=content.added_to(stamp))
-            elif before is None or name in self.rewritten or Content.in_stamp(before.stamp):
-                fresh.add(name)
-        return with_contents(taken, self.dataset, fresh)
+            if before and name not in self.rewritten:
+                taken[name] = taken[name].with_content(before.content)
+        return taken
 
     def _snapshots_of_absent_sources(self) -> dict[str, SourceSnapshot]:
         """Each notes which of its rows the model holds, in case it comes back."""

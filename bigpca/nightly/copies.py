@@ -6,7 +6,7 @@ Files with times are left to `readers/repeats.py`, which refuses them as any fit
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from bigpca.nightly.contents import Content, rounded_digest
+from bigpca.nightly.hashed_rows import rounded_digest
 from bigpca.nightly.likeness import Candidate, by_first_row
 from bigpca.nightly.moves import stem
 from bigpca.pca.ledger import SourceSnapshot
@@ -20,9 +20,7 @@ MOST_READ_ORIGINALS = 4
 @dataclass
 class Copies:
     lengths: dict[str, int] = field(default_factory=dict)  # of the sources that are only copies
-    successors: dict[str, str] = field(
-        default_factory=dict
-    )  # longer copies take an original's place
+    successors: dict[str, str] = field(default_factory=dict)  # longer copies replace originals
 
 
 def find_copies(
@@ -60,7 +58,7 @@ def _worth_reading(candidate: Candidate, alike: Mapping[str, SourceSnapshot]) ->
     assert candidate.rows is not None
     ranked, undigested = [], []
     for place, (name, snapshot) in enumerate(alike.items()):
-        content, is_match = Content.in_stamp(snapshot.stamp), False
+        content, is_match = snapshot.content, False
         if content and content.columns == candidate.rows.columns:
             found = candidate.rows.content(content.n_rows)
             is_match = found.rounded == content.rounded
@@ -77,7 +75,7 @@ def _is_start_of_other(first: Candidate, second: Candidate) -> bool:
     """Whether the longer of the two begins with all the rows of the shorter."""
     if first.rows is None or second.rows is None:
         return False
-    n_hashed = min(len(first.rows.hashes), len(second.rows.hashes))
+    n_hashed = min(first.rows.hashes.n_rows, second.rows.hashes.n_rows)
     ours, theirs = first.rows.content(n_hashed), second.rows.content(n_hashed)
     if ours.rounded != theirs.rounded or ours.has_other_label(theirs):
         return False

@@ -1,7 +1,7 @@
-"""Moves that only the model's moments can settle, since it has no digests of those files.
+"""Moves that only the model's moments can settle: version 0.2.0 recorded no digests of files.
 
-A first row tells little where days begin alike. But if certain new files are the missing ones,
-then they and the files that stayed add up to the stored moments.
+It has their first rows, which tell little where days begin alike. But if certain new files are the
+missing ones, then they and the files that stayed add up to the stored moments.
 """
 
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -10,7 +10,6 @@ from itertools import combinations, islice
 
 from bigpca.engine.executor import Executor
 from bigpca.nightly.changes import Changes
-from bigpca.nightly.contents import Content
 from bigpca.nightly.held_rows import count_of, files_of
 from bigpca.nightly.likeness import Candidate, is_vague, lost_rows
 from bigpca.nightly.lookalikes import Doubt, refuse_doubts, refuse_lookalikes
@@ -33,6 +32,7 @@ def checked_changes(
     """The changes, with doubtful moves put to the test. It is an error if a doubt remains."""
     assert old.ledger is not None
     changes = Changes.find(old.ledger, dataset, options.window)
+    changes = replace(changes, known_new=frozenset(known_new))
     if options.refit:
         return changes
     strangers = set(known_new) & changes.guessed.keys()
@@ -42,11 +42,12 @@ def checked_changes(
         strangers = {*strangers, *refuted} - {*found.values()}
     if found or strangers:
         changes = Changes.find(old.ledger, dataset, options.window, strangers, settled=found)
+        changes = replace(changes, known_new=frozenset(known_new))
     unsettled = {new: name for new, name in changes.guessed.items() if new not in found.values()}
-    refuse_lookalikes(replace(changes, guessed=unsettled), options.keep_vanished, known_new)
+    refuse_lookalikes(replace(changes, guessed=unsettled), options.keep_vanished)
     reader = OldRows(old, changes, options, executor)
     edited = _edited_first_rows(changes, reader) if options.keep_vanished else ()
-    refuse_doubts([*edited, *_returned_files(changes, reader)], changes, known_new)
+    refuse_doubts([*edited, *_returned_files(changes, reader)], changes)
     return changes
 
 
@@ -122,7 +123,7 @@ def _sources_of(segment: Segment) -> set[str]:
 
 
 def _can_be_tested(segment: Segment, missing: Sequence[str], changes: Changes) -> bool:
-    has_digests = any(Content.in_stamp(changes.ledger.sources[name].stamp) for name in missing)
+    has_digests = any(changes.ledger.sources[name].content for name in missing)
     return not (has_digests or segment.has_lost_rows or segment.moments is None)
 
 

@@ -12,7 +12,7 @@ from bigpca.engine.planning.memory import scoring_needs
 from bigpca.engine.planning.routes import Route
 from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
 from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings
-from bigpca.linalg.matrices import densified, tiles
+from bigpca.matrices import densified, tiles
 from bigpca.monitoring.findings import Findings, Flagged, RowSums
 from bigpca.monitoring.limits import Limits
 from bigpca.monitoring.onset import Onset

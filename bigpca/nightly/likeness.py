@@ -5,8 +5,9 @@ from enum import IntEnum
 from functools import cached_property
 from typing import cast
 
-from bigpca.nightly.contents import CONTENT, Content, HashedRows
+from bigpca.nightly.hashed_rows import HashedRows
 from bigpca.pca.ledger import RowRange, SourceSnapshot
+from bigpca.readers.contents import CONTENT
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.shared_times import TimeRange, has_time_labels, open_time_range
 from bigpca.readers.source import Stamp
@@ -29,7 +30,7 @@ def file_stamp(stamp: Stamp | None) -> Stamp | None:
 
 def is_vague(snapshot: SourceSnapshot) -> bool:
     """Whether it has neither digests nor times, so that little but its first row tells."""
-    return not (Content.in_stamp(snapshot.stamp) or snapshot.time_range)
+    return not (snapshot.content or snapshot.time_range)
 
 
 def lost_rows(name: str, snapshot: SourceSnapshot) -> list[RowRange]:
@@ -40,7 +41,7 @@ def lost_rows(name: str, snapshot: SourceSnapshot) -> list[RowRange]:
 
 def first_rows(snapshot: SourceSnapshot) -> set[str]:
     """The digests by which its first row can be looked up."""
-    content = Content.in_stamp(snapshot.stamp)
+    content = snapshot.content
     known = (snapshot.first_row_digest, content.first_row if content else None)
     return {each for each in known if each}
 
@@ -71,7 +72,7 @@ class Candidate:
         if length is not None:
             return length
         if self.rows and self.rows.is_whole:
-            return len(self.rows.hashes)
+            return self.rows.hashes.n_rows
         return self.source.count_rows()
 
     @cached_property
@@ -105,7 +106,7 @@ class Candidate:
 
     def likeness(self, before: SourceSnapshot, *, is_elsewhere: bool) -> Likeness:
         """By the rows alone. A source that `is_elsewhere` may have been converted on its way."""
-        rows, content = self.rows, Content.in_stamp(before.stamp)
+        rows, content = self.rows, before.content
         if rows and content and content.columns == rows.columns:
             found = rows.content(content.n_rows)
             may_be_rounded = is_elsewhere and rows.is_telling(found.n_rows)

@@ -5,16 +5,17 @@ rows cannot tell, the update stops, and the user does.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from bigpca.errors import InputError
 from bigpca.nightly.changes import Changes
-from bigpca.nightly.contents import Content
 from bigpca.nightly.likeness import LOST, Candidate, by_first_row, is_vague
 from bigpca.nightly.moves import sources_by_name
+from bigpca.nightly.recording import copy_error
 from bigpca.nightly.tracing import is_copy
 from bigpca.pca.ledger import SourceSnapshot
+from bigpca.readers.contents import is_cheap_to_hash
 
 FOUND_MARKS = 2 / 3  # of a file's own, in another, for that to be an edited copy
 FEWEST_MARKS = 4
@@ -26,17 +27,16 @@ class Doubt(NamedTuple):
     why: str
 
 
-def refuse_lookalikes(changes: Changes, keep_vanished: bool, known_new: Collection[str]) -> None:
-    """`known_new` are the files that the user has said are new, or that a gate holds."""
+def refuse_lookalikes(changes: Changes, keep_vanished: bool) -> None:
     if not changes.ledger.has_moments:  # then all the rows are read again, each once
         return
     doubts = [*_weak_guesses(changes, keep_vanished), *_like_lost_files(changes, keep_vanished)]
-    refuse_doubts(doubts, changes, known_new)
+    refuse_doubts(doubts, changes)
 
 
-def refuse_doubts(doubts: Iterable[Doubt], changes: Changes, known_new: Collection[str]) -> None:
+def refuse_doubts(doubts: Iterable[Doubt], changes: Changes) -> None:
     for new, old, why in doubts:
-        if new not in known_new:
+        if new not in changes.known_new:
             # An edit to rows that vanished on an earlier night can no longer be taken in.
             is_too_late = old in changes.ledger.sources and changes.ledger.sources[old].is_gone
             remedy = "take it out of the input" if is_too_late else "give it its old name back"
@@ -45,6 +45,26 @@ def refuse_doubts(doubts: Iterable[Doubt], changes: Changes, known_new: Collecti
                 f"If it is, {remedy}, or fit the rows that are there with --refit. If it is new, "
                 "say so once, by adding --accept and --only with its path."
             )
+
+
+def refuse_known_contents(
+    snapshots: Mapping[str, SourceSnapshot], changes: Changes, refit: bool
+) -> None:
+    """For new sources of which only the pass could take digests, as it has put in `snapshots`."""
+    known, present = changes.ledger.sources, sources_by_name(changes.dataset)
+    for new in sorted(present.keys() & snapshots.keys() - known.keys() - changes.known_new):
+        content = snapshots[new].content
+        # Rows that have no marks are idle, as those of any other source may be.
+        if is_cheap_to_hash(present[new]) or not content or not any(content.marks_by_half):
+            continue
+        for old, before in known.items():
+            theirs = before.content
+            if not theirs or theirs.rounded != content.rounded or theirs.has_other_label(content):
+                continue
+            if old in present:
+                raise copy_error(new, old)
+            if changes.ledger.has_moments and not refit:
+                refuse_doubts([Doubt(new, old, "it begins with the same rows")], changes)
 
 
 def unrecognisable(changes: Changes) -> list[str]:
@@ -85,6 +105,7 @@ def _like_lost_files(changes: Changes, keep_vanished: bool) -> Iterator[Doubt]:
     if not (tonight or earlier):
         return
     marks = _own_marks(snapshots)
+    times_tell = _all_begin_at_other_times(snapshots)
     wanted = [mark for half in _flat(marks) for mark in half]
     for span in changes.new:
         candidate = Candidate(changes.dataset, span.source)
@@ -93,7 +114,7 @@ def _like_lost_files(changes: Changes, keep_vanished: bool) -> Iterator[Doubt]:
         start, found = rows.content(1), rows.among(wanted)
         for name in sorted(tonight | earlier):
             before = snapshots[name]
-            content = Content.in_stamp(before.stamp)
+            content = before.content
             if content and content.columns == rows.columns:
                 # The same values at other times are another day.
                 is_repeat = start.first_row == content.first_row and start.has_other_label(content)
@@ -101,8 +122,17 @@ def _like_lost_files(changes: Changes, keep_vanished: bool) -> Iterator[Doubt]:
                     _are_mostly_in(half, found) for half in marks.get(name, ())
                 ):
                     yield Doubt(candidate.name, name, "it has most of its rows")
+                elif rows.has_times and start.first_label == content.first_label and times_tell:
+                    yield Doubt(candidate.name, name, "it begins at the same time")
             elif why := _resemblance(candidate, before):
                 yield Doubt(candidate.name, name, why)
+
+
+def _all_begin_at_other_times(snapshots: Mapping[str, SourceSnapshot]) -> bool:
+    """Not so the files of several sites, or the members of an ensemble."""
+    contents = (snapshot.content for snapshot in snapshots.values() if not is_copy(snapshot))
+    labels = [content.first_label for content in contents if content]
+    return len(set(labels)) == len(labels)
 
 
 def _own_marks(snapshots: Mapping[str, SourceSnapshot]) -> dict[str, list[list[int]]]:
@@ -110,7 +140,7 @@ def _own_marks(snapshots: Mapping[str, SourceSnapshot]) -> dict[str, list[list[i
     marks = {
         name: content.marks_by_half
         for name, snapshot in snapshots.items()
-        if (content := Content.in_stamp(snapshot.stamp)) and not is_copy(snapshot)
+        if (content := snapshot.content) and not is_copy(snapshot)
     }
     counts = Counter(mark for half in _flat(marks) for mark in half)
     return {

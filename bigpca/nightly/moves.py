@@ -8,7 +8,6 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from bigpca.nightly.contents import Content
 from bigpca.nightly.likeness import Candidate, Likeness, by_first_row
 from bigpca.pca.ledger import RowRange, SourceSnapshot
 from bigpca.readers.dataset import Dataset
@@ -95,7 +94,7 @@ def _likeness(
     likeness, rows = candidate.likeness(before, is_elsewhere=True), candidate.rows
     if likeness is Likeness.OTHER:
         return likeness
-    content = Content.in_stamp(before.stamp)
+    content = before.content
     is_telling = bool(rows and content and content.columns == rows.columns)
     is_telling &= bool(rows and rows.is_telling(before.n_rows))
     if likeness is Likeness.SAME and (is_hinted or (rows and rows.is_telling(before.n_rows))):

@@ -1,44 +1,46 @@
-"""Putting the digests of rows into snapshots, so that their sources can be recognised later."""
+"""Putting the digests of rows into snapshots, so that their sources can be recognised later.
 
-from collections import Counter
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+The pass that adds rows to a model takes their digests on its way. These are the other cases.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 
 from bigpca.errors import InputError
-from bigpca.nightly.contents import KNOWN_CELLS, Content, HashedRows, known_rows
 from bigpca.nightly.copies import find_copies
+from bigpca.nightly.hashed_rows import HashedRows
 from bigpca.nightly.likeness import Candidate
-from bigpca.pca.ledger import SourceSnapshot
+from bigpca.pca.ledger import UNCOUNTED, SourceSnapshot
+from bigpca.readers.contents import columns_digest, known_rows
 from bigpca.readers.dataset import Dataset
-
-# Sources that a model has from a fit, or from an earlier version, catch up by this much a night.
-CATCH_UP_CELLS = 2 * KNOWN_CELLS
-MOST_TWINS = 16  # more files of one length and first row are days that begin alike, not copies
-OPENING_CELLS = 1 << 12  # what it costs to open a file, however small
+from bigpca.readers.partitions import Span
 
 
 def with_contents(
-    snapshots: Mapping[str, SourceSnapshot], dataset: Dataset, fresh: Collection[str] = ()
+    snapshots: Mapping[str, SourceSnapshot],
+    dataset: Dataset,
+    to_be_read: Sequence[Span] = (),
+    may_stay_short: Collection[int] = (),
 ) -> dict[str, SourceSnapshot]:
-    """With a `Content` for the `fresh` sources, and for some of the others that have none."""
-    recorded, allowance = dict(snapshots), CATCH_UP_CELLS
-    first_rows = Counter(each.first_row_digest or name for name, each in snapshots.items())
+    """With the digests that they lack, unless a pass over the rows `to_be_read` will give those.
+
+    That is for rows that are skipped or were edited, and for a model from version 0.2.0. The short
+    digests of a plain fit are made whole too, except those of the sources that `may_stay_short`.
+    """
+    recorded, limit, columns = dict(snapshots), known_rows(dataset), columns_digest(dataset)
+    next_reads = {(span.source, span.start) for span in to_be_read}
     for number, source in enumerate(dataset.sources):
         snapshot = snapshots.get(name := str(source.location))
-        if snapshot is None or Content.in_stamp(snapshot.stamp):
+        if snapshot is None:
             continue
-        limit = known_rows(dataset)
-        # Only its digests tell a source from others that begin alike, so those cannot wait.
-        if name not in fresh and first_rows[snapshot.first_row_digest or name] == 1:
-            cells = snapshot.n_rows * dataset.schema.n_features + OPENING_CELLS
-            if snapshot.n_rows > limit or cells > allowance:
-                continue
-            allowance -= cells
-        if snapshot.n_rows >= 0:  # or else it has yet to be counted
-            limit = min(limit, snapshot.n_rows)
-        if limit and (rows := HashedRows.of(dataset, number, limit)):
-            content = rows.content()._replace(marks=rows.marks())
-            recorded[name] = replace(snapshot, stamp=content.added_to(snapshot.stamp))
+        content = snapshot.content
+        n_known = content.n_rows if content and content.columns == columns else 0
+        n_wanted = limit if snapshot.n_rows == UNCOUNTED else min(limit, snapshot.n_rows)
+        if n_known >= n_wanted or (number, n_known) in next_reads:
+            continue
+        if n_known and number in may_stay_short:
+            continue
+        if rows := HashedRows.of(dataset, number):
+            recorded[name] = snapshot.with_content(rows.content_to_store(n_wanted))
     return recorded
 
 
@@ -46,17 +48,24 @@ def first_snapshots(
     snapshots: Mapping[str, SourceSnapshot], dataset: Dataset
 ) -> dict[str, SourceSnapshot]:
     """Those of a new model, with contents. It is an error if its fit has read a file's copy too."""
-    twins: dict[tuple[str | None, int], list[int]] = {}
+    snapshots = with_contents(snapshots, dataset)
+    twins: dict[tuple[int, int], list[int]] = {}
     for number, source in enumerate(dataset.sources):
         snapshot = snapshots[str(source.location)]
-        twins.setdefault((snapshot.first_row_digest, snapshot.n_rows), []).append(number)
+        if content := snapshot.content:
+            twins.setdefault((content.rounded, snapshot.n_rows), []).append(number)
     for numbers in twins.values():
-        if 1 < len(numbers) <= MOST_TWINS:
-            candidates = [Candidate(dataset, number) for number in numbers]
-            if copies := find_copies(dataset, {}, candidates).lengths:
-                original = next(each.name for each in candidates if each.name not in copies)
-                raise InputError(
-                    f"{min(copies)} is a copy of another file, such as {original}, so its rows "
-                    "would be counted twice.\nRemove it, or leave it out with a glob."
-                )
-    return with_contents(snapshots, dataset)
+        if len(numbers) == 1:
+            continue
+        candidates = (Candidate(dataset, number) for number in numbers)
+        if copies := find_copies(dataset, {}, candidates).lengths:
+            names = (str(dataset.sources[number].location) for number in numbers)
+            raise copy_error(min(copies), next(name for name in names if name not in copies))
+    return snapshots
+
+
+def copy_error(copy: str, original: str) -> InputError:
+    return InputError(
+        f"{copy} is a copy of another file, such as {original}, so its rows would be counted "
+        "twice.\nRemove it, or leave it out with a glob."
+    )

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bigpca.engine.batches import ScanCounts
 from bigpca.engine.executor import Executor
 from bigpca.engine.journal import Stage
 from bigpca.engine.planning.routes import Route
@@ -46,7 +47,7 @@ class Rereader:
         self._rewritten, self._options, self._executor = rewritten, options, executor
         self.tolerance = promised_tolerance(dataset.schema.dtype)
         self.rescored = RowTotals()  # the old rows that changed, under the old model
-        self.first_row_digests: dict[int, str] = {}
+        self.counts = ScanCounts()
         self.remarks: list[str] = []
         self._of_changed: list[Moments | None] = []  # of the segments that have changed sources
 
@@ -111,6 +112,6 @@ class Rereader:
         if changed:
             self._of_changed.append(measured.moments)
         self.rescored = self.rescored.merge(measured.scored or RowTotals())
-        self.first_row_digests |= dict(measured.counts.first_row_digests)
+        self.counts = self.counts.merge(measured.counts)
         self.remarks.append(f"Old rows were read again: {why}.")
         return measured

@@ -18,6 +18,8 @@ from bigpca.nightly.bookkeeping import completed_ledger, with_drift, with_time_r
 from bigpca.nightly.changes import within_window
 from bigpca.nightly.influence import SWAMPING, weight_of_flagged
 from bigpca.nightly.inspection import inspect_changed_rows, inspector_for, with_room_to_inspect
+from bigpca.nightly.lookalikes import refuse_known_contents
+from bigpca.nightly.recording import with_contents
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.rereading import Rereader
 from bigpca.nightly.scores_output import begin_scores
@@ -89,7 +91,7 @@ def take_step(
     absent_chunks = refuse_unwritten_rows(
         dataset.only([*step.new, *spans_of(stale, dataset)]), options
     )
-    snapshots = step.changes.snapshots(step.only)
+    snapshots = _snapshots(step, dataset)
     executor.work_in(model.begin(_job_key(step, dataset, snapshots), options))
     route = executor.journal.once(UPDATE_ROUTE, lambda: route)
 
@@ -114,10 +116,9 @@ def take_step(
     solved = _unless_swamped(solve, step, [new, changed])
     fitted = solved or old
 
-    digests = dict(new.counts.first_row_digests) | rereader.first_row_digests
-    fitted = replace(
-        fitted, solver=route.solver, ledger=completed_ledger(fitted, snapshots, dataset, digests)
-    )
+    ledger = completed_ledger(fitted, snapshots, dataset, new.counts.merge(rereader.counts))
+    refuse_known_contents(ledger.sources, step.changes, options.refit)
+    fitted = replace(fitted, solver=route.solver, ledger=ledger)
     moved = None
     if solved and (scored.count or step.changes.rewritten):
         fitted, moved = with_drift(old, fitted, scored)
@@ -136,6 +137,17 @@ def take_step(
         solver_reason=route.reason,
         absent_chunks=absent_chunks,
         remarks=rereader.remarks,
+    )
+
+
+def _snapshots(step: UpdateStep, dataset: Dataset) -> dict[str, SourceSnapshot]:
+    # Once rows have vanished, the others can no longer be read again to settle a doubt.
+    may_stay_short = () if step.options.keep_vanished else step.changes.untouched
+    return with_contents(
+        step.changes.snapshots(step.only),
+        dataset,
+        to_be_read=() if step.skipped else step.new,
+        may_stay_short=may_stay_short,
     )
 
 
@@ -193,7 +205,8 @@ def _job_key(
     choices = (options.refit, options.keep_vanished, step.skipped, options.scores, step.new)
     judges = (step.old.model_id, step.baseline.model_id if step.baseline else "", options.has_gate)
     stamps = [snapshot.stamp for snapshot in snapshots.values()]
-    return job_key("update", options, identity(dataset, stamps), judges, choices)
+    files = step.changes.files_digests  # these show an edit that has kept its size and time
+    return job_key("update", options, identity(dataset, stamps), judges, choices, files)
 
 
 def _read_new_rows(

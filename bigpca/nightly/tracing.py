@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import count
 
-from bigpca.nightly.contents import Content
 from bigpca.nightly.copies import find_copies
 from bigpca.nightly.file_states import is_untouched, may_be_backdated
 from bigpca.nightly.likeness import (
@@ -115,7 +114,7 @@ def trace(
         guessed={
             name: old
             for old, name in unsure.items()
-            if not Content.in_stamp(known[old].stamp) and stem(old) != stem(name)
+            if not known[old].content and stem(old) != stem(name)
         },
         copies=copies.lengths,
     )

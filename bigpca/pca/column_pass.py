@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigpca.engine.batches import Batch, PreparedDataset, ScanCounts, first_row_digest
+from bigpca.engine.batches import Batch, PreparedDataset, ScanCounts
 from bigpca.engine.executor import Executor, Pass
 from bigpca.engine.journal import Stage
 from bigpca.engine.reducers.gathering import Gathering
@@ -25,6 +25,7 @@ from bigpca.pca.solvers.gram import column_pass_cost
 from bigpca.pca.solvers.solver import FirstPass, RouteFailed
 from bigpca.pca.solvers.stored_columns import StoredPanels
 from bigpca.pca.solvers.transposition import TransposedSource
+from bigpca.readers.contents import first_row_digest
 from bigpca.readers.dataset import Dataset
 from bigpca.steps.preprocessing import NO_STEPS, Preprocessing
 

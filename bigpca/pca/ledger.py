@@ -1,6 +1,7 @@
 """Which rows a model holds, so that an update can tell new rows from old."""
 
 from bisect import bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -10,10 +11,13 @@ from typing import NamedTuple
 from bigpca.engine.batches import ScanCounts
 from bigpca.errors import InputError
 from bigpca.linalg.moments import Moments
+from bigpca.readers.contents import Content, ContentPiece, extended, known_rows
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
 from bigpca.readers.shared_times import TimeRange
 from bigpca.readers.source import Stamp
+
+UNCOUNTED = -1  # the length in a snapshot that was taken before its source was read
 
 
 class RowRange(NamedTuple):
@@ -128,21 +132,55 @@ class SourceSnapshot:
             reading_rules=dataset.sources[number].reading_rules,
         )
 
+    @property
+    def content(self) -> Content | None:
+        """It travels in the stamp, which holds and rollbacks keep too."""
+        return Content.in_stamp(self.stamp)
+
+    def with_content(self, content: Content | None) -> "SourceSnapshot":
+        return replace(self, stamp=content.added_to(self.stamp)) if content else self
+
 
 def snapshots_of(
     dataset: Dataset, stamps: Sequence[Stamp | None], counts: ScanCounts
 ) -> dict[str, SourceSnapshot]:
     """Of a data set that was stamped, and then read whole."""
-    digests, times, snapshots = dict(counts.first_row_digests), counts.time_ranges, {}
+    times, snapshots = counts.time_ranges, {}
     for number, source in enumerate(dataset.sources):
         if source.location:
             taken = SourceSnapshot.take(
                 dataset, number, dataset.lengths[number] or 0, stamps[number]
             )
-            snapshots[str(source.location)] = replace(
-                taken, first_row_digest=digests.get(number), time_range=times.get(number)
-            )
-    return snapshots
+            snapshots[str(source.location)] = replace(taken, time_range=times.get(number))
+    completed = completed_snapshots(snapshots, dataset, counts)
+    # The digest of a start that several files share would pass any later one off as one of them.
+    starts = Counter(each.content.rounded for each in completed.values() if each.content)
+    for name, snapshot in completed.items():
+        content = snapshot.content
+        is_short = content and content.n_rows < min(snapshot.n_rows, known_rows(dataset))
+        if content and is_short and starts[content.rounded] > 1:
+            completed[name] = replace(snapshot, stamp=snapshots[name].stamp)
+    return completed
+
+
+def completed_snapshots(
+    snapshots: Mapping[str, SourceSnapshot], dataset: Dataset, counts: ScanCounts
+) -> dict[str, SourceSnapshot]:
+    """Snapshots from before a pass, with the lengths and digests that it has found."""
+    completed, first_rows = dict(snapshots), dict(counts.first_row_digests)
+    pieces: dict[int, list[ContentPiece]] = defaultdict(list)
+    for piece in counts.contents:
+        pieces[piece.source].append(piece)
+    for number, source in enumerate(dataset.sources):
+        if snapshot := snapshots.get(name := str(source.location)):
+            if snapshot.n_rows == UNCOUNTED:
+                snapshot = replace(snapshot, n_rows=dataset.lengths[number] or 0)
+            if number in first_rows:
+                snapshot = replace(snapshot, first_row_digest=first_rows[number])
+            if number in pieces:
+                snapshot = snapshot.with_content(extended(snapshot.content, pieces[number]))
+            completed[name] = snapshot
+    return completed
 
 
 @dataclass(frozen=True)

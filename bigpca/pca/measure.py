@@ -1,6 +1,6 @@
 """One pass over rows that are to join a model: their moments, a sample, and their scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bigpca.engine.batches import ScanCounts
 from bigpca.engine.executor import Executor, Pass
@@ -72,6 +72,7 @@ def measure_rows(
         sampling = sampling or problem.sample_reducer()
         summing = Together(MomentsReducer(problem.arithmetic()), sampling)
     reducer = Together(IfGiven(summing), IfGiven(scoring))
-    counts, (summed, scored) = executor.reduce(problem.rows, reducer, schedule, key)
+    rows = replace(problem.rows, hashed_share=1)
+    counts, (summed, scored) = executor.reduce(rows, reducer, schedule, key)
     moments, sample = summed or (None, None)
     return MeasuredRows(counts=counts, moments=moments, sample=sample, scored=scored)

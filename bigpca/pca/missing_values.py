@@ -176,6 +176,9 @@ def _letting_missing_through(rows: PreparedDataset) -> PreparedDataset:
 def _problem(
     request: FitRequest, plan: Plan, rows: PreparedDataset, preprocessing: Preprocessing
 ) -> Eigenproblem:
+    # Only a model with moments keeps rows that it cannot read again, and has to know their files.
+    if plan.solver.keeps_moments:
+        rows = replace(rows, hashed_share=request.hashed_share)
     problem = Eigenproblem.of(rows, preprocessing, request.options, plan.route)
     if request.will_grow and plan.solver.keeps_moments:  # a later solve may want more of them
         return replace(problem, allows_float32=False)

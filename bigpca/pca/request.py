@@ -19,6 +19,7 @@ from bigpca.pca.solvers.stored_columns import with_columns
 from bigpca.pca.step_costs import learning_costs
 from bigpca.pca.stored_options import refuse_adding_rows
 from bigpca.pca.weights import are_same_weights, feature_weights, with_sample_weights
+from bigpca.readers.contents import FIT_SHARE, is_cheap_to_hash
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.features import Features
 from bigpca.readers.repeats import refuse_repeated_rows
@@ -36,6 +37,7 @@ class FitRequest:
     will_score: bool = False  # a scoring pass has to fit the budget too
     will_grow: bool = False  # rows will be added, so the moments are kept, and in float64
     is_first_batch: bool = False  # of `partial_fit`, which may have too few rows for now
+    hashed_share: float = FIT_SHARE  # of each file's `known_rows`
 
     def workload(self, resources: Resources) -> Workload:
         """It is an error if the metadata shows that there are too few rows or features."""
@@ -91,6 +93,9 @@ def request_fit(
         will_grow=will_grow,
         is_first_batch=is_first_batch,
     )
+    # Sources that only a pass can hash are compared by their digests, which must be of one length.
+    if will_grow or not all(map(is_cheap_to_hash, dataset.sources)):
+        request = replace(request, hashed_share=1)
     if not dataset.in_memory:  # refuse now, before files are listed or an earlier job's are cleared
         choose_plan(request.workload(executor.resources), executor.resources)
     return replace(request, stamps=stamps_of(request.dataset))

@@ -10,6 +10,7 @@ import numpy as np
 from bigpca.errors import InputError
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
+from bigpca.readers.row_hashes import RowHashes, mixed
 from bigpca.readers.shared_times import (
     Overlap,
     TimeRange,
@@ -56,11 +57,10 @@ def _compare(dataset: Dataset, overlap: Overlap, among: set[int]) -> None:
         pieces = [np.array([time]) for time in sorted({0, n_times // 2, n_times - 1})]
     # One file may hold as float32 what another holds as float64.
     is_rounded = any(dataset.sources[n].schema.dtype == np.float32 for n in overlap)
-    dtype = np.dtype(np.float32 if is_rounded else np.float64)
 
     hashes, variety = {}, {}
     for number, places in overlap.items():
-        parts = [_fingerprints(dataset, number, places[piece], dtype) for piece in pieces]
+        parts = [_fingerprints(dataset, number, places[piece], is_rounded) for piece in pieces]
         hashes[number], variety[number] = np.concatenate(parts, axis=1)
     for first, second in _colliding_pairs(hashes):
         # Rows that are blank or constant, as on a dry day, are alike in any two files.
@@ -84,20 +84,19 @@ def _colliding_pairs(hashes: Mapping[int, np.ndarray]) -> list[tuple[int, int]]:
     return sorted(set(pairs))
 
 
-def _fingerprints(dataset: Dataset, number: int, places: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def _fingerprints(
+    dataset: Dataset, number: int, places: np.ndarray, is_rounded: bool
+) -> np.ndarray:
     """For each of these times, a hash of its rows, and how many different values they have."""
-    slab_rows, width = dataset.schema.slab_rows, dataset.schema.n_features
+    slab_rows = dataset.schema.slab_rows
     start, stop = int(places.min()), int(places.max()) + 1
-    factors = np.random.default_rng(0).integers(1 << 62, size=width, dtype=np.uint64) * 2 + 1
     hashes, variety = np.zeros((2, stop - start), np.uint64)
     row = 0
     for block in dataset.blocks(Span(number, start * slab_rows, stop * slab_rows)):
-        with np.errstate(over="ignore"):
-            values = np.nan_to_num(np.asarray(block.values, dtype)) + dtype.type(0)  # not -0.0
-        bits = values.view(f"u{dtype.itemsize}").astype(np.uint64)
-        row_hashes = ((bits ^ (bits >> 31)) * factors).sum(axis=1)
+        values = np.nan_to_num(block.values)
+        of_rows = RowHashes.of(values, dataset.schema)
         slabs = np.arange(row, row + len(values)) // slab_rows
-        np.add.at(hashes, slabs, row_hashes)
+        np.add.at(hashes, slabs, mixed(of_rows.rounded if is_rounded else of_rows.exact))
         values.sort(axis=1)
         n_different = 1 + np.count_nonzero(values[:, 1:] != values[:, :-1], axis=1)
         np.maximum.at(variety, slabs, n_different.astype(np.uint64))

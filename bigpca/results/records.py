@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from bigpca.linalg.matrices import is_sparse
+from bigpca.matrices import is_sparse
 from bigpca.types import Json
 
 SEQUENCES = {"tuple": tuple, "list": list, "frozenset": frozenset}

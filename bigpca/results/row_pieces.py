@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigpca.counting import ceil_div
 from bigpca.engine.batches import Batch
 from bigpca.engine.planning.memory import OUTPUT_CHUNK_BYTES
 from bigpca.engine.reducers.reducer import Demands, Reducer, ReducerOf
@@ -28,7 +29,6 @@ from bigpca.engine.reducers.row_outputs import (
 )
 from bigpca.errors import ScratchError
 from bigpca.filesystem import Location
-from bigpca.linalg.counting import ceil_div
 from bigpca.readers.partitions import Partition
 from bigpca.readers.text import as_str
 from bigpca.results.arrays import checksum, without_checksum

@@ -11,8 +11,8 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.linalg.centring import sparse_shift
-from bigpca.linalg.matrices import as_float64, is_sparse
 from bigpca.linalg.regression import RegressionSums
+from bigpca.matrices import as_float64, is_sparse
 from bigpca.options import Options
 from bigpca.steps.design import Design, Regression
 from bigpca.steps.missing import FILL

@@ -5,9 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from bigpca.linalg.matrices import densified, is_sparse
+from bigpca.matrices import densified, take_columns
 from bigpca.steps.step import BadValue, PreparedRows, RowStep, StepSettings
-from bigpca.types import Matrix
 
 
 class NotBlank(BadValue):
@@ -27,19 +26,10 @@ class SelectColumns(RowStep):
 
     def apply(self, rows: PreparedRows) -> PreparedRows:
         if self.blank_columns is not None:
-            values = densified(_take(rows.values, self.blank_columns))
+            values = densified(take_columns(rows.values, self.blank_columns))
             is_blank = np.isnan(values)
             if not is_blank.all():
                 row, at = np.argwhere(~is_blank)[0]
                 raise NotBlank(int(row), int(self.blank_columns[at]), float(values[row, at]))
-        return rows._replace(values=_take(rows.values, self.columns), input_columns=self.columns)
-
-
-def _take(rows: Matrix, columns: np.ndarray) -> Matrix:
-    if is_sparse(rows):
-        chosen = rows[:, columns]
-        chosen.sort_indices()
-        return chosen
-    if rows.flags.c_contiguous:  # "clip" skips the bounds check, which makes `take` the faster
-        return rows.take(columns, axis=1, mode="clip")
-    return rows[:, columns]
+        chosen = take_columns(rows.values, self.columns)
+        return rows._replace(values=chosen, input_columns=self.columns)

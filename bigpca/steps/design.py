@@ -8,8 +8,8 @@ from typing import Self, cast
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.linalg.matrices import tiles
 from bigpca.linalg.regression import DesignRows, RegressionSums
+from bigpca.matrices import tiles
 from bigpca.readers.row_variables import RowVariable
 from bigpca.readers.text import some_of
 from bigpca.readers.times import as_numbers

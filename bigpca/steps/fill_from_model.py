@@ -14,9 +14,9 @@ from typing import Self
 import numpy as np
 
 from bigpca.linalg.arithmetic import TILE_BYTES
-from bigpca.linalg.matrices import as_float64, densified, row_sums, tiles
 from bigpca.linalg.model import Model
 from bigpca.linalg.spectrum import NEGLIGIBLE
+from bigpca.matrices import as_float64, densified, row_sums, tiles
 from bigpca.steps.remove import COEFFICIENTS, Removed
 from bigpca.steps.step import (
     Learned,

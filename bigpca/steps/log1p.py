@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.linalg.matrices import as_float64
+from bigpca.matrices import as_float64
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
 from bigpca.steps.step import PreparedRows, RowStep, StepSettings, stored_values

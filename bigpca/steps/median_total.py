@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.linalg.matrices import as_float64, row_sums
+from bigpca.matrices import as_float64, row_sums
 from bigpca.steps.step import Learned, Statistic, VariablesByName
 from bigpca.types import Matrix
 

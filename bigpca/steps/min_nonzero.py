@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bigpca.linalg.matrices import is_sparse, row_sums
+from bigpca.matrices import is_sparse, row_sums
 from bigpca.steps.step import PreparedRows, RowStep, StepSettings, all_finite, stored_values
 
 

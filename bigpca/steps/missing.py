@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from bigpca.linalg.matrices import as_float64, is_sparse, row_sums
 from bigpca.linalg.moments import Moments
+from bigpca.matrices import as_float64, is_sparse, row_sums
 from bigpca.steps.step import PreparedRows, RowStep, StepSettings, all_finite, stored_values
 from bigpca.types import MissingPolicy
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.linalg.arithmetic import float_type
-from bigpca.linalg.matrices import is_sparse
+from bigpca.matrices import is_sparse
 from bigpca.steps.step import PreparedRows, RowStep, StepSettings, stored_values
 
 

@@ -7,7 +7,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from bigpca.linalg.matrices import as_float64, is_sparse, row_sums
+from bigpca.matrices import as_float64, is_sparse, row_sums
 from bigpca.steps.median_total import MEDIAN_TOTAL, Totals, TotalsOfRows
 from bigpca.steps.step import (
     Learned,

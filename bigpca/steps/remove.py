@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from bigpca.linalg.matrices import densified
 from bigpca.linalg.regression import RegressionSums
+from bigpca.matrices import densified
 from bigpca.options import Options
 from bigpca.readers.schema import Schema
 from bigpca.steps.design import Design, Regression

@@ -13,8 +13,8 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 import numpy as np
 
 from bigpca.linalg.centring import Standardization
-from bigpca.linalg.matrices import is_sparse
 from bigpca.linalg.moments import Moments
+from bigpca.matrices import is_sparse
 from bigpca.options import Options
 from bigpca.readers.row_variables import RowVariable
 from bigpca.readers.schema import Schema

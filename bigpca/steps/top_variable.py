@@ -10,9 +10,9 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings
-from bigpca.linalg.matrices import as_float64
 from bigpca.linalg.moments import Moments
 from bigpca.linalg.variances import Variances
+from bigpca.matrices import as_float64
 from bigpca.steps.step import (
     Learned,
     LearningStep,

@@ -46,10 +46,10 @@ def test_the_summary_says_when_it_was_called(store, out):
 
 @pytest.mark.usefixtures("small_tasks")
 def test_the_second_pass_begins_where_the_first_ended(store, out, tmp_path, monkeypatch):
-    starts, read = [], BatchReader.read_all
+    starts, read = [], BatchReader.read
     monkeypatch.setattr(
         BatchReader,
-        "read_all",
+        "read",
         lambda r, spans, block: starts.append(spans[0].start) or read(r, spans, block),
     )
     bigpca.run(store(ROWS), out, k=2, threads=1)

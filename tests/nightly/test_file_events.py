@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from day_files import day, set_time, text, write
+from day_files import day, fit_without_digests, set_time, text, write
 from reference import assert_model
 
 import bigpca
@@ -128,19 +128,21 @@ def test_random_events(seed, tmp_path, model):
     archive = Archive(tmp_path, seed)
     for _ in range(3):
         archive.add()
-    archive.check_update(model)
+    (bigpca.fit if seed < 3 else bigpca.update)(archive.folder, model, k=2)
+    for one in archive.days:
+        one.is_learned = True
     for night in range(8):
         archive.shuffle()
         archive.check_update(model, refit=night == 7 or archive.random.random() < 0.15)
 
 
 @pytest.mark.parametrize("seed", range(6, 10))
-def test_random_events_after_a_fit_are_right_or_refused(seed, tmp_path, model):
-    """A fit takes no digests, so its first update may not be able to tell."""
+def test_random_events_without_digests_are_right_or_refused(seed, tmp_path, model):
+    """The first update of a model from version 0.2.0 may not be able to tell."""
     archive = Archive(tmp_path, seed)
     for _ in range(7):
         archive.add()
-    bigpca.fit(archive.folder, model, k=2)
+    fit_without_digests(archive.folder, model, k=2)
     for one in archive.days:
         one.is_learned = True
     for _ in range(3):

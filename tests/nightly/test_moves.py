@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from day_files import COLUMNS, day, set_time, write
-from reference import assert_model, attributes
+from day_files import COLUMNS, day, fit_without_digests, set_time, write
+from reference import assert_model
 
 import bigpca
-from bigpca.nightly import contents
+from bigpca.nightly.hashed_rows import HashedRows
+from bigpca.readers import contents
 
 DAYS = [day(seed) for seed in range(4)]
 
@@ -20,15 +21,18 @@ def folder(tmp_path):
     return tmp_path / "days"
 
 
-@pytest.fixture(params=["update", "fit"])
-def start(request, folder, model):
-    """A model from fit knows as little of its files as one of version 0.2.0."""
+@pytest.fixture(params=[bigpca.update, bigpca.fit, fit_without_digests])
+def create(request):
+    return request.param
 
+
+@pytest.fixture
+def start(create, folder, model):
     def make(suffix, days=DAYS[:2]):
         paths = [write(folder / f"{number}{suffix}", rows) for number, rows in enumerate(days)]
         for path in paths:
             set_time(path)
-        getattr(bigpca, request.param)(folder, model, k=2)
+        create(folder, model, k=2)
         return paths
 
     return make
@@ -36,14 +40,14 @@ def start(request, folder, model):
 
 @pytest.fixture
 def hashed(monkeypatch):
-    """The names of the files whose rows were hashed."""
-    names, hashed_batches = [], contents._hashed_batches
+    """The names of the files whose rows were hashed outside a pass."""
+    names, hash_rows = [], HashedRows.of
 
-    def recording(reader, dataset, number, limit):
+    def recording(dataset, number):
         names.append(dataset.sources[number].location.name)
-        return hashed_batches(reader, dataset, number, limit)
+        return hash_rows(dataset, number)
 
-    monkeypatch.setattr(contents, "_hashed_batches", recording)
+    monkeypatch.setattr(HashedRows, "of", recording)
     return names
 
 
@@ -170,6 +174,28 @@ def test_files_that_are_longer_than_their_digests(folder, model, tmp_path, monke
     assert_model(model, np.vstack(days))
 
 
+@pytest.mark.parametrize("start_up", ["none", "idle", "replayed"])
+def test_a_fit_that_hashes_only_the_start_of_each_day(start_up, folder, model, monkeypatch):
+    monkeypatch.setattr(contents, "KNOWN_ROWS", 16 * 70)
+    days = [day(seed, height=400, idle=100 * (start_up == "replayed")) for seed in range(5)]
+    for rows in days * (start_up == "idle"):
+        rows[:150] = 0
+    paths = [write(folder / f"{number}.npy", rows) for number, rows in enumerate(days[:3])]
+    bigpca.fit(folder, model, k=2)
+    paths[0].unlink()
+    write(folder / "3.npy", days[3])
+    if start_up == "replayed":  # these 70 rows are those of any day
+        with pytest.raises(bigpca.InputError, match="begins with the same row"):
+            bigpca.update(folder, model, keep_vanished=True)
+        return
+    bigpca.update(folder, model, keep_vanished=True)
+    write(folder / "back.npy", days[0])
+    write(paths[1], days[1])
+    write(folder / "4.npy", days[4])
+    bigpca.update(folder, model, keep_vanished=True)
+    assert_model(model, np.vstack(days))
+
+
 def test_a_night_hashes_only_what_is_new(folder, model, hashed):
     for night in range(8):
         write(folder / f"{night}.npy", day(night, idle=15))
@@ -210,12 +236,12 @@ def test_a_held_log_that_is_rotated_stays_held(start, folder, model):
 
 @pytest.mark.parametrize("suffix", [".npy", ".csv"])
 @pytest.mark.parametrize("n_days", [1, 2])
-def test_a_new_day_that_begins_like_a_deleted_one(n_days, suffix, start, folder, model):
+def test_a_new_day_that_begins_like_a_deleted_one(n_days, suffix, create, start, folder, model):
     days = [day(seed, idle=15) for seed in range(n_days + 1)]
     start(suffix, days[:-1])[0].unlink()
     set_time(write(folder / f"9{suffix}", days[-1]))
     said = {}
-    if attributes(model)["provenance"]["command"] == "fit":  # which takes no digests
+    if create is fit_without_digests:
         with pytest.raises(bigpca.InputError, match="begins with the same row"):
             bigpca.update(folder, model, keep_vanished=True)
         said = {"accept": True, "only": f"9{suffix}"}
@@ -282,7 +308,7 @@ def test_a_copy_among_many_days_that_begin_alike(start, folder, model):
 
 def test_a_file_that_vanishes_before_it_can_be_told_from_others(folder, model):
     paths = [write(folder / f"{seed}.npy", day(seed, idle=15)) for seed in range(3)]
-    bigpca.fit(folder, model, k=2)
+    fit_without_digests(folder, model, k=2)
     paths[0].unlink()
     assert "only under its old name" in str(bigpca.update(folder, model, keep_vanished=True))
     write(paths[0], day(0, idle=15))
@@ -292,7 +318,7 @@ def test_a_file_that_vanishes_before_it_can_be_told_from_others(folder, model):
 def test_a_file_without_digests_that_returns_under_another_name(folder, model):
     days = [day(seed, idle=15) for seed in range(5)]
     paths = [write(folder / f"{number}.csv", rows) for number, rows in enumerate(days[:3])]
-    bigpca.fit(folder, model, k=2)
+    fit_without_digests(folder, model, k=2)
     paths[0].unlink()
     bigpca.update(folder, model, keep_vanished=True)
     write(folder / "3.csv", days[3])
@@ -306,22 +332,87 @@ def test_a_file_without_digests_that_returns_under_another_name(folder, model):
     assert_model(model, np.vstack(days))
 
 
-def test_a_file_without_digests_that_returns_is_known_by_its_time(folder, model):
-    def write_day(number, name, **style):
-        times = pd.date_range(f"2026-01-{number + 1}", periods=40, freq="min", name="time")
-        pd.DataFrame(day(number, idle=15), times, COLUMNS).to_csv(folder / name, **style)
+def write_timed(path, date, rows):
+    path.parent.mkdir(exist_ok=True)
+    times = pd.date_range(f"2026-01-{date}", periods=len(rows), freq="min", name="time")
+    pd.DataFrame(rows, times, COLUMNS).to_csv(path)
 
-    folder.mkdir()
+
+def test_a_file_that_returns_with_fewer_digits_is_known_by_its_time(create, folder, model):
+    days = [day(seed, idle=15) for seed in range(4)]
     for number in range(3):
-        write_day(number, f"{number}.csv")
-    bigpca.fit(folder, model, k=2, index="time")
+        write_timed(folder / f"{number}.csv", number + 1, days[number])
+    create(folder, model, k=2, index="time")
     (folder / "0.csv").unlink()
     bigpca.update(folder, model, keep_vanished=True)
-    write_day(3, "3.csv")
+    write_timed(folder / "3.csv", 4, days[3])
     assert bigpca.update(folder, model)["n_samples"] == 160
-    write_day(0, "back.csv", float_format="%.5f")
+    write_timed(folder / "back.csv", 1, days[0].round(1))
     with pytest.raises(bigpca.InputError, match="begins at the same time"):
         bigpca.update(folder, model)
+
+
+def test_a_site_that_delivers_late_is_not_taken_for_one_that_has_vanished(folder, model):
+    for site, date, rows in zip("aba", (1, 1, 2), DAYS, strict=False):
+        write_timed(folder / f"{site}{date}.csv", date, rows)
+    bigpca.fit(folder, model, k=2, index="time")
+    (folder / "a2.csv").unlink()
+    write_timed(folder / "b2.csv", 2, DAYS[3])
+    bigpca.update(folder, model, keep_vanished=True)
+    assert_model(model, np.vstack(DAYS))
+
+
+def by_merging(folder, model, k):
+    files = sorted(folder.iterdir())
+    parts = [folder.parent / f"part-{file.stem}.zarr" for file in files]
+    for file, part in zip(files, parts, strict=True):
+        bigpca.fit(file, part, k=k)
+    bigpca.merge(parts, model)
+
+
+def by_the_estimator(folder, model, k):
+    bigpca.PCA(k).fit(folder).save(model)
+
+
+def by_batches(folder, model, k):
+    pca = bigpca.PCA(k)
+    for file in sorted(folder.iterdir()):
+        pca.partial_fit(file)
+    pca.save(model)
+
+
+@pytest.mark.parametrize("make", [bigpca.fit, bigpca.run, by_merging, by_the_estimator, by_batches])
+def test_days_that_begin_alike_vanish_at_once_and_return_one_by_one(make, folder, model):
+    days = [day(seed, idle=15) for seed in range(6)]
+    paths = [write(folder / f"{number}.csv", rows) for number, rows in enumerate(days[:4])]
+    make(folder, model, k=2)
+    for path in paths[:2]:
+        path.unlink()
+    if make is bigpca.run:  # its scores would need the vanished rows
+        bigpca.load(model).save(model := f"{model}.saved.zarr")
+    bigpca.update(folder, model, keep_vanished=True)
+    for night in (0, 1):
+        write(folder / "archive" / f"back-{9 - night}.parquet", days[night])
+        write(folder / f"{4 + night}.csv", days[4 + night])
+        assert bigpca.update(folder, model)["rows_added"] == 40
+    assert_model(model, np.vstack(days))
+
+
+@pytest.mark.parametrize("keeps_original", [False, True])
+def test_a_store_of_which_only_a_pass_can_take_digests(keeps_original, folder, model, monkeypatch):
+    monkeypatch.setattr(contents, "LARGEST_READER_BYTES", 0)
+    for number in range(2):
+        zarr.create_array(folder / f"{number}.zarr", data=DAYS[number], chunks=(40, 1))
+    bigpca.fit(folder / "*.zarr", model, k=2)
+    shutil.copytree(folder / "0.zarr", folder / "x.zarr", copy_function=shutil.copy)
+    if not keeps_original:
+        shutil.rmtree(folder / "0.zarr")
+    with pytest.raises(bigpca.InputError, match=r"x\.zarr (may be|is a copy).*0\.zarr"):
+        bigpca.update(folder / "*.zarr", model, keep_vanished=True)
+    shutil.rmtree(folder / "x.zarr")
+    zarr.create_array(folder / "2.zarr", data=DAYS[2], chunks=(40, 1))
+    bigpca.update(folder / "*.zarr", model, keep_vanished=True)
+    assert_model(model, np.vstack(DAYS[:3]))
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".csv"])

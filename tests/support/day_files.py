@@ -3,11 +3,15 @@
 import gzip
 import os
 import time
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from reference import signal
+
+import bigpca
+from bigpca.readers.contents import RowHasher
 
 COLUMNS = ["c", "a", "d", "b"]
 
@@ -38,6 +42,12 @@ def write(path, rows):
     else:
         path.write_bytes(text(rows))
     return path
+
+
+def fit_without_digests(data, model, **options):
+    """A model that knows as little of its files as one of version 0.2.0."""
+    with patch.object(RowHasher, "piece", return_value=None):
+        bigpca.fit(data, model, **options)
 
 
 def set_time(path, nanoseconds=1_700_000_000 * 10**9):

@@ -8,10 +8,10 @@ import numpy as np
 from bigpca.engine.batches import Batch
 from bigpca.engine.reducers.reducer import Demands, Reducer
 from bigpca.linalg.arithmetic import Arithmetic, no_float_warnings
-from bigpca.linalg.matrices import densified, tiles
 from bigpca.linalg.moments import Moments
 from bigpca.linalg.products import product_rows
 from bigpca.linalg.scatter import Accumulator, new_accumulator
+from bigpca.matrices import densified, tiles
 from bigpca.readers.partitions import Partition
 from bigpca.types import Matrix
 

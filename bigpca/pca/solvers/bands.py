@@ -15,7 +15,7 @@ from bigpca.engine.reducers.moments import dense_tiles
 from bigpca.filesystem import Location
 from bigpca.filesystem.buffers import borrowed
 from bigpca.filesystem.location import Request
-from bigpca.linalg.matrices import densified, is_sparse
+from bigpca.matrices import densified, is_sparse
 from bigpca.pca.solvers.transposition import Panels
 from bigpca.readers.arrays.scratch import read_scratch
 from bigpca.types import Matrix

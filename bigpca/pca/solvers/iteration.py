@@ -16,10 +16,10 @@ from bigpca.engine.reducers.gathering import MappedRowsReducer
 from bigpca.engine.reducers.reducer import IfGiven, Together
 from bigpca.linalg.covariance import Covariance
 from bigpca.linalg.krylov import KrylovState, block_width
-from bigpca.linalg.matrices import tiles
 from bigpca.linalg.row_sizes import RowSizes
 from bigpca.linalg.sampled_subspace import SampleCovariance
 from bigpca.linalg.spectrum import Eigenpairs, RowScores
+from bigpca.matrices import tiles
 from bigpca.pca.eigenproblem import Eigenproblem
 from bigpca.pca.solvers.products import (
     Product,

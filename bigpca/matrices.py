@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, TypeGuard
 
 import numpy as np
 
-from bigpca.linalg.counting import ceil_div
+from bigpca.counting import ceil_div
 from bigpca.types import Matrix
 
 if TYPE_CHECKING:
@@ -54,7 +54,19 @@ def tiles(values: Matrix, height: int) -> Iterator[tuple[slice, Matrix]]:
     n_tiles = ceil_div(n_rows, height)
     height = ceil_div(n_rows, n_tiles)
     for start in range(0, n_rows, height):
-        yield slice(start, start + height), row_slice(values, start, start + height)
+        stop = min(start + height, n_rows)
+        yield slice(start, stop), row_slice(values, start, stop)
+
+
+def take_columns(rows: Matrix, columns: np.ndarray) -> Matrix:
+    """A copy of `rows[:, columns]`. Sparse rows stay canonical."""
+    if is_sparse(rows):
+        chosen = rows[:, columns]
+        chosen.sort_indices()
+        return chosen
+    if rows.flags.c_contiguous:  # "clip" skips the bounds check, which makes `take` the faster
+        return rows.take(columns, axis=1, mode="clip")
+    return rows[:, columns]
 
 
 def as_float64(rows: Matrix, copy: bool = True) -> tuple[Matrix, np.ndarray]:
