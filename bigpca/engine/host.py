@@ -18,6 +18,7 @@ R = TypeVar("R")
 
 DEFAULT_SHARE = 0.6  # of the free memory
 SMALL_MATRIX = 1 << 19  # entries; work on such a one is over before other threads would pay
+TINY_MATRIX = 1 << 8  # BLAS wakes no thread for it
 CGROUP_FILES = (("", "memory.max"), ("memory", "memory.limit_in_bytes"))
 MOST_BLAS_THREADS = 64  # numpy's OpenBLAS is built for no more
 THREAD_VARIABLES = {
@@ -170,6 +171,8 @@ def dense_algebra(function: Callable[[], R], entries: int) -> R:
     """Call LAPACK on the driver, for matrices with this many entries."""
     if entries > SMALL_MATRIX:
         return _interruptible(function)
+    if entries <= TINY_MATRIX:
+        return function()
     with blas_threads(1):  # BLAS's other threads would go on spinning into the next pass
         return function()
 

@@ -65,7 +65,7 @@ class SummedBatches:
     @classmethod
     def first(cls, data: Data, options: Options) -> "SummedBatches":
         """The first batch settles the features. Its components are never seen."""
-        fitted = fit_data(data, options, is_first_batch=True)
+        fitted, _ = fit_data(data, options, is_first_batch=True)
         return replace(cls.onto(fitted, options), keep_signs=False)
 
     @classmethod

@@ -11,12 +11,18 @@ from bigpca.pca.identity import job_key
 from bigpca.pca.inputs import open_for_fitting, refuse_unwritten_rows
 from bigpca.pca.plan import choose_plan
 from bigpca.pca.request import request_fit
+from bigpca.readers.dataset import Dataset
 from bigpca.summaries import StoreSummary
 from bigpca.types import Data, PathLike
 
 
-def fit_data(data: Data, options: Options, is_first_batch: bool = False) -> FittedModel:
-    """The first batch of `partial_fit` keeps float64 moments, and gets only one component."""
+def fit_data(
+    data: Data, options: Options, is_first_batch: bool = False
+) -> tuple[FittedModel, Dataset]:
+    """The model, and the data as it was opened.
+
+    The first batch of `partial_fit` keeps float64 moments, and gets only one component.
+    """
     call = Call.begin("fit", options)
     if is_first_batch:
         options = replace(options, solver="scatter")
@@ -29,7 +35,7 @@ def fit_data(data: Data, options: Options, is_first_batch: bool = False) -> Fitt
             choose_plan(request.workload(executor.resources), executor.resources)  # may refuse k
             request = replace(request, options=replace(request.options, n_components=1))
         refuse_unwritten_rows(request.dataset, options)
-        return fit(request, executor).fitted
+        return fit(request, executor).fitted, dataset
 
 
 def save(fitted: FittedModel, path: PathLike, options: Options) -> None:

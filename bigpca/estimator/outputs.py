@@ -1,7 +1,7 @@
 """The estimator's methods that give an array with an entry for each row."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 
@@ -49,6 +49,13 @@ class ReadyScorer:
     scorer: Scorer
     sink: ArraySink
 
+    @classmethod
+    def of(
+        cls, output: Output, rows: PreparedDataset, fitted: FittedModel, options: Options
+    ) -> Self:
+        scorer = Scorer.of(fitted, rows.dataset, options, outputs=(output,))
+        return cls(rows.steps, scorer, ArraySink(output, *scorer.layout(output)))
+
     def score(self, rows: np.ndarray) -> np.ndarray | None:
         """None leaves it to a pass: for many rows, and for those that are left out or refused."""
         if not 0 < rows.size < FEW_VALUES:
@@ -66,16 +73,13 @@ class ReadyScorer:
 
 def score(
     output: Output, data: Data, fitted: FittedModel, options: Options
-) -> tuple[Array, ReadyScorer | None]:
-    """The output, and what to keep if the data was a plain matrix."""
+) -> tuple[Array, ReadyScorer]:
+    """The output, and what was set up for it."""
     call, options = Call.begin(output, options), scoring_options(options, fitted)
     dataset = open_for_scoring(data, options, fitted)
     rows = prepared_for_model(dataset, options, fitted)
-    scorer = Scorer.of(fitted, dataset, options, outputs=(output,))
-    sink = ArraySink(output, *scorer.layout(output))
-    values = as_array(call, rows, scorer, sink, fitted.model.n_components, fitted, options)
-    is_plain = type(data) is np.ndarray and data.ndim == 2 and not options.sample_dims
-    return values, ReadyScorer(rows.steps, scorer, sink) if is_plain else None
+    ready, k = ReadyScorer.of(output, rows, fitted, options), fitted.model.n_components
+    return as_array(call, rows, ready.scorer, ready.sink, k, fitted, options), ready
 
 
 def reconstruct(scores: Data, fitted: FittedModel, options: Options) -> Array:

@@ -1,5 +1,6 @@
 """The estimator's parameters and methods. The work is done by what the commands use too."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from operator import itemgetter
 from typing import TYPE_CHECKING, Self
@@ -22,6 +23,7 @@ from bigpca.linalg.spectrum import EVERY_COMPONENT
 from bigpca.options import DECLARED, DEFAULTS, Options
 from bigpca.options.secrets import discreet
 from bigpca.pca.fitted import FittedModel
+from bigpca.pca.inputs import prepared_for_model
 from bigpca.pca.score import Output
 from bigpca.results.model_format import model_from_state, model_state
 from bigpca.summaries import ExplainSummary
@@ -215,8 +217,37 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         >>> bigpca.PCA(2).fit(rows, sample_weight=np.arange(1000) < 600).n_samples_
         600
         """
+        fitted, _ = fitting.fit_data(checked(X, self), self._fitting_options(sample_weight))
+        return self._adopt(fitted)
+
+    def fit_transform(
+        self, X: Data, y: object = None, sample_weight: Weights | None = None
+    ) -> Array:
+        """Fit the model, and project the same rows.
+
+        Parameters
+        ----------
+        X : path or array of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array of shape (n_samples,), optional
+            How often each row counts.
+
+        Returns
+        -------
+        array of shape (n_samples, n_components)
+
+        Examples
+        --------
+        >>> np.allclose(bigpca.PCA(3).fit_transform(rows), pca.transform(rows))
+        True
+        """
         options = self._fitting_options(sample_weight)
-        return self._adopt(fitting.fit_data(checked(X, self), options))
+        fitted, dataset = fitting.fit_data(checked(X, self), options)
+        self._adopt(fitted)
+        if kind := self._kind_of_query("scores", X):  # it need not be opened and lined up again
+            rows = prepared_for_model(dataset, options, fitted)
+            self._ready[kind] = ReadyScorer.of("scores", rows, fitted, options)
+        return self._score("scores", X)
 
     def partial_fit(self, X: Data, y: object = None, sample_weight: Weights | None = None) -> Self:
         """Add rows. The result is that of one fit on all rows so far, but keeps its signs.
@@ -484,7 +515,7 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def _adopt(self, fitted: FittedModel | GrowingModel) -> Self:
         self._model = fitted
-        self._ready: dict[object, ReadyScorer] = {}
+        self._ready: dict[Hashable, ReadyScorer] = {}
         return self
 
     def _options(self, **more: object) -> Options:
@@ -512,16 +543,22 @@ class PCA(FittedAttributes, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         same = {name for name, value in options.settings().items() if value == stored[name]}
         return replace(options, given=options.given - same)
 
+    def _kind_of_query(self, output: Output, X: Data) -> Hashable | None:
+        """All that a `ReadyScorer` depends on; None unless X is a plain matrix."""
+        if type(X) is not np.ndarray or X.ndim != 2 or X.dtype.kind not in "biuf":
+            return None
+        if self.sample_dims is not None or self._fitted.options.sample_dims:
+            return None
+        settings = repr((self.dtype, self.precision, self.device, self.nodata))
+        return output, X.dtype, X.shape[1], settings
+
     def _score(self, output: Output, X: Data) -> Array:
-        fitted, kind = self._fitted, None
-        if type(X) is np.ndarray and X.ndim == 2:
-            settings = (self.dtype, self.precision, self.device, repr(self.nodata))
-            kind = (output, X.dtype, X.shape[1], settings)
-            if kind in self._ready and (values := self._ready[kind].score(X)) is not None:
-                return values
+        fitted, kind = self._fitted, self._kind_of_query(output, X)
+        if kind in self._ready and (values := self._ready[kind].score(np.asarray(X))) is not None:
+            return values
         data = checked_for_model(X, fitted, self)
         array, ready = outputs.score(output, data, fitted, self._scoring_options())
-        if ready and kind and data is X:
+        if kind and data is X:
             self._ready[kind] = ready
         return array
 

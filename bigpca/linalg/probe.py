@@ -25,7 +25,7 @@ CHANCE_BIAS = 3e-7  # one tile may show this much bias by chance
 
 def probe_rows(n_components: float) -> int:
     """How many rows show the spectrum well enough, down to the last component."""
-    return 512 if n_components < 1 else int(np.clip(4 * n_components, 256, 2048))
+    return 512 if n_components < 1 else int(min(max(4 * n_components, 256), 2048))
 
 
 def float32_is_promising(

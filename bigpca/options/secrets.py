@@ -14,7 +14,7 @@ MASK = "***"
 
 def public_url(text: str) -> str:
     """A URL without its login and its query. Any other text stays as it is."""
-    return QUERY.sub(r"\1", LOGIN.sub(r"\1", text))
+    return QUERY.sub(r"\1", LOGIN.sub(r"\1", text)) if "://" in text else text
 
 
 class _DiscreetUrl(str):

@@ -54,9 +54,8 @@ def first_pass_around_missing_values(
     request: FitRequest, plan: Plan, executor: Executor
 ) -> tuple[FirstPass[Any], Preprocessing]:
     """The first pass, and the preprocessing with which it got through."""
-    unmasked = _problem(
-        request, plan, _rows(request, Findings(request.preprocessing)), request.preprocessing
-    )
+    known = request.preprocessing
+    unmasked = _problem(request, plan, _rows(request, Findings(known)), known)
     # The probe for float32 reads the first rows anyway.
     probes = (
         plan.solver.keeps_moments and unmasked.may_gain_by_float32 and not unmasked.probes_in_tasks
@@ -68,7 +67,7 @@ def first_pass_around_missing_values(
         rows: PreparedDataset, preprocessing: Preprocessing
     ) -> tuple[FirstPass[Any], Preprocessing]:
         problem = unmasked
-        if preprocessing is not request.preprocessing:
+        if preprocessing is not known:
             problem = _problem(request, plan, rows, preprocessing)
         usable_rows = partial(_usable_rows, first_rows, request, preprocessing)
         return first_pass(problem, plan.solver, executor, usable_rows), preprocessing
@@ -86,7 +85,7 @@ def around_missing_values(
     """The value of `attempt`, which takes a pass, for the first preprocessing that gets through."""
     journal, findings = executor.journal, Findings(request.preprocessing)
     first_rows = first_rows or cache(partial(_first_rows, request, 1, executor))
-    missing = _rows(request, findings).steps.missing
+    missing = request.preprocessing.row_steps(None).missing
     if FINDINGS in journal:
         findings = journal[FINDINGS]
     # No missing value stops a pass with drop-rows, so a land mask would drop every row.

@@ -38,6 +38,8 @@ def steps_bytes(dataset: Dataset, preprocessing: Preprocessing) -> int:
 
 def learning_costs(dataset: Dataset, preprocessing: Preprocessing) -> list[PassCost]:
     """Of each of `Preprocessing.learning_passes`."""
+    if not preprocessing.pending_steps:
+        return []
     width = int(preprocessing.features.active.sum())
     size = replace(ProblemSize.of(dataset, width, BATCH_COPIES), steps_bytes=preprocessing.nbytes)
     if preprocessing.row_steps(None).dense_width:

@@ -23,6 +23,8 @@ class HandleMissing(RowStep):
     policy: MissingPolicy = "error"
     fill: np.ndarray | None = None  # (d,); until it is known, "mean" refuses as "error" does
 
+    needs_rows = False  # such a pass gives up if it meets a missing value
+
     @classmethod
     def configure(cls, settings: StepSettings) -> Self:
         policy = settings.options.missing

@@ -18,7 +18,6 @@ from bigpca.readers.features import Features
 from bigpca.readers.schema import Schema
 from bigpca.steps.missing import HandleMissing
 from bigpca.steps.registry import ROW_STEPS, SCALING_STEPS
-from bigpca.steps.select_rows import SelectRows
 from bigpca.steps.step import (
     NO_VARIABLES,
     Learned,
@@ -104,7 +103,9 @@ class Preprocessing:
 
         While some have still to learn, it is those before the first of them.
         """
-        configured = _configured(ROW_STEPS, self.settings(columns, blank_columns))
+        configured = self._row_steps
+        if columns is not None:
+            configured = _configured(ROW_STEPS, self.settings(columns, blank_columns))
         steps = tuple(takewhile(lambda step: not _is_pending(step), configured))
         makes_dense = any(step.makes_dense for step in steps)
         return RowSteps(steps, int(self.features.active.sum()) if makes_dense else 0)
@@ -144,7 +145,7 @@ class Preprocessing:
     @property
     def needs_rows(self) -> bool:
         """Whether the analysed values are anything but some of the stored columns."""
-        return any(not isinstance(step, HandleMissing | SelectRows) for step in self._row_steps)
+        return any(step.needs_rows for step in self._row_steps)
 
     @property
     def makes_dense(self) -> bool:

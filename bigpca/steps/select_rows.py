@@ -15,6 +15,8 @@ from bigpca.steps.step import PreparedRows, RowStep, StepSettings
 class SelectRows(RowStep):
     conditions: tuple[Condition, ...]
 
+    needs_rows = False  # unless a condition is on a label, which shows among the row variables
+
     @classmethod
     def configure(cls, settings: StepSettings) -> Self | None:
         select = settings.options.select

@@ -100,6 +100,7 @@ class RowStep(Step):
     changes_values: ClassVar[bool] = False  # it computes new values, in float64
     uses_whole_row: ClassVar[bool] = False  # features that the model leaves out count in it too
     makes_dense: ClassVar[bool] = False  # sparse rows come out of it dense
+    needs_rows: ClassVar[bool] = True  # a pass that reads by columns could not stand in for it
 
     @classmethod
     def row_variables(cls, options: Options, schema: Schema) -> tuple[str, ...]:

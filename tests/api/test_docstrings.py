@@ -47,7 +47,7 @@ def test_the_example_of_a_function(function):
 
 
 def test_the_examples_of_the_estimator():
-    assert len(METHODS) == 15
+    assert len(METHODS) == 16
     run_examples(PCA, *METHODS)
 
 

@@ -28,7 +28,7 @@ class Tensor(Protocol):
 
 def object_grid(values: object) -> Grid:
     """The real values of a masked array, a tensor, or anything that numpy makes an array of."""
-    if isinstance(values, Tensor):
+    if not isinstance(values, np.ndarray) and isinstance(values, Tensor):  # which is slow to test
         tensor = values.detach().cpu()
         return _NarrowTensorGrid(tensor) if needs_widening(tensor) else SlicedGrid(tensor.numpy())
     grid = widened(SlicedGrid(np.asarray(values)))
