@@ -1,4 +1,5 @@
 import itertools
+import os
 
 import pytest
 import zarr
@@ -60,6 +61,25 @@ def small_tasks(monkeypatch):
     monkeypatch.setattr(schedule, "SMALLEST_TASK_SECONDS", 1e-9)
     monkeypatch.setattr(schedule, "RESULT_BYTES_PER_SECOND", 1e15)
     monkeypatch.setattr(startup, "SMALL_VALUES", 0)
+
+
+@pytest.fixture(scope="module")
+def s3_server():
+    from loopback_s3 import loopback_s3
+
+    with loopback_s3() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """An S3 server on loopback, with nothing in the environment that could lead to another."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "AZURE_"))]:
+        monkeypatch.delenv(name)
+    for name, value in s3_server.environment().items():
+        monkeypatch.setenv(name, value)
+    s3_server.reset()
+    return s3_server
 
 
 def pytest_addoption(parser):

@@ -12,6 +12,7 @@ from bigpca.nightly.gates import gate_figures, require_limits
 from bigpca.nightly.held_rows import HeldRows, count_of, files_of
 from bigpca.nightly.hold_file import encode_ranges
 from bigpca.nightly.model_output import ModelOutput
+from bigpca.nightly.moves import held_stamp
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.step import UpdateOutcome
 from bigpca.pca.fitted import FittedModel
@@ -152,6 +153,6 @@ def _undone_rows(step: UpdateStep, outcome: UpdateOutcome) -> UndoneRows:
     return UndoneRows(
         rows=encode_ranges(rows),
         skipped=encode_ranges(joined(step.skipped)),
-        stamps={name: sources[name].stamp for name in files_of(rows)},
+        stamps={name: held_stamp(sources[name]) for name in files_of(rows)},
         has_changed_rows=bool(step.changes.rewritten),
     )

@@ -46,6 +46,6 @@ def _row(cell: BadCell, dataset: Dataset) -> str:
     if dataset.is_stored:
         in_dataset = f" (row {offset + cell.row} of the data set)" if offset else ""
         return f"row {cell.row}{in_dataset}"
-    return (
-        f"row {cell.row} of block {cell.source}" if offset is None else f"row {offset + cell.row}"
-    )
+    if offset is None:
+        return f"row {cell.row} of block {cell.source}"
+    return f"row {offset + cell.row}"

@@ -75,7 +75,7 @@ def _row_arrays(
     flat = cast(np.ndarray, as_array(call, rows, function, sink, k, fitted, options))
 
     schema = dataset.schema
-    values = flat.reshape(len(flat) // schema.slab_rows, *schema.sample_shape, *sink.row_shape)
+    values = flat.reshape(*schema.sample_sizes(len(flat)).values(), *sink.row_shape)
     dims = stored_names(schema.sample_dims)
     errors, t2, flags = (values[..., k + place] for place in range(len(STATISTICS)))
     return {

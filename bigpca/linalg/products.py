@@ -134,7 +134,10 @@ class DenseProductSum(ProductSum):
         # Adding to the total sweeps d×b values, so low tiles wait here to share that.
         self._buffer: np.ndarray | None = None  # laid out as the first rows are
         self._waiting: list[np.ndarray] = []  # the weighted scores of the rows in it
-        self._n_waiting = 0
+
+    @property
+    def _n_waiting(self) -> int:
+        return sum(map(len, self._waiting))
 
     def add_tile(self, tile: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         is_ready = tile.dtype == self._vectors.dtype and tile.itemsize in tile.strides
@@ -146,7 +149,6 @@ class DenseProductSum(ProductSum):
             self._add_product(shifted, weighted)
         else:
             self._waiting.append(weighted)
-            self._n_waiting += len(tile)
             if self._n_waiting + len(tile) > self.tile_rows:  # now, while it is in the cache
                 self._flush()
         return scores
@@ -165,7 +167,7 @@ class DenseProductSum(ProductSum):
     def _flush(self) -> None:
         if self._buffer is not None and self._waiting:
             self._add_product(self._buffer[: self._n_waiting], self._xp.concatenate(self._waiting))
-        self._waiting, self._n_waiting = [], 0
+        self._waiting = []
 
 
 class SparseProductSum(ProductSum):
@@ -198,6 +200,8 @@ class SparseProductSum(ProductSum):
 
     def _flush(self) -> None:
         """Move the partial sum into float64. That sweeps d×b values, so small tiles share one."""
+        if not self._partial_rows:
+            return
         self._total += self._partial[:, : self._n_vectors]
         self._partial[...] = 0
         self._partial_rows = 0

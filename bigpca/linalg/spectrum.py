@@ -10,6 +10,7 @@ from bigpca.types import AUTO_COMPONENTS
 # What docs/accuracy.md promises.
 FLOAT32_TOLERANCE = 1e-6  # the relative error of an eigenvalue, for input that fits float32
 FLOAT32_ROW_TOLERANCE = 1e-4  # that of a row's reconstruction error
+FLOAT64_TOLERANCE = 1e-9  # that of either, for wider input
 SMALLEST_PROMISED_EIGENVALUE = 1e-13  # of the largest eigenvalue: accuracy is promised down to here
 SMALLEST_ROW_ERROR = 1e-8  # of the row's squared size: likewise
 NEGLIGIBLE = 1e-14  # of the largest eigenvalue: any less is 0. It is 45 times float64's epsilon.

@@ -87,6 +87,6 @@ def choose_origin(rows: Matrix) -> np.ndarray:
     if len(full):
         values = some[:, full].toarray()
         mean = rough_mean(values)
-        is_far = ~(np.abs(mean) <= FAR_MEAN * np.abs(values - mean).mean(axis=0))
+        is_far = ~(np.abs(mean) <= FAR_MEAN * np.abs(values - mean).mean(axis=0))  # or NaN
         origin[full[is_far]] = mean[is_far]
     return origin

@@ -16,10 +16,14 @@ from functools import cache
 import numpy as np
 
 from bigpca.linalg.model import Model, tail_sums
+from bigpca.matrices import tiles
 from bigpca.monitoring.gaussian import chi_squared
 
 NODES = 16  # of the quadrature; its error is then under a thousandth of one component's part
 TILE_VALUES = 1 << 16  # in each array that is worked on at a time, which then stays in the cache
+NODE_VALUES = 1 << 14  # the same, for the complex values at the nodes
+# Where γ|m| stays below this, leaving a row out changes its Q and T² by under a thousandth.
+NEGLIGIBLE_PULL = 3e-4
 UNKNOWN_TERMS = 32  # values that stand for the eigenvalues that were never computed
 # The contour crosses the gap below the last kept eigenvalue halfway, but at no more than this
 # multiple of the next one: a row may hold up most of a component, which then stays without it.
@@ -89,13 +93,14 @@ class LeftOut:
         k = model.n_components
         nodes, self._steps = _contours(values, cuts, model.inverse_variance > 0)
         self._nodes = nodes
-        self.tile_rows = TILE_VALUES // nodes.size  # the most that `statistics` should be given
+        self.tile_rows = max(1, TILE_VALUES // k)  # the most that `statistics` should be given
         discarded = np.zeros(nodes.size, complex)
         if total := variances[k:].sum():
             for cut_nodes, out in zip(nodes, discarded.reshape(nodes.shape), strict=True):
                 out[:] = variances[k:] / total @ (1 / (values[k:, None] - cut_nodes))
         # m(ζ) at each node is a row's squared scores and error times this (k + 1, c · NODES).
         self._poles = np.vstack([1 / (values[:k, None] - nodes.ravel()), discarded])
+        self._largest_poles = np.abs(self._poles).reshape(k + 1, *nodes.shape).max(axis=2)
 
     def statistics(
         self,
@@ -117,13 +122,24 @@ class LeftOut:
         pull = (weights * further / divisor)[:, None]  # γ
 
         parts = np.column_stack([squares, errors]) / variance_unit(model)
-        m = (parts @ self._poles.view(float)).view(complex)
-        change = (pull * m * m / (1 - pull * m)).reshape(len(parts), *self._nodes.shape)
-        q = fitted[0] - np.einsum("ncp,cp->cn", change, self._steps).real
-        t2 = fitted[1] + np.einsum("ncp,cp->cn", change, self._steps / self._nodes).real
-        left_out = np.array([q, t2 * (1 - weights / divisor)]) * (stretch * further**2)
+        left_out = fitted.copy()
+        largest_m = (parts @ self._largest_poles).max(axis=1)
+        turning = np.flatnonzero(pull[:, 0] * largest_m > NEGLIGIBLE_PULL)
+        for _, rows in tiles(turning, NODE_VALUES // self._nodes.size):
+            left_out[..., rows] += self._changes(parts[rows], pull[rows])
+        left_out[1] *= 1 - weights / divisor
+        left_out *= stretch * further**2
         fitted[1] *= self._fitted_t2_factors
         return np.fmax(fitted, left_out)
+
+    def _changes(self, parts: np.ndarray, pull: np.ndarray) -> np.ndarray:
+        """The integrals (2, c, n), for rows with squared scores and error (n, k + 1), and γ."""
+        m = (parts @ self._poles.view(float)).view(complex)
+        pulled = pull * m
+        change = (pulled * m / (1 - pulled)).reshape(len(parts), *self._nodes.shape)
+        q = -np.einsum("ncp,cp->cn", change, self._steps).real
+        t2 = np.einsum("ncp,cp->cn", change, self._steps / self._nodes).real
+        return np.array([q, t2])
 
 
 def least_t2_limits(
@@ -169,9 +185,8 @@ def _contours(
     points, weights = _gauss_legendre()
     angles = nearest * np.sinh(span * points)
     arms = radius * np.exp(1j * angles)
-    return crossing - radius + arms, arms * nearest * span * np.cosh(
-        span * points
-    ) * weights / np.pi
+    angle_steps = nearest * span * np.cosh(span * points) * weights
+    return crossing - radius + arms, arms * angle_steps / np.pi
 
 
 @cache

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bigpca.counting import GOLDEN
 from bigpca.matrices import row_slice
 from bigpca.types import Matrix
 
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 LARGEST_KEY = 2**64 - 1
 # How far a sample may outgrow its capacity before it is thinned, as a factor and then in rows. A
 # bound that was set from the number of rows stays within this.

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from bigpca.nightly.gates import Trip
 from bigpca.nightly.held_rows import FLAGGED, HeldRows
+from bigpca.nightly.moves import held_stamp
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.step import UpdateOutcome
 from bigpca.pca.ledger import joined, spans_of
@@ -19,7 +20,7 @@ def holding(
     assert outcome.fitted.ledger is not None
     sources, options = outcome.fitted.ledger.sources, step.options
     rows = joined([*outcome.new_rows, *step.skipped])
-    stamps = {each.source: sources[each.source].stamp for each in rows}
+    stamps = {each.source: held_stamp(sources[each.source]) for each in rows}
     held = earlier or HeldRows(rows=rows, stamps=stamps, reason="", since=now)
     held = replace(held, rows=rows, stamps=stamps, skipped=step.skipped or held.skipped)
     if trip is None:

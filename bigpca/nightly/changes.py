@@ -7,9 +7,8 @@ from functools import cached_property
 
 from bigpca.errors import InputError
 from bigpca.nightly.file_states import files_digest
-from bigpca.nightly.likeness import IS_COPY, LOST, file_stamp
 from bigpca.nightly.moves import sources_by_name
-from bigpca.nightly.tracing import is_copy, trace
+from bigpca.nightly.tracing import trace
 from bigpca.pca.ledger import (
     UNCOUNTED,
     Ledger,
@@ -207,56 +206,67 @@ class Changes:
         """
         taken = self._snapshots_of_absent_sources()
         for number, source in enumerate(self.dataset.sources):
-            name, length = str(source.location), self.dataset.lengths[number]
-            before, files = self.ledger.sources.get(name), self.files_digests[number]
-            if before and number in self.untouched:
-                has_same_rules = before.reading_rules == source.reading_rules
-                taken[name] = replace(
-                    before,
-                    stamp=before.stamp
-                    if has_same_rules or is_copy(before)
-                    else file_stamp(before.stamp),
-                    files_digest=files,
-                    is_gone=False,
-                    knows_absent_rows=True,
-                    reading_rules=source.reading_rules,
-                )
-                continue
-            if only is not None:
-                ends = [rows.stop for rows in only if rows.source == name]
-                if before:
-                    ends.append(before.n_rows)
-                if not ends:
-                    continue
-                length = max(ends) if length is None else min(length, max(ends))
-                files = None  # they may hold more rows, which the next update has to look for
-            stamp = source.stamp(length)
-            if name in self.copies:
-                stamp = {**(stamp or {}), IS_COPY: True}
-            taken[name] = replace(
-                SourceSnapshot.take(self.dataset, number, length or 0, stamp),
-                n_rows=UNCOUNTED if length is None else length,
-                first_row_digest=before.first_row_digest if before else None,
-                time_range=before.time_range if before else None,
-                files_digest=files,
-                is_alphabetical=before.is_alphabetical if before else False,
-            )
-            if before and name not in self.rewritten:
-                taken[name] = taken[name].with_content(before.content)
+            name = str(source.location)
+            if number in self.untouched:
+                taken[name] = self._renewed_snapshot(number)
+            elif snapshot := self._new_snapshot(number, only):
+                taken[name] = snapshot
         return taken
+
+    def _renewed_snapshot(self, number: int) -> SourceSnapshot:
+        source = self.dataset.sources[number]
+        before = self.ledger.sources[str(source.location)]
+        has_same_rules = before.reading_rules == source.reading_rules  # which digests depend on
+        return replace(
+            before,
+            content=before.content if has_same_rules else None,
+            files_digest=self.files_digests[number],
+            is_gone=False,
+            lost_rows=None,
+            knows_absent_rows=True,
+            reading_rules=source.reading_rules,
+        )
+
+    def _new_snapshot(self, number: int, only: Sequence[RowRange] | None) -> SourceSnapshot | None:
+        """None if the model will have seen none of the source's rows."""
+        source, length = self.dataset.sources[number], self.dataset.lengths[number]
+        name, files_digest = str(source.location), self.files_digests[number]
+        before = self.ledger.sources.get(name)
+        if only is not None:
+            ends = [rows.stop for rows in only if rows.source == name]
+            if before:
+                ends.append(before.n_rows)
+            if not ends:
+                return None
+            length = max(ends) if length is None else min(length, max(ends))
+            files_digest = None  # they may hold more rows, which the next update has to look for
+        snapshot = replace(
+            SourceSnapshot.take(self.dataset, number, length or 0, source.stamp(length)),
+            n_rows=UNCOUNTED if length is None else length,
+            files_digest=files_digest,
+            is_copy=name in self.copies,
+        )
+        if before is None:
+            return snapshot
+        return replace(
+            snapshot,
+            content=None if name in self.rewritten else before.content,
+            first_row_digest=before.first_row_digest,
+            time_range=before.time_range,
+            is_alphabetical=before.is_alphabetical,
+        )
 
     def _snapshots_of_absent_sources(self) -> dict[str, SourceSnapshot]:
         """Each notes which of its rows the model holds, in case it comes back."""
         present, lost = sources_by_name(self.dataset), defaultdict(list)
         for name, start, stop in self.vanished:
-            lost[name].append([start, stop])
+            lost[name].append((start, stop))
         absent = {}
         for name, snapshot in self.ledger.sources.items():
             if name not in present and snapshot.is_gone:
                 absent[name] = snapshot
             elif name not in present:
-                stamp = {**(snapshot.stamp or {}), LOST: lost[name]}
-                absent[name] = replace(snapshot, stamp=stamp, is_gone=True)
+                absent[name] = replace(snapshot, is_gone=True, lost_rows=tuple(lost[name]))
         return absent
 
 

@@ -3,29 +3,17 @@
 from collections.abc import Mapping
 from enum import IntEnum
 from functools import cached_property
-from typing import cast
 
 from bigpca.nightly.hashed_rows import HashedRows
 from bigpca.pca.ledger import RowRange, SourceSnapshot
-from bigpca.readers.contents import CONTENT
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.shared_times import TimeRange, has_time_labels, open_time_range
-from bigpca.readers.source import Stamp
-
-IS_COPY = "copy"  # in a stamp: another source has these rows, and they count there
-LOST = "lost"  # in a stamp: the (start, stop) of the model's rows, when the source vanished
 
 
 class Likeness(IntEnum):
     OTHER = 0
     UNSURE = 1  # nothing speaks against it, but not all the rows were compared
     SAME = 2
-
-
-def file_stamp(stamp: Stamp | None) -> Stamp | None:
-    """A snapshot's stamp as its source gave it."""
-    own = {key: v for key, v in (stamp or {}).items() if key not in (CONTENT, IS_COPY, LOST)}
-    return own or None
 
 
 def is_vague(snapshot: SourceSnapshot) -> bool:
@@ -35,8 +23,8 @@ def is_vague(snapshot: SourceSnapshot) -> bool:
 
 def lost_rows(name: str, snapshot: SourceSnapshot) -> list[RowRange]:
     """Those that the model kept when this source vanished."""
-    lost = (snapshot.stamp or {}).get(LOST, [(0, snapshot.n_rows)])
-    return [RowRange(name, *rows) for rows in cast(list[list[int]], lost)]
+    lost = [(0, snapshot.n_rows)] if snapshot.lost_rows is None else snapshot.lost_rows
+    return [RowRange(name, start, stop) for start, stop in lost]
 
 
 def first_rows(snapshot: SourceSnapshot) -> set[str]:
@@ -90,17 +78,17 @@ class Candidate:
         if self.rows is None:
             return SourceSnapshot(n_rows=0, stamp=None)
         content = self.rows.content()
-        return SourceSnapshot(n_rows=content.n_rows, stamp=content.added_to(None))
+        return SourceSnapshot(n_rows=content.n_rows, stamp=None, content=content)
 
     def has_stamp(self, before: SourceSnapshot) -> bool:
         length = self.dataset.lengths[self.number]
         if length is not None and length < before.n_rows:
             return False
-        return self.source.unchanged(file_stamp(before.stamp), before.n_rows)
+        return self.source.unchanged(before.stamp, before.n_rows)
 
     def has_bytes(self, before: SourceSnapshot) -> bool:
         """Whether a checksum in the stamp, where the format has one, shows the same text."""
-        stamp = file_stamp(before.stamp) or {}
+        stamp = before.stamp or {}
         timeless = {key: value for key, value in stamp.items() if key != "version"}
         return "crc32c" in stamp and self.source.unchanged(timeless, before.n_rows)
 

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 from bigpca.errors import InputError
 from bigpca.nightly.changes import Changes
-from bigpca.nightly.likeness import LOST, Candidate, by_first_row, is_vague
+from bigpca.nightly.likeness import Candidate, by_first_row, is_vague
 from bigpca.nightly.moves import sources_by_name
 from bigpca.nightly.recording import copy_error
-from bigpca.nightly.tracing import is_copy
 from bigpca.pca.ledger import SourceSnapshot
 from bigpca.readers.contents import is_cheap_to_hash
 
@@ -100,7 +99,7 @@ def _like_lost_files(changes: Changes, keep_vanished: bool) -> Iterator[Doubt]:
     earlier = {
         name
         for name, snapshot in snapshots.items()
-        if name not in present and not changes.window and (snapshot.stamp or {}).get(LOST)
+        if name not in present and not changes.window and snapshot.lost_rows
     }
     if not (tonight or earlier):
         return
@@ -130,7 +129,7 @@ def _like_lost_files(changes: Changes, keep_vanished: bool) -> Iterator[Doubt]:
 
 def _all_begin_at_other_times(snapshots: Mapping[str, SourceSnapshot]) -> bool:
     """Not so the files of several sites, or the members of an ensemble."""
-    contents = (snapshot.content for snapshot in snapshots.values() if not is_copy(snapshot))
+    contents = (snapshot.content for snapshot in snapshots.values() if not snapshot.is_copy)
     labels = [content.first_label for content in contents if content]
     return len(set(labels)) == len(labels)
 
@@ -140,7 +139,7 @@ def _own_marks(snapshots: Mapping[str, SourceSnapshot]) -> dict[str, list[list[i
     marks = {
         name: content.marks_by_half
         for name, snapshot in snapshots.items()
-        if (content := snapshot.content) and not is_copy(snapshot)
+        if (content := snapshot.content) and not snapshot.is_copy
     }
     counts = Counter(mark for half in _flat(marks) for mark in half)
     return {

@@ -4,6 +4,7 @@ The pass that adds rows to a model takes their digests on its way. These are the
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from bigpca.errors import InputError
 from bigpca.nightly.copies import find_copies
@@ -40,7 +41,7 @@ def with_contents(
         if n_known and number in may_stay_short:
             continue
         if rows := HashedRows.of(dataset, number):
-            recorded[name] = snapshot.with_content(rows.content_to_store(n_wanted))
+            recorded[name] = replace(snapshot, content=rows.content_to_store(n_wanted))
     return recorded
 
 

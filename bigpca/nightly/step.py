@@ -9,7 +9,7 @@ import numpy as np
 from bigpca.engine.batches import ScanCounts
 from bigpca.engine.executor import Executor
 from bigpca.engine.journal import Key, Stage
-from bigpca.engine.planning.routes import Route
+from bigpca.engine.planning.routes import Route, with_share_of_sample
 from bigpca.engine.rechunking import size_as_read
 from bigpca.engine.reducers.row_outputs import RowOutputReducer, RowTotals
 from bigpca.errors import AccuracyError, InputError
@@ -221,7 +221,10 @@ def _read_new_rows(
     if not step.new:
         return MeasuredRows(counts=ScanCounts()), None
     old, options = step.old, step.options
-    problem = problem_for(dataset.only(step.new), old, route, options, executor)
+    dataset = dataset.only(step.new)
+    if dataset.n_rows and not options.window:
+        route = with_share_of_sample(route, dataset.n_rows / (dataset.n_rows + old.model.count))
+    problem = problem_for(dataset, old, route, options, executor)
     rows, planned, inspector = problem.rows.dataset, problem, None
     if options.has_gate:
         planned, inspector = with_room_to_inspect(problem, step), inspector_for(step, rows)

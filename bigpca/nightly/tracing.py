@@ -8,7 +8,6 @@ from itertools import count
 from bigpca.nightly.copies import find_copies
 from bigpca.nightly.file_states import is_untouched, may_be_backdated
 from bigpca.nightly.likeness import (
-    IS_COPY,
     Candidate,
     Likeness,
     by_first_row,
@@ -93,7 +92,7 @@ def trace(
     originals = {
         name: candidate(numbers[name]).snapshot() if name in changed else snapshot
         for name, snapshot in sources.items()
-        if name in numbers and not is_copy(snapshot)
+        if name in numbers and not snapshot.is_copy
     }
     unknown = (candidate(number) for name, number in numbers.items() if name not in sources)
     copies = find_copies(dataset, originals, unknown)
@@ -120,10 +119,6 @@ def trace(
     )
 
 
-def is_copy(snapshot: SourceSnapshot) -> bool:
-    return bool(snapshot.stamp and snapshot.stamp.get(IS_COPY))
-
-
 def _likeness_in_place(candidate: Candidate, before: SourceSnapshot) -> Likeness:
     """Of a source whose files were touched, and the snapshot of its name."""
     has_stamp = candidate.has_stamp(before)
@@ -143,10 +138,10 @@ def _outdated_copies(
     known: Mapping[str, SourceSnapshot], sought: Mapping[str, SourceSnapshot], untouched: set[str]
 ) -> list[str]:
     """Copies that have to be looked at anew: they were touched, or may stand in for an original."""
-    index = by_first_row({n: s for n, s in sought.items() if not is_copy(s) and not s.is_gone})
+    index = by_first_row({n: s for n, s in sought.items() if not s.is_copy and not s.is_gone})
     outdated = []
     for name, snapshot in known.items():
-        if is_copy(snapshot):
+        if snapshot.is_copy:
             originals = [sought[n] for key in first_rows(snapshot) for n in index.get(key, ())]
             if name not in untouched or any(s.n_rows <= snapshot.n_rows for s in originals):
                 outdated.append(name)

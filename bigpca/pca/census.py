@@ -6,7 +6,7 @@ import numpy as np
 
 from bigpca.engine.batches import Batch
 from bigpca.engine.reducers.moments import dense_tiles
-from bigpca.engine.reducers.reducer import Reducer
+from bigpca.engine.reducers.reducer import RunningReducer
 from bigpca.linalg.arithmetic import TINY
 from bigpca.readers.partitions import Partition
 
@@ -43,16 +43,13 @@ class Census:
         )
 
 
-class CensusReducer(Reducer[Census | None, Census | None]):
+class CensusReducer(RunningReducer[Census | None]):
     def start(self, partition: Partition) -> None:
         return None
 
     def add(self, state: Census | None, batch: Batch) -> Census | None:
         for _, tile, weights in dense_tiles(batch):
             state = self.merge(state, Census.of(tile, weights))
-        return state
-
-    def finish(self, state: Census | None) -> Census | None:
         return state
 
     def merge(self, first: Census | None, second: Census | None) -> Census | None:

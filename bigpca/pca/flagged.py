@@ -8,8 +8,9 @@ import numpy as np
 from bigpca.engine.batches import Batch
 from bigpca.engine.executor import Executor, Pass
 from bigpca.engine.journal import Stage
+from bigpca.engine.reducers.gathering import Gathering
 from bigpca.engine.reducers.moments import dense_tiles
-from bigpca.engine.reducers.reducer import Reducer
+from bigpca.engine.reducers.reducer import RunningReducer
 from bigpca.monitoring.findings import RowSums
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
@@ -50,28 +51,19 @@ def _flags(scorer: Scorer, batch: Batch) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _SpansReducer(Reducer[Spans, Spans]):
+class _SpansReducer(Gathering[Span]):
     scorers: tuple[Scorer, ...]
 
-    def start(self, partition: Partition) -> Spans:
-        return ()
-
-    def add(self, state: Spans, batch: Batch) -> Spans:
+    def items(self, batch: Batch) -> list[Span]:
         flags = np.zeros(batch.size, bool)
         kept = slice(None) if batch.kept is None else batch.kept
         flags[kept] = np.any([_flags(scorer, batch) for scorer in self.scorers], axis=0)
         edges = batch.start + np.flatnonzero(np.diff(flags, prepend=False, append=False))
-        return state + tuple(Span(batch.source, *ends) for ends in edges.reshape(-1, 2).tolist())
-
-    def finish(self, state: Spans) -> Spans:
-        return state
-
-    def merge(self, first: Spans, second: Spans) -> Spans:
-        return first + second
+        return [Span(batch.source, *ends) for ends in edges.reshape(-1, 2).tolist()]
 
 
 @dataclass(frozen=True)
-class _SumsReducer(Reducer[RowSums, RowSums]):
+class _SumsReducer(RunningReducer[RowSums]):
     scorer: Scorer
 
     def start(self, partition: Partition) -> RowSums:
@@ -82,9 +74,6 @@ class _SumsReducer(Reducer[RowSums, RowSums]):
         flagged = batch._replace(rows=batch.rows[_flags(self.scorer, batch)], weights=None)
         for _, rows, _ in dense_tiles(flagged):
             state = state.merge(RowSums.of(model, rows, np.ones(len(rows))))
-        return state
-
-    def finish(self, state: RowSums) -> RowSums:
         return state
 
     def merge(self, first: RowSums, second: RowSums) -> RowSums:

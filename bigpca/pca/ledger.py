@@ -107,6 +107,7 @@ class SourceSnapshot:
 
     n_rows: int
     stamp: Stamp | None
+    content: Content | None = None
     first_row_digest: str | None = None
     files_digest: str | None = None  # of the sizes and versions of all its files, if one was taken
     absent_rows: tuple[tuple[int, int], ...] = ()  # those that had no stored chunk even then
@@ -114,7 +115,10 @@ class SourceSnapshot:
     slab_rows: int | None = None
     weights_digest: str | None = None  # of its rows' weights, if those are given apart
     time_range: TimeRange | None = None  # of a table's labels, if they are times
+    is_copy: bool = False  # another source has these rows, and they count there
     is_gone: bool = False
+    # The model's rows when it vanished, each as (start, stop). None if that was not recorded.
+    lost_rows: tuple[tuple[int, int], ...] | None = None
     reading_rules: tuple[str, ...] = ()  # see `Source.reading_rules`
     is_alphabetical: bool = False  # its rows were numbered with `part-10` before `part-9`
 
@@ -131,14 +135,6 @@ class SourceSnapshot:
             weights_digest=dataset.weights_digest(number, n_rows),
             reading_rules=dataset.sources[number].reading_rules,
         )
-
-    @property
-    def content(self) -> Content | None:
-        """It travels in the stamp, which holds and rollbacks keep too."""
-        return Content.in_stamp(self.stamp)
-
-    def with_content(self, content: Content | None) -> "SourceSnapshot":
-        return replace(self, stamp=content.added_to(self.stamp)) if content else self
 
 
 def snapshots_of(
@@ -159,7 +155,7 @@ def snapshots_of(
         content = snapshot.content
         is_short = content and content.n_rows < min(snapshot.n_rows, known_rows(dataset))
         if content and is_short and starts[content.rounded] > 1:
-            completed[name] = replace(snapshot, stamp=snapshots[name].stamp)
+            completed[name] = replace(snapshot, content=None)
     return completed
 
 
@@ -178,7 +174,7 @@ def completed_snapshots(
             if number in first_rows:
                 snapshot = replace(snapshot, first_row_digest=first_rows[number])
             if number in pieces:
-                snapshot = snapshot.with_content(extended(snapshot.content, pieces[number]))
+                snapshot = replace(snapshot, content=extended(snapshot.content, pieces[number]))
             completed[name] = snapshot
     return completed
 

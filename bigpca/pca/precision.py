@@ -6,16 +6,13 @@ from bigpca.engine.planning.sizes import ProblemSize
 from bigpca.linalg.arithmetic import Arithmetic, float_type
 from bigpca.linalg.model import Model
 from bigpca.linalg.projection import float32_suffices
+from bigpca.linalg.spectrum import FLOAT32_TOLERANCE, FLOAT64_TOLERANCE
 from bigpca.options import Options
 from bigpca.readers.dataset import Dataset
 
-# The relative error of each kept eigenvalue, as docs/accuracy.md promises it.
-FLOAT32_INPUT_TOLERANCE = 1e-6
-WIDER_INPUT_TOLERANCE = 1e-9
-
 
 def promised_tolerance(dtype: np.dtype) -> float:
-    return FLOAT32_INPUT_TOLERANCE if float_type(dtype) == np.float32 else WIDER_INPUT_TOLERANCE
+    return FLOAT32_TOLERANCE if float_type(dtype) == np.float32 else FLOAT64_TOLERANCE
 
 
 def allows_float32(dtype: np.dtype, options: Options) -> bool:

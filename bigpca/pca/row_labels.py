@@ -11,7 +11,7 @@ import numpy as np
 from bigpca.engine.batches import Batch, PreparedDataset
 from bigpca.engine.executor import Executor, Pass
 from bigpca.engine.journal import Stage
-from bigpca.engine.reducers.reducer import Demands, Reducer
+from bigpca.engine.reducers.reducer import Demands, RunningReducer
 from bigpca.errors import InputError, MissingExtraError
 from bigpca.readers.cf.coordinates import with_dates
 from bigpca.readers.dataset import Dataset
@@ -50,11 +50,12 @@ def label_of_row(dataset: Dataset, source: int, row: int) -> str | None:
     slab, within = divmod(row, schema.slab_rows)
     only_that_slab = Span(source, slab * schema.slab_rows, (slab + 1) * schema.slab_rows)
     axes = _axes(dataset.only([only_that_slab]))
-    indices = [0, *map(int, np.unravel_index(within, schema.sample_shape or (1,)))]
-    first = (dataset.offsets[source] or 0) // schema.slab_rows + slab
+    indices = np.unravel_index(within, (1, *schema.sample_shape))
+    slabs_before = (dataset.offsets[source] or 0) // schema.slab_rows + slab
+    numbers = (slabs_before, *indices[1:])  # for the axes that have no labels
     parts = {
-        dim: label_text(axes[dim][index]) if dim in axes else str(index if place else first)
-        for place, (dim, index) in enumerate(zip(schema.sample_dims, indices, strict=False))
+        dim: label_text(axes[dim][index]) if dim in axes else str(number)
+        for dim, index, number in zip(schema.sample_dims, indices, numbers, strict=True)
     }
     if len(parts) == 1:
         return next(iter(parts.values())) if axes else None
@@ -81,8 +82,7 @@ def find_row(dataset: Dataset, label: str, executor: Executor) -> int:
 def _row_on_axes(dataset: Dataset, label: str) -> int:
     """`label` is NAME=VALUE for each sample axis; or, if there are several, an index for each."""
     schema, axes = dataset.schema, _axes(dataset)
-    dims = schema.sample_dims
-    shape = ((dataset.n_rows or 0) // schema.slab_rows, *schema.sample_shape)
+    dims, shape = schema.sample_dims, tuple(schema.sample_sizes(dataset.n_rows or 0).values())
     parts = [part.strip() for part in label.split(",")] if len(dims) > 1 else [label]
     named = dict(part.partition("=")[::2] for part in parts)
     if named.keys() == set(dims):
@@ -157,7 +157,7 @@ SEARCHING_PASS = Pass[_Matches](Stage.JOB, "searching pass", label="looking for 
 
 
 @dataclass(frozen=True)
-class _Search(Reducer[_Matches, _Matches]):
+class _Search(RunningReducer[_Matches]):
     label: str
     offsets: tuple[int | None, ...]
 
@@ -169,9 +169,6 @@ class _Search(Reducer[_Matches, _Matches]):
             return state
         first = (self.offsets[batch.source] or 0) + batch.start
         return state.merge(_matches(batch.labels, self.label, first))
-
-    def finish(self, state: _Matches) -> _Matches:
-        return state
 
     def merge(self, first: _Matches, second: _Matches) -> _Matches:
         return first.merge(second)

@@ -15,7 +15,7 @@ from bigpca.engine.executor import Executor, Pass
 from bigpca.engine.journal import Key, Stage
 from bigpca.engine.planning.schedule import schedule
 from bigpca.engine.rechunking import rechunked
-from bigpca.engine.reducers.reducer import Reducer
+from bigpca.engine.reducers.reducer import RunningReducer
 from bigpca.errors import InputError
 from bigpca.pca.eigenproblem import NO_USABLE_ROWS
 from bigpca.pca.missing_values import around_missing_values
@@ -32,7 +32,7 @@ LEARNING_PASS = Pass[Values](Stage.ATTEMPT, "learning pass", label="preprocessin
 
 
 @dataclass(frozen=True)
-class StatisticsReducer(Reducer[Values, Values]):
+class StatisticsReducer(RunningReducer[Values]):
     statistics: tuple[Statistic[Any], ...]
 
     def start(self, partition: Partition) -> None:
@@ -45,9 +45,6 @@ class StatisticsReducer(Reducer[Values, Values]):
         weights = np.ones(count) if batch.weights is None else batch.weights
         values = tuple(each.of(batch.rows, weights, batch.variables) for each in self.statistics)
         return self.merge(state, values)
-
-    def finish(self, state: Values) -> Values:
-        return state
 
     def merge(self, first: Values, second: Values) -> Values:
         if first is None or second is None:

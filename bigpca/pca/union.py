@@ -25,13 +25,9 @@ from bigpca.pca.weights import are_same_weights
 from bigpca.readers.decisions.alignment import column_order
 from bigpca.steps.weights import FEATURE_WEIGHTS
 
+# If the parts differ in these, their rows cannot be read again as one data set.
+READ_OTHERWISE = ("variable", "sample_dims", "sample_weights", "select")
 # Fixed options that may differ. The features are compared in themselves, whatever chose them.
-READ_OTHERWISE = (
-    "variable",
-    "sample_dims",
-    "sample_weights",
-    "select",
-)  # then rows cannot be read again
 MAY_DIFFER = (*READ_OTHERWISE, "columns", "exclude", "feature_weights", "window")
 SAME_MOMENTS = 1e-6  # the promised accuracy: two fits of the same rows differ by no more
 

@@ -60,7 +60,7 @@ def _open_weights(weights: object, options: Options, flag: str) -> Dataset | Lab
     if opened.schema.n_features == len(opened.schema.label_columns) == 1:  # names and weights
         opened = Dataset.open(weights, replace(selection, index=opened.schema.label_columns[0]))
     if opened.schema.label_dtype is not None and opened.schema.n_features == 1:
-        labels = _row_labels(opened)
+        labels = np.concatenate([source.all_labels() for source in opened.sources])
         return LabelledWeights.along(opened.schema.label_name, all_values(opened), labels)
     return opened
 
@@ -71,19 +71,9 @@ def all_values(dataset: Dataset) -> np.ndarray:
     return np.concatenate([np.empty(0), *(block.values.astype(float).ravel() for block in blocks)])
 
 
-def _row_labels(dataset: Dataset) -> np.ndarray:
-    parts = [np.array(block.labels) for block in _blocks(dataset, labels=True)]
-    return np.concatenate([np.empty(0, dataset.schema.label_dtype), *parts])
-
-
 def _blocks(dataset: Dataset, labels: bool) -> Iterator[Block]:
     for span in dataset.spans:
         yield from dataset.blocks_on_driver(span, labels)
-
-
-def _sample_sizes(schema: Schema, n_rows: int) -> dict[str, int]:
-    lengths = (n_rows // schema.slab_rows, *schema.sample_shape)
-    return dict(zip(schema.sample_dims, lengths, strict=True))
 
 
 def _with_labels(weights: Dataset | LabelledWeights) -> LabelledWeights:
@@ -93,7 +83,7 @@ def _with_labels(weights: Dataset | LabelledWeights) -> LabelledWeights:
     schema, values = weights.schema, all_values(weights)
     if schema.names is not None and len(schema.names) == len(values):  # one row under a header
         return LabelledWeights.along("dim_0", values, np.array(schema.names, object))
-    sizes = _sample_sizes(schema, len(values) // schema.n_features) | schema.fields[0].sizes
+    sizes = schema.sample_sizes(len(values) // schema.n_features) | schema.fields[0].sizes
     coords = {**schema.coords, **sample_coordinates(weights)}
     return LabelledWeights(values, Cells.of(sizes, coords))
 
@@ -105,7 +95,7 @@ def _rows_as_cells(dataset: Dataset, n_weights: int) -> Iterator[Cells]:
     """
     schema = dataset.schema
     if schema.label_dtype is None:
-        sizes = _sample_sizes(schema, dataset.offsets[-1] or 0)
+        sizes = schema.sample_sizes(dataset.offsets[-1] or 0)
         yield Cells.of(sizes, sample_coordinates(dataset))
         return
     dim, n_left = schema.sample_dims[0], dataset.n_rows or 0
@@ -158,7 +148,7 @@ def _cut_like_rows(weights: Dataset, dataset: Dataset) -> Dataset:
     for source, length in zip(dataset.sources, dataset.lengths, strict=True):
         schema, count = rows_by_cut.get(id(source.schema.cut), (source.schema, 0))
         rows_by_cut[id(schema.cut)] = schema, count + (length or 0)
-    parts = [(schema.cut, _sample_sizes(schema, count)) for schema, count in rows_by_cut.values()]
+    parts = [(schema.cut, schema.sample_sizes(count)) for schema, count in rows_by_cut.values()]
     if all(cut.indices.keys().isdisjoint(sizes) for cut, sizes in parts):
         return weights
     values, (places, n_uncut) = all_values(weights), places_before_cut(parts)

@@ -10,11 +10,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bigpca.counting import GOLDEN
 from bigpca.matrices import densified, row_slice
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
-from bigpca.readers.row_hashes import GOLDEN, RowHashes, mixed
-from bigpca.readers.source import Block, Source, Stamp
+from bigpca.readers.row_hashes import RowHashes, mixed
+from bigpca.readers.source import Block, Source
 from bigpca.readers.times import first_date
 from bigpca.types import Matrix
 
@@ -27,7 +28,6 @@ LATEST_ROWS = 64  # a source is still idle if half of these repeat others
 # A source whose reader takes more is hashed only in a pass, for which there is a plan.
 LARGEST_READER_BYTES = 256 << 20
 MARKS = 12  # for each half of the columns
-CONTENT = "content"  # the key in a stamp
 
 
 class Content(NamedTuple):
@@ -54,14 +54,6 @@ class Content(NamedTuple):
             exact=digest_of(hashes.exact, start) if hashes.remainder.any() else rounded_digest,
             rounded=rounded_digest,
         )
-
-    @classmethod
-    def in_stamp(cls, stamp: Stamp | None) -> Self | None:
-        fields = stamp.get(CONTENT) if stamp else None
-        return cls._make(fields) if isinstance(fields, list | tuple) else None
-
-    def added_to(self, stamp: Stamp | None) -> Stamp:
-        return {**(stamp or {}), CONTENT: list(self)}
 
     @property
     def marks_by_half(self) -> list[list[int]]:

@@ -186,7 +186,7 @@ class Dataset:
             if weights is None and self.weights_column:
                 raise InputError(f"{self.name} has no column {self.weights_column!r} of weights.")
             if self.weights is not None:
-                weights = _read_column(self.weights, row, row + values.shape[0])
+                weights = self.weights.first_column(row, row + values.shape[0])
             row += values.shape[0]
             yield Block(values, weights, block.labels)
 
@@ -257,9 +257,3 @@ def _have_different_names(sources: Sequence[Source]) -> bool:
             return False
         name_sets.add(frozenset(source.schema.names))
     return len(name_sets) > 1
-
-
-def _read_column(source: Source, start: int, stop: int) -> np.ndarray:
-    """Rows of a source that has one feature, as floats (stop - start,)."""
-    parts = [block.values[:, 0].copy() for block in source.blocks(start, stop)]
-    return np.concatenate([np.empty(0), *parts])

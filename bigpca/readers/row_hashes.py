@@ -10,12 +10,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bigpca.counting import GOLDEN
 from bigpca.matrices import densified, tiles
 from bigpca.readers.schema import Schema
 from bigpca.types import Matrix
 
 TILE_CELLS = 1 << 16  # its copies stay in the cache
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴/φ
 
 
 class RowHashes(NamedTuple):

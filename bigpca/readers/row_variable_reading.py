@@ -65,7 +65,7 @@ def _for_each_row(coordinate: Coordinate, source: Source) -> Coordinate:
     schema = source.schema
     dims, shape = (
         schema.sample_dims,
-        ((source.n_rows or 0) // schema.slab_rows, *schema.sample_shape),
+        tuple(schema.sample_sizes(source.n_rows or 0).values()),
     )
     values = coordinate.values.transpose(np.argsort([dims.index(d) for d in coordinate.dims]))
     lacking = tuple(axis for axis, dim in enumerate(dims) if dim not in coordinate.dims)
@@ -156,8 +156,7 @@ def _not_found(dataset: Dataset, name: str) -> InputError:
     schema = dataset.schema
     known = [*_along_rows(schema), *(schema.table_columns or schema.label_columns)]
     listed = f" It has: {', '.join(known[:MOST_LISTED])}." if known else ""
-    if of_features := [
-        key for key, each in schema.coords.items() if key not in known and each.dims
-    ]:
+    of_features = [key for key, each in schema.coords.items() if key not in known and each.dims]
+    if of_features:
         listed += f" Its features have: {', '.join(of_features)}."
     return InputError(f"{dataset.name} has no label or coordinate {name!r} for its rows.{listed}")

@@ -122,6 +122,11 @@ class Schema:
         """Rows for each index of the first sample axis."""
         return math.prod(self.sample_shape)
 
+    def sample_sizes(self, n_rows: int) -> dict[str, int]:
+        """The length of each sample axis, for so many rows."""
+        lengths = (n_rows // self.slab_rows, *self.sample_shape)
+        return dict(zip(self.sample_dims, lengths, strict=True))
+
     @property
     def row_bytes(self) -> int:
         """The size of a row in a block; on average, if blocks are sparse."""

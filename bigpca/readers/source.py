@@ -123,6 +123,11 @@ class Source(ABC):
         """For a source whose `n_rows` is None."""
         return sum(block.values.shape[0] for block in self.blocks(0, None))
 
+    def first_column(self, start: int, stop: int) -> np.ndarray:
+        """Of some rows, as float64 (stop - start,)."""
+        parts = [block.values[:, 0].copy() for block in self.blocks(start, stop)]
+        return np.concatenate([np.empty(0), *parts])
+
     def all_labels(self) -> np.ndarray:
         """The labels (n,) of a source that has them, read here and now."""
         source = self if self.deferred is None else self.bind(self.deferred.compute())

@@ -1,5 +1,6 @@
 """Labels and names as Python strings."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,11 @@ def as_text(values: np.ndarray) -> np.ndarray:
         return values.astype(object)
     strings = [as_str(value) for value in values.ravel().tolist()]
     return np.array(strings, object).reshape(values.shape)
+
+
+def with_padded_numbers(text: str) -> str:
+    """A key that sorts "part 9" before "part 10"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(30), text)
 
 
 def some_of(names: Sequence[str]) -> str:

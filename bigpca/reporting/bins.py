@@ -136,28 +136,27 @@ class Trace:
 
 
 class WorstRows:
-    """The `count` rows that are furthest past either limit."""
+    """The `count` rows that are furthest past either limit, worst first."""
 
     def __init__(self, count: int, q_limit: float, t2_limit: float) -> None:
         self._count = count
-        self._q_limit = q_limit or 1
-        self._t2_limit = t2_limit or 1
-        # Worst first, as the columns: multiple of the limit, position, error, T².
-        self._held: np.ndarray = np.empty((0, 4))
+        self._limits = np.array([[q_limit or 1], [t2_limit or 1]])
+        self.positions: np.ndarray = np.empty(0, np.int64)  # (m,)
+        self.statistics: np.ndarray = np.empty((2, 0))  # their errors and T²
 
     def add(self, start: int, errors: np.ndarray, t2: np.ndarray) -> None:
         """Consider the rows from `start` on, with these errors (n,) and T² (n,)."""
-        multiples = np.maximum(errors / self._q_limit, t2 / self._t2_limit)
-        to_beat = self._held[-1, 0] if len(self._held) == self._count else 0
-        places = np.flatnonzero(multiples > to_beat)
-        found = np.column_stack([multiples[places], start + places, errors[places], t2[places]])
-        both = np.concatenate([self._held, found])
-        self._held = both[np.argsort(-both[:, 0], kind="stable")[: self._count]]
+        statistics, is_full = np.array([errors, t2]), len(self.positions) == self._count
+        to_beat = self._multiples(self.statistics)[-1] if is_full else 0
+        places = np.flatnonzero(self._multiples(statistics) > to_beat)
+        positions = np.append(self.positions, start + places)
+        statistics = np.hstack([self.statistics, statistics[:, places]])
+        worst = np.argsort(-self._multiples(statistics), kind="stable")[: self._count]
+        self.positions, self.statistics = positions[worst], statistics[:, worst]
 
-    @property
-    def rows(self) -> list[tuple[int, float, float]]:
-        """Each row's position, error and T², worst first."""
-        return [(int(position), error, t2) for _, position, error, t2 in self._held.tolist()]
+    def _multiples(self, statistics: np.ndarray) -> np.ndarray:
+        """How many times its nearer limit each row (n,) has."""
+        return np.maximum(*(statistics / self._limits))
 
 
 def peaks(values: np.ndarray, axis: int, step: int) -> tuple[np.ndarray, np.ndarray]:

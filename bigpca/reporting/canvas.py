@@ -135,15 +135,16 @@ def bars(axes: "Axes", names: Sequence[str], values: np.ndarray) -> None:
 
 def curve(axes: "Axes", x: np.ndarray, y: np.ndarray, color: str, label: str = "") -> None:
     """A line through few marked points, or through many with a mark where one stands alone."""
-    known = np.pad(~np.isnan(y), 1)
-    marked = known[1:-1] if len(x) <= MARKED else known[1:-1] & ~known[:-2] & ~known[2:]
-    size, marker = 5 if len(x) <= MARKED else 3, "." if marked.any() else ""
+    marked, size = ~np.isnan(y), 5
+    if len(x) > MARKED:
+        known = np.pad(marked, 1)
+        marked, size = marked & ~known[:-2] & ~known[2:], 3
     axes.plot(
         x,
         y,
         color=color,
         linewidth=1,
-        marker=marker,
+        marker="." if marked.any() else "",
         markersize=size,
         markevery=marked,
         label=label,

@@ -57,6 +57,8 @@ class RowSummary(ABC):
 
 
 class ReportData:
+    """It reads the rows in batches of columns: the error, T² and up to four scores."""
+
     def __init__(self, result: Result, options: Options, executor: Executor) -> None:
         self.result, self.options, self.executor = result, options, executor
         shape = self.result.arrays()["components"]["shape"]

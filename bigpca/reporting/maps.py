@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from bigpca.readers.decisions.roles import EASTWARD, HORIZONTAL, Role
 from bigpca.readers.schema import Coordinate
 from bigpca.readers.units import conversion_factor
 from bigpca.reporting.canvas import BLANK
-from bigpca.reporting.rulers import Ruler, role_of
+from bigpca.reporting.rulers import Ruler, role_on_map
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,15 +26,13 @@ CELLS_PER_INCH = 75  # fewer than the dots, so that drawing drops no cell
 FREE_ASPECT = 0.6  # height over width, where the axes measure different things
 THINNEST = 8  # a longer strip is stretched, or nothing could be seen of it
 LONG_NUMBER = 1e4  # northings from here on are written along their axis, as on a printed map
-ACROSS = ("longitude", "x")
-HORIZONTAL = ("latitude", "y", *ACROSS)
 
 
 def map_dims(dims: list[str], coords: Mapping[str, Coordinate]) -> tuple[str, str]:
     """Which of two or more axes go up and across: the horizontal ones, or else the last two."""
-    horizontal = [dim for dim in dims if role_of(dim, coords) in HORIZONTAL]
+    horizontal = [dim for dim in dims if role_on_map(dim, coords) in HORIZONTAL]
     up, across = horizontal if len(horizontal) == 2 else dims[-2:]
-    if role_of(up, coords) in ACROSS or role_of(across, coords) == "depth":
+    if role_on_map(up, coords) in EASTWARD or role_on_map(across, coords) is Role.LEVEL:
         return across, up
     return up, across
 
@@ -42,7 +41,7 @@ def _latitude_rises(dim: str, coords: Mapping[str, Coordinate]) -> bool:
     """Whether a curvilinear grid begins in the south."""
     for name, coordinate in coords.items():
         is_numeric = coordinate.values.dtype.kind in "iuf"
-        if dim in coordinate.dims and is_numeric and role_of(name, coords) == "latitude":
+        if dim in coordinate.dims and is_numeric and role_on_map(name, coords) is Role.LATITUDE:
             lines = np.moveaxis(coordinate.values, coordinate.dims.index(dim), 0)
             return bool(np.nansum(lines[-1] - lines[0]) > 0)
     return False
@@ -61,17 +60,19 @@ class Frame:
         """`sizes` has the axis that goes up, then the one that goes across."""
         y, x = (Ruler.of(dim, size, coords) for dim, size in sizes.items())
         is_image = y.is_index and not _latitude_rises(y.name, coords)
-        return cls(y, x, is_y_down=is_image or y.role == "depth")
+        return cls(y, x, is_y_down=is_image or y.role is Role.LEVEL)
 
     @cached_property
     def aspect(self) -> float:
         """The height over the width."""
         y, x = self.y, self.x
-        if (y.role, x.role) == ("latitude", "longitude"):  # true at the middle latitude
+        if (y.role, x.role) == (Role.LATITUDE, Role.LONGITUDE):  # true at the middle latitude
             stretch = 1 / math.cos(math.radians((y.edges[0] + y.edges[-1]) / 2))
-        elif (y.is_index and x.is_index) or ((y.role, x.role) == ("y", "x") and y.units == x.units):
+        elif (y.is_index and x.is_index) or (
+            (y.role, x.role) == (Role.Y, Role.X) and y.units == x.units
+        ):
             stretch = 1
-        elif y.units and "depth" not in (y.role, x.role):
+        elif y.units and Role.LEVEL not in (y.role, x.role):
             stretch = conversion_factor(y.units, x.units) or 0
         else:
             stretch = 0
@@ -118,7 +119,7 @@ class Frame:
             (self.y, self.x), (axes.yaxis, axes.xaxis), self.inches, strict=True
         ):
             ruler.mark(side, most=max(2, min(5, round(1.4 * inches))))
-        if self.y.role == "y" and np.abs(y).max() >= LONG_NUMBER:
+        if self.y.role is Role.Y and np.abs(y).max() >= LONG_NUMBER:
             axes.tick_params(axis="y", labelrotation=90)
             for label in axes.get_yticklabels():
                 label.set_verticalalignment("center")

@@ -59,6 +59,7 @@ def _density(figure: Chart, axes: "Axes", density: Density, labels: list[str]) -
     counts = density.counts[across, up]
     order = np.argsort(counts, kind="stable")
     x, y = density.axes
+    is_crowded = counts.max(initial=0) >= CROWDED
     canvas.set_axis(axes, "x", x, labels[0])
     canvas.set_axis(axes, "y", y, labels[1])
     dots = axes.scatter(
@@ -66,14 +67,12 @@ def _density(figure: Chart, axes: "Axes", density: Density, labels: list[str]) -
         y.centres[up[order]],
         s=canvas.dot_size(len(counts)),
         c=counts[order],
-        cmap="viridis"
-        if counts.max(initial=0) >= CROWDED
-        else canvas.colors.ListedColormap([BLUE]),
+        cmap="viridis" if is_crowded else canvas.colors.ListedColormap([BLUE]),
         norm=canvas.colors.LogNorm(1, counts.max(initial=CROWDED)),
         linewidths=0,
         rasterized=True,
     )
-    if counts.max(initial=0) >= CROWDED:
+    if is_crowded:
         colorbar = figure.colorbar(dots, label="rows", aspect=30, pad=0.02)
         canvas.round_log_ticks(colorbar.ax.yaxis, 1, counts.max())
 
@@ -135,7 +134,7 @@ def control_chart(
     data: ReportData, courses: list[Course], worst_places: np.ndarray, among: str
 ) -> Chart:
     """The error above T², with their limits and the worst rows. `among` says which rows merge."""
-    _, *worst_values = np.reshape(data.survey.worst.rows, (-1, 3)).T
+    worst_values = data.survey.worst.statistics
     figure, axes = canvas.panels(2, columns=1, height=2.3, sharex=True)
     for i, name in enumerate((ERROR_LABEL, T2_LABEL)):
         panel, (places, mean, largest), limit = axes[i], courses[i], data.limits[i]
@@ -164,7 +163,7 @@ def error_along_rows(data: ReportData) -> Chart:
         courses.append(
             Course(first + trace.starts + trace.length // 2, trace.statistics.mean, largest)
         )
-    worst_places = first + np.array([position for position, *_ in data.survey.worst.rows])
+    worst_places = first + data.survey.worst.positions
     figure = control_chart(data, courses, worst_places, f"of every {trace.length:,} rows")
     figure.axes[-1].set_xlabel(label)
     canvas.whole_number_ticks(figure.axes[-1].xaxis)

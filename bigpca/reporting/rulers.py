@@ -1,13 +1,12 @@
 """An axis of the input as an axis of a figure: where its cells lie, and how it is marked."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from bigpca.readers.decisions.roles import LATITUDE_UNITS, LONGITUDE_UNITS
+from bigpca.readers.decisions.roles import HORIZONTAL, Role, role_of_axis
 from bigpca.readers.schema import Coordinate
 from bigpca.reporting import canvas
 from bigpca.reporting.dates import Calendar
@@ -15,14 +14,7 @@ from bigpca.reporting.dates import Calendar
 if TYPE_CHECKING:
     from matplotlib.axis import Axis as PlotAxis
 
-Role: TypeAlias = Literal["latitude", "longitude", "y", "x", "depth", "other"]
-NAMES: dict[Role, str] = {
-    "latitude": r"lat(itude)?",
-    "longitude": r"lon(gitude)?",
-    "y": r"y|rlat|northing|projection_y_coordinate|grid_latitude",
-    "x": r"x|rlon|easting|projection_x_coordinate|grid_longitude",
-    "depth": r"depth|air_pressure",
-}
+PRESSURE_UNITS = ("hPa", "millibars", "dbar")
 TICKS = 5
 
 
@@ -31,21 +23,16 @@ def _is_geographic(coords: Mapping[str, Coordinate]) -> bool:
     return any(str(c.attrs.get("crs_wkt")).startswith("GEOG") for c in coords.values())
 
 
-def role_of(name: str, coords: Mapping[str, Coordinate]) -> Role:
-    """What an axis or a coordinate measures, by CF's attributes or else by its name."""
-    attrs = coords[name].attrs if name in coords else {}
-    units = str(attrs.get("units"))
-    if LATITUDE_UNITS.fullmatch(units) or (name == "y" and _is_geographic(coords)):
-        return "latitude"
-    if LONGITUDE_UNITS.fullmatch(units) or (name == "x" and _is_geographic(coords)):
-        return "longitude"
-    if attrs.get("positive") == "down" or units in ("hPa", "millibars", "dbar"):
-        return "depth"
-    for word in (attrs.get("standard_name"), name, attrs.get("axis")):
-        for role, pattern in NAMES.items():
-            if re.fullmatch(pattern, str(word), re.IGNORECASE):
-                return role
-    return "other"
+def role_on_map(name: str, coords: Mapping[str, Coordinate]) -> Role | None:
+    """That of an axis or coordinate, if it is horizontal or runs downwards; else None."""
+    role, attrs = role_of_axis(name, coords), coords[name].attrs if name in coords else {}
+    if name in ("y", "x") and _is_geographic(coords):
+        return Role.LATITUDE if name == "y" else Role.LONGITUDE
+    if role in HORIZONTAL:
+        return role
+    is_named_so = {"depth", "air_pressure"} & {name.lower(), str(attrs.get("standard_name"))}
+    runs_down = attrs.get("positive") == "down" or str(attrs.get("units")) in PRESSURE_UNITS
+    return Role.LEVEL if is_named_so or runs_down else None
 
 
 def is_ordered(values: np.ndarray) -> bool:
@@ -54,10 +41,10 @@ def is_ordered(values: np.ndarray) -> bool:
     return bool(np.isfinite(values).all() and ((steps > 0).all() or (steps < 0).all()))
 
 
-def _degrees(value: float, role: Role) -> str:
+def _degrees(value: float, role: Role | None) -> str:
     """Such as 30°S or 120°W."""
-    value = round(value if role == "latitude" else (value + 180) % 360 - 180, 8)
-    negative, positive = "SN" if role == "latitude" else "WE"
+    value = round(value if role is Role.LATITUDE else (value + 180) % 360 - 180, 8)
+    negative, positive = "SN" if role is Role.LATITUDE else "WE"
     if abs(value) in (0, 180):
         return f"{abs(value):.0f}°"
     return f"{abs(value):.8g}°{positive if value > 0 else negative}"
@@ -67,7 +54,7 @@ def _degrees(value: float, role: Role) -> str:
 class Ruler:
     name: str
     positions: np.ndarray  # (n,) in order, either way
-    role: Role = "other"
+    role: Role | None = None
     units: str = ""
     is_index: bool = False  # the positions only count the cells
     calendar: Calendar | None = None  # if they are days
@@ -75,18 +62,18 @@ class Ruler:
     @classmethod
     def of(cls, dim: str, size: int, coords: Mapping[str, Coordinate]) -> Self:
         """By the axis' coordinate if that holds numbers in order; otherwise by index."""
-        role, coordinate = role_of(dim, coords), coords.get(dim)
+        role, coordinate = role_on_map(dim, coords), coords.get(dim)
         if coordinate and coordinate.dims == (dim,) and coordinate.values.dtype.kind in "iuf":
             values, units = coordinate.values.astype(float), str(coordinate.attrs.get("units", ""))
-            if role == "longitude" and not is_ordered(values):  # across the date line
+            if role is Role.LONGITUDE and not is_ordered(values):  # across the date line
                 values = np.unwrap(values, period=360)
             if is_ordered(values):
                 if calendar := Calendar.of(coordinate):
                     return cls(calendar.label(dim), calendar.days(values), calendar=calendar)
                 counts = 0 <= values[0] <= 1 and bool((np.diff(values) == 1).all())
-                is_index = counts and not units and role in ("y", "x", "other")
+                is_index = counts and not units and role in (Role.Y, Role.X, None)
                 return cls(dim, values, role, units, is_index)
-        unmeasured: dict[Role, Role] = {"latitude": "y", "longitude": "x"}
+        unmeasured: dict[Role | None, Role] = {Role.LATITUDE: Role.Y, Role.LONGITUDE: Role.X}
         return cls(dim, np.arange(size, dtype=float), unmeasured.get(role, role), is_index=True)
 
     @property
@@ -94,7 +81,7 @@ class Ruler:
         """Between the cells, and at either end (n + 1,)."""
         padded = np.pad(self.positions, 1, "reflect", reflect_type="odd")
         edges = (padded[:-1] + padded[1:]) / 2
-        return edges.clip(-90, 90) if self.role == "latitude" else edges
+        return edges.clip(-90, 90) if self.role is Role.LATITUDE else edges
 
     @property
     def length(self) -> float:
@@ -102,7 +89,7 @@ class Ruler:
 
     def mark(self, side: "PlotAxis", most: int = TICKS) -> None:
         """Give an axis whose range is set its name and about `most` ticks."""
-        if self.role in ("latitude", "longitude"):
+        if self.role in (Role.LATITUDE, Role.LONGITUDE):
             steps = [1, 1.5, 2, 3, 6, 9, 10] if self.length > 60 else [1, 2, 5, 10]
             side.set_major_locator(canvas.ticker.MaxNLocator(most + 1, steps=steps))
             side.set_major_formatter(lambda value, _: _degrees(value, self.role))

@@ -1,28 +1,26 @@
 """The worst rows: what they are called, and which features are to blame."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from bigpca.errors import BigpcaError, InputError
-from bigpca.linalg.spectrum import SMALLEST_ROW_ERROR
 from bigpca.pca.explain import explain_row, with_row_numbers
 from bigpca.pca.inputs import open_for_scoring
 from bigpca.pca.row_labels import label_text, readable
-from bigpca.pca.score import SENTINEL_T2
 from bigpca.pca.stored_options import scoring_options, with_fitted_rows
 from bigpca.readers.anndata.annotations import file_names
 from bigpca.readers.schema import Coordinate
+from bigpca.reporting.bins import WorstRows
 from bigpca.reporting.data import ReportData
 from bigpca.reporting.dates import Calendar
 from bigpca.reporting.row_coordinates import stored_labels
 from bigpca.results.row_chunks import TIME_ATTRS
+from bigpca.results.scored_input import are_as_stored
 from bigpca.summaries import Contribution
 from bigpca.types import Data
 
 FEATURES = 8
-AGREEMENT = 1e-3  # well above the rounding of stored outputs
 ADVICE = "To see their features, give the rows that were scored with --data INPUT."
 
 
@@ -65,18 +63,12 @@ def _explained(data: ReportData, source: Data, rows: list[BadRow]) -> list[BadRo
     explained = []
     for row in rows:
         found = explain_row(dataset, row.number, FEATURES, fitted, options, executor)
-        rounding = SMALLEST_ROW_ERROR * fitted.model.total_variance * (1 + row.t2)
-        is_sentinel = row.t2 > SENTINEL_T2  # its stored statistics may have been cut to fit
-        if not is_sentinel and not (
-            math.isclose(
-                found["reconstruction_error"], row.error, rel_tol=AGREEMENT, abs_tol=rounding
-            )
-            and math.isclose(found["t2"], row.t2, rel_tol=AGREEMENT, abs_tol=AGREEMENT)
-        ):
+        error, t2 = found["reconstruction_error"], found["t2"]
+        again, stored = np.array([error, t2]), np.array([row.error, row.t2])
+        if not are_as_stored(again, stored, fitted.model.total_variance):
             raise InputError(
                 f"row {row.number} of {dataset.name} is not the row that was scored: its error and "
-                f"T² are {found['reconstruction_error']:.4g} and {found['t2']:.4g}, not "
-                f"{row.error:.4g} and {row.t2:.4g}.\n{ADVICE}"
+                f"T² are {error:.4g} and {t2:.4g}, not {row.error:.4g} and {row.t2:.4g}.\n{ADVICE}"
             )
         ranked = found["error_contributions"] if row.by_error else found["t2_contributions"]
         explained.append(row._replace(features=tuple(ranked)))
@@ -85,14 +77,12 @@ def _explained(data: ReportData, source: Data, rows: list[BadRow]) -> list[BadRo
 
 def worst_rows(data: ReportData) -> tuple[list[BadRow], str | None]:
     """The rows, worst first, and why they lack their features if they do."""
-    found = data.survey.worst.rows
+    worst = data.survey.worst
     with data.counting_imports():
-        return _described(data, found)
+        return _described(data, worst)
 
 
-def _described(
-    data: ReportData, found: list[tuple[int, float, float]]
-) -> tuple[list[BadRow], str | None]:
+def _described(data: ReportData, worst: WorstRows) -> tuple[list[BadRow], str | None]:
     large_error, large_t2 = data.yardsticks
     rows = [
         BadRow(
@@ -102,7 +92,9 @@ def _described(
             t2=t2,
             by_error=error / (large_error or 1) >= t2 / (large_t2 or 1),
         )
-        for position, error, t2 in found
+        for position, (error, t2) in zip(
+            worst.positions.tolist(), worst.statistics.T.tolist(), strict=True
+        )
     ]
     if not rows:
         return rows, None

@@ -1,12 +1,12 @@
 """A result as an .h5ad file with scanpy's slots and no X, ready for `scanpy.pp.neighbors`."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bigpca.counting import cut_at_multiples
 from bigpca.engine.planning.schedule import reserve
 from bigpca.engine.startup import local_resources
 from bigpca.errors import InputError, require
@@ -136,7 +136,7 @@ def _cell_names(result: Result, samples: Schema) -> Iterator[np.ndarray]:
     if rows.labels is None and numbers:
         yield from (_as_text(block[:, 0]) for block in _blocks(result, numbers, samples))
         return
-    for start, stop in pairwise([*range(0, result.n_rows, height), result.n_rows]):
+    for start, stop in cut_at_multiples(0, result.n_rows, height):
         yield _as_text(rows.labels_of(start, stop) if rows.labels else np.arange(start, stop))
 
 

@@ -66,10 +66,15 @@ def _write(file: "netCDF4.Dataset", name: str, array: StoredArray) -> None:
     for dim, size in zip(array.dims, values.shape, strict=True):
         if dim not in file.dimensions:
             file.createDimension(dim, size)
-    dtype = str if kind in "OUT" else np.int8 if kind == "b" else values.dtype
+    attrs, is_text = dict(array.attrs), kind in "OUT"
+    dtype = np.dtype(object) if is_text else values.dtype
+    if kind == "b":  # as xarray stores them
+        dtype, attrs["dtype"] = np.dtype(np.int8), "bool"
     has_gaps = kind == "f" and array.dims != (name,)
-    variable = file.createVariable(name, dtype, array.dims, fill_value=np.nan if has_gaps else None)
-    variable.setncatts({**array.attrs, **({"dtype": "bool"} if kind == "b" else {})})  # as xarray
+    stored_type: type[str] | np.dtype = str if is_text else dtype
+    fill_value = np.nan if has_gaps else None
+    variable = file.createVariable(name, stored_type, array.dims, fill_value=fill_value)
+    variable.setncatts(attrs)
     chunks = getattr(values, "chunks", values.shape)
     starts = [range(0, size, step) for size, step in zip(values.shape, chunks, strict=True)]
     for corner in product(*starts):
@@ -77,4 +82,4 @@ def _write(file: "netCDF4.Dataset", name: str, array: StoredArray) -> None:
             slice(start, min(start + step, size))
             for start, step, size in zip(corner, chunks, values.shape, strict=True)
         )
-        variable[region or ...] = np.asarray(values[region], object if dtype is str else dtype)
+        variable[region or ...] = np.asarray(values[region], dtype)

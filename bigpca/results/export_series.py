@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -34,14 +35,21 @@ def table_parts(results: Sequence[Result]) -> list[TablePart]:
     if not first.samples_document["row_numbers"]:
         starts = np.cumsum([0, *(result.n_rows for result in results[:-1])]).tolist()
         return [TablePart(r, first_number=start) for r, start in zip(results, starts, strict=True)]
-    nights = sorted(map(_night, results), key=lambda n: (n.model_time, n.first_row, n.last_row))
-    starts = [_rows_repeated(night, nights[:place]) for place, night in enumerate(nights)]
-    kept = [(n, start) for n, start in zip(nights, starts, strict=True) if start < n.result.n_rows]
+    return _parts_of_nights([_night(result) for result in results])
+
+
+def _parts_of_nights(nights: Sequence[_Night]) -> list[TablePart]:
+    nights = sorted(nights, key=lambda night: (night.model_time, night.first_row, night.last_row))
+    parts = []  # each with the numbers of its first and last row
+    for place, night in enumerate(nights):
+        start = _rows_repeated(night, nights[:place])
+        if start < night.result.n_rows:
+            parts.append((night.first_row + start, night.last_row, TablePart(night.result, start)))
     # Rows get new numbers when files come or go. Only the order of the nights is left then.
-    by_row = sorted(kept, key=lambda pair: pair[0].first_row + pair[1])
-    if all(a.last_row < b.first_row + start for (a, _), (b, start) in pairwise(by_row)):
-        kept = by_row
-    return [TablePart(night.result, start) for night, start in kept]
+    by_row = sorted(parts, key=itemgetter(0))
+    if all(last < first for (_, last, _), (first, _, _) in pairwise(by_row)):
+        parts = by_row
+    return [part for _, _, part in parts]
 
 
 def _layout(result: Result) -> dict[str, str]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from bigpca.counting import cut_at_multiples
 from bigpca.errors import require
 from bigpca.linalg.modes import Modes
 from bigpca.options import Options
@@ -163,20 +163,16 @@ def _row_groups(
     sources = {name: result.rows(name, samples) for name in ROW_OUTPUTS}
     if numbers := result.samples_document["row_numbers"]:
         sources["row"] = result.rows(numbers, samples)
-    for top, bottom in _cut_at_multiples(part.start, end, reading.height):
+    for top, bottom in cut_at_multiples(part.start, end, reading.height):
         outputs = _outputs(sources, top, bottom, layout)
         outputs["row"] += part.first_number
-        for start, stop in _cut_at_multiples(top, bottom, reading.text_height):
+        for start, stop in cut_at_multiples(top, bottom, reading.text_height):
             labels = _labels(sources["scores"], samples, start, stop)
             labels = {f"input_{name}" if name in outputs else name: v for name, v in labels.items()}
             group = {name: column[start - top : stop - top] for name, column in outputs.items()}
             yield {"row": group.pop("row"), **labels, **group}
             del labels, group  # before the next are read
         del outputs
-
-
-def _cut_at_multiples(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:
-    return pairwise([start, *range((start // step + 1) * step, stop, step), stop])
 
 
 def _outputs(
@@ -196,9 +192,9 @@ def _outputs(
 
 def _labels(scores: StoredRows, samples: Schema, start: int, stop: int) -> dict[str, np.ndarray]:
     """The rows' places on the sample axes, coordinates and labels."""
-    shape = ((scores.n_rows or 0) // samples.slab_rows, *samples.sample_shape)
-    places = np.unravel_index(np.arange(start, stop), shape)
-    indices = dict(zip(samples.sample_dims, places, strict=True))
+    sizes = samples.sample_sizes(scores.n_rows or 0)
+    places = np.unravel_index(np.arange(start, stop), tuple(sizes.values()))
+    indices = dict(zip(sizes, places, strict=True))
     labels: dict[str, np.ndarray] = dict(indices) if samples.sample_shape else {}
     for name, coordinate in samples.coords.items():
         labels[name] = coordinate.values[tuple(indices[dim] for dim in coordinate.dims)]

@@ -188,6 +188,9 @@ class SnapshotDocument(TypedDict):
     slab_rows: int | None
     weights: str | None
     gone: bool
+    content: NotRequired[list[Json]]  # the fields of a `Content`
+    copy: NotRequired[bool]
+    lost: NotRequired[list[tuple[int, int]]]
     searched: NotRequired[bool]  # for absent rows, whatever its format
     times: NotRequired[tuple[int, int]]
     rules: NotRequired[list[str]]

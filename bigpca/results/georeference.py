@@ -20,9 +20,8 @@ def shared_grid_mappings(dataset: Dataset) -> dict[str, Coordinate]:
     shared = {}
     for name, mapping in first.items():
         crs = _without_transform(mapping)
-        if all(
-            name in each and _without_transform(each[name]).attrs == crs.attrs for each in others
-        ):
+        theirs = (each.get(name) for each in others)
+        if all(other and _without_transform(other).attrs == crs.attrs for other in theirs):
             shared[name] = crs
     return shared
 

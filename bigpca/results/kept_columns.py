@@ -115,9 +115,8 @@ def _as_labels(name: str, data: Data, dataset: Dataset, options: Options) -> Kep
     kind = pa.string() if is_text else pa.from_numpy_dtype(schema.label_dtype)
 
     def batches() -> Iterator["pa.Array"]:
-        for source in labelled.sources:
-            bound = source if source.deferred is None else source.bind(source.deferred.compute())
-            for block in bound.blocks(0, None, labels=True):
+        for span in labelled.spans:
+            for block in labelled.blocks_on_driver(span, labels=True):
                 assert block.labels is not None
                 yield pa.array(block.labels.copy(), from_pandas=True)  # which makes NaN a null
 

@@ -110,19 +110,16 @@ def _with_grid_mapping(
     variables: dict[str, StoredArray], coordinates: Mapping[str, StoredArray]
 ) -> dict[str, StoredArray]:
     """GIS programs find a map's projection by this attribute, which names a scalar coordinate."""
-    mappings = [
-        *grid_mappings(
-            {name: Coordinate(c.dims, c.values, c.attrs) for name, c in coordinates.items()}
-        )
-    ]
+    as_read = {name: Coordinate(c.dims, c.values, c.attrs) for name, c in coordinates.items()}
+    mappings = list(grid_mappings(as_read))
     if len(mappings) != 1:
         return variables
-    return {
-        name: array._replace(attrs={**array.attrs, "grid_mapping": _legal(mappings[0])})
-        if len(set(array.dims) - {"component", "variable"}) > 1
-        else array
-        for name, array in variables.items()
-    }
+    mapped = dict(variables)
+    for name, array in variables.items():
+        if len(set(array.dims) - {"component", "variable"}) > 1:
+            attrs = {**array.attrs, "grid_mapping": _legal(mappings[0])}
+            mapped[name] = array._replace(attrs=attrs)
+    return mapped
 
 
 def _legal(name: str, taken: Container[str] = ()) -> str:

@@ -1,12 +1,13 @@
 """The group `moments/`: a model's ledger and scatter matrices, to and from what is stored."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from bigpca.linalg.moments import Moments
 from bigpca.pca.ledger import Ledger, RowRange, Segment, SourceSnapshot
+from bigpca.readers.contents import Content
 from bigpca.readers.shared_times import TimeRange
 from bigpca.results.arrays import StoredArray
 from bigpca.results.format import LedgerDocument, SegmentDocument, SnapshotDocument
@@ -79,6 +80,12 @@ def _encode_snapshot(snapshot: SourceSnapshot) -> SnapshotDocument:
         weights=snapshot.weights_digest,
         gone=snapshot.is_gone,
     )
+    if snapshot.content:
+        document["content"] = list(snapshot.content)
+    if snapshot.is_copy:
+        document["copy"] = True
+    if snapshot.lost_rows is not None:
+        document["lost"] = list(snapshot.lost_rows)
     if snapshot.knows_absent_rows:
         document["searched"] = True
     if snapshot.time_range:
@@ -90,18 +97,25 @@ def _encode_snapshot(snapshot: SourceSnapshot) -> SnapshotDocument:
     return document
 
 
+def _ranges(pairs: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+    return tuple((start, stop) for start, stop in pairs)
+
+
 def _decode_snapshot(document: SnapshotDocument) -> SourceSnapshot:
     return SourceSnapshot(
         n_rows=document["n_rows"],
         stamp=document["stamp"],
+        content=Content._make(document["content"]) if "content" in document else None,
         first_row_digest=document["head"],
         files_digest=document["state"],
-        absent_rows=tuple((start, stop) for start, stop in document["absent"]),
+        absent_rows=_ranges(document["absent"]),
         knows_absent_rows=document["searched"],
         slab_rows=document["slab_rows"],
         weights_digest=document["weights"],
         time_range=TimeRange(*document["times"]) if "times" in document else None,
+        is_copy=document.get("copy", False),
         is_gone=document["gone"],
+        lost_rows=_ranges(document["lost"]) if "lost" in document else None,
         reading_rules=tuple(document["rules"]),
         is_alphabetical=not document["numeric"],
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bigpca.counting import cut_at_multiples
 from bigpca.errors import InputError
 from bigpca.linalg.modes import Modes
 from bigpca.pca.score import Reconstructor
@@ -71,13 +72,14 @@ class ResultBands:
         first_band, bottom = 0, top + n_lines
         for array in self.arrays:
             step = array.grid.chunks[array.first_axis]
-            edges = [top, *range((top // step + 1) * step, bottom, step), bottom]
+            pieces = cut_at_multiples(top, bottom, step)
             n_bands = math.prod(array.grid.shape) // (array.grid.shape[array.first_axis] * width)
             bands = slice(first_band, first_band + n_bands)
-            for edge, rows in zip(edges[:-1], array.rows(edges), strict=True):
+            edges = [top, *(stop for _, stop in pieces)]
+            for (start, stop), rows in zip(pieces, array.rows(edges), strict=True):
                 if self.modes and not first_band:
                     rows = self.modes.scores(rows)
-                lines = slice(edge - top, edge - top + len(rows) // width)
+                lines = slice(start - top, stop - top)
                 out[bands, lines] = rows.T.reshape(n_bands, -1, width)
             first_band += n_bands
         if self.modes:  # the flag is stored as False for a pixel that was left out

@@ -39,10 +39,8 @@ def raster_grid(
         return _grid_without_axes(name, coords, stated, crs)
 
     remarks: tuple[str, ...] = ()
-    if crs is None and [role_of_axis(dim, coords) for dim in sizes] == [
-        Role.LATITUDE,
-        Role.LONGITUDE,
-    ]:
+    roles = [role_of_axis(dim, coords) for dim in sizes]
+    if crs is None and roles == [Role.LATITUDE, Role.LONGITUDE]:
         crs, remarks = CRS.from_epsg(4326), ("The input names no CRS, so WGS 84 was assumed.",)
     elif crs is None:
         remarks = ("The input's files name no CRS, or not the same, so this one has none.",)

@@ -21,7 +21,7 @@ from bigpca.linalg.spectrum import SMALLEST_ROW_ERROR
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.inputs import open_for_scoring, prepared_for_model
-from bigpca.pca.score import Output, Scorer, plan_scoring
+from bigpca.pca.score import SENTINEL_T2, Output, Scorer, plan_scoring
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Partition
 from bigpca.readers.source import Source
@@ -97,17 +97,28 @@ def check_same_rows(
         )
     samples = result.samples(with_coordinates=False)
     stored = {name: result.rows(name, samples) for name in COMPARED}
-    sink = _Comparison(stored, SMALLEST_ROW_ERROR * fitted.model.total_variance, dataset.name)
+    sink = _Comparison(stored, fitted.model.total_variance, dataset.name)
     held += executor.resources.threads * max(source.read_bytes for source in stored.values())
     schedule = plan_scoring(dataset, fitted, options, executor.resources, held)
     reducer = RowOutputReducer(Scorer.of(fitted, dataset, options, COMPARED), sink)
     executor.reduce(prepared_for_model(dataset, options, fitted), reducer, schedule, CHECKING_PASS)
 
 
+def are_as_stored(found: np.ndarray, stored: np.ndarray, total_variance: float) -> np.ndarray:
+    """Whether rows that were scored again have the errors and T² (2, ...) that a result holds."""
+    (errors, t2), (stored_errors, stored_t2) = found, stored
+    rounding = SMALLEST_ROW_ERROR * total_variance * (1 + stored_t2)
+    with np.errstate(invalid="ignore"):
+        agrees = np.abs(errors - stored_errors) <= AGREEMENT * stored_errors + rounding
+        agrees &= np.abs(t2 - stored_t2) <= AGREEMENT * (1 + stored_t2)
+    # A row that was left out, as by --select, has nothing to compare. A sentinel's was cut to fit.
+    return agrees | np.isnan(stored_t2) | (stored_t2 > SENTINEL_T2)
+
+
 @dataclass(frozen=True)
 class _Comparison(RowSink):
     stored: Mapping[Output, StoredRows]
-    smallest_error: float  # below this, an error is only rounding
+    total_variance: float
     input_name: str
 
     def writer(self, partition: Partition) -> RowWriter:
@@ -120,14 +131,9 @@ class _Comparer(RowWriter):
 
     def write(self, outputs: Mapping[str, np.ndarray]) -> None:
         start, stop = self._row, self._row + len(outputs["t2"])
-        errors, t2 = (
-            np.concatenate([b.values[:, 0].copy() for b in source.blocks(start, stop)])
-            for source in self._sink.stored.values()
-        )
-        rounding = self._sink.smallest_error * (1 + t2)
-        agrees = np.abs(outputs["reconstruction_error"] - errors) <= AGREEMENT * errors + rounding
-        agrees &= np.abs(outputs["t2"] - t2) <= AGREEMENT * (1 + t2)
-        agrees |= np.isnan(t2)  # a row that was left out, as by --select, has nothing to compare
+        found = np.array([outputs[name] for name in COMPARED])
+        stored = np.array([self._sink.stored[name].first_column(start, stop) for name in COMPARED])
+        agrees = are_as_stored(found, stored, self._sink.total_variance)
         if not agrees.all():
             raise InputError(
                 f"row {start + agrees.argmin():,} of {self._sink.input_name} is not the row that "

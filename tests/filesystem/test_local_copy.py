@@ -20,7 +20,7 @@ import zarr
 from forked import Command
 from hypothesis import given
 from hypothesis import strategies as st
-from loopback_s3 import loopback_s3, zarr_files
+from loopback_s3 import zarr_files
 from reference import assert_result
 from reference import signal as rows_of
 
@@ -104,19 +104,10 @@ class Remote:
         return sum(size for _, size in self.sent) / self.size
 
 
-@pytest.fixture(scope="module")
-def proxy():
-    with loopback_s3() as s3:
-        yield s3
-
-
 @pytest.fixture
-def remote(proxy, tmp_path, monkeypatch):
-    for name, value in proxy.environment().items():
-        monkeypatch.setenv(name, value)
-    proxy.reset()
+def remote(s3, tmp_path, monkeypatch):
     (tmp_path / "files").mkdir()
-    return Remote(proxy, tmp_path / "files", monkeypatch)
+    return Remote(s3, tmp_path / "files", monkeypatch)
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ import pytest
 from deltalake import write_deltalake
 from forked import Command
 from kill_test import readable
-from loopback_s3 import KEY, SECRET, loopback_s3, zarr_files
+from loopback_s3 import KEY, SECRET, zarr_files
 from reference import assert_result, svd
 from reference import signal as rows_of
 
@@ -33,23 +33,13 @@ ROWS = rows_of(600, 10)
 SIGNATURE = "dummy-signature-42"
 
 
-@pytest.fixture(scope="module")
-def server():
-    with loopback_s3() as proxy:
-        yield proxy
-
-
 @pytest.fixture(autouse=True)
-def s3(server, monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "AZURE_"))]:
-        monkeypatch.delenv(name)
-    for name, value in server.environment().items():
-        monkeypatch.setenv(name, value)
+def s3(s3, monkeypatch):
+    """With short pauses between retries."""
     pause = timedelta(milliseconds=1)
     backoff = {"init_backoff": pause, "max_backoff": 2 * pause, "base": 2}
     monkeypatch.setitem(clients.RETRIES, "backoff", backoff)
-    server.reset()
-    return server
+    return s3
 
 
 @pytest.fixture

@@ -29,3 +29,16 @@ def test_against_refits(seed):
         refitted = [statistics(np.delete(rows, j, 0), row, k) for j, row in enumerate(rows)]
         own = [statistics(rows, row, k) for row in rows]
         np.testing.assert_allclose(found[:, i], np.maximum(refitted, own).T, rtol=1e-3)
+
+
+@pytest.mark.parametrize("k", [3, 12])
+def test_rows_that_hardly_turn_the_model_are_passed_over(k, monkeypatch):
+    """With k = 12 the cut lies in the noise, where the gaps are narrowest."""
+    scales = [30, 10, 5, *[1] * 17]
+    rows = np.random.default_rng(k).standard_t(4, size=(200_000, 20)) * scales
+    pca, some = PCA(k).fit(rows), rows[:3000]
+    left_out = LeftOut(pca._fitted.model, (2, k), unknown_squares=0, is_centred=True, alpha=0.01)
+    measures = pca.transform(some) ** 2, pca.reconstruction_error(some), np.ones(len(some))
+    found = left_out.statistics(*measures)
+    monkeypatch.setattr("bigpca.monitoring.left_out.NEGLIGIBLE_PULL", 0)
+    np.testing.assert_allclose(found, left_out.statistics(*measures), rtol=1e-3)

@@ -80,7 +80,7 @@ def test_summaries_do_not_depend_on_the_batches(height):
         trace.statistics.largest, np.nanmax(values.reshape(-1, 3), axis=1)
     )
     np.testing.assert_allclose(trace.statistics.mean, np.nanmean(values.reshape(-1, 3), axis=1))
-    assert [row[0] for row in worst.rows] == np.argsort(-values)[:4].tolist()
+    assert worst.positions.tolist() == np.argsort(-values)[:4].tolist()
 
 
 @pytest.fixture

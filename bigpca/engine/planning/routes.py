@@ -10,6 +10,7 @@ from bigpca.linalg.krylov import block_width
 from bigpca.monitoring.limits import FEWEST_ROWS
 
 SAMPLE_ROWS = 16384
+FEWEST_SHARED_SAMPLE_ROWS = 2048  # so that a night that differs still shows its own tails
 SAMPLE_BYTES = 192 * MB
 LEAN_SAMPLE_BYTES = 4 * MB
 START_SHARE = 1 / 16  # of the rows; working on more costs as much as the pass that it may save
@@ -39,6 +40,12 @@ def sample_sizes(size: ProblemSize, resources: Resources, share: float) -> Itera
     most = min(SAMPLE_ROWS, room // size.sample_row_bytes)
     for rows in (most, min(most, LEAN_SAMPLE_BYTES // size.sample_row_bytes)):
         yield rows if rows >= min(FEWEST_ROWS, size.n_rows) else 0
+
+
+def with_share_of_sample(route: Route, share: float) -> Route:
+    """For rows that will never be more than this share of a model, nor count for more in limits."""
+    rows = max(FEWEST_SHARED_SAMPLE_ROWS, math.ceil(share * SAMPLE_ROWS))
+    return route._replace(sample_rows=min(route.sample_rows, rows))
 
 
 def with_shortcuts(route: Route, size: ProblemSize, k: int, budget: int, will_score: bool) -> Route:

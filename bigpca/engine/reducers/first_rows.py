@@ -6,7 +6,7 @@ import numpy as np
 
 from bigpca.engine.batches import Batch
 from bigpca.engine.reducers.moments import dense_tiles
-from bigpca.engine.reducers.reducer import Demands, Reducer
+from bigpca.engine.reducers.reducer import Demands, RunningReducer
 from bigpca.readers.partitions import Partition
 
 
@@ -21,7 +21,7 @@ class FirstRows:
 
 
 @dataclass(frozen=True)
-class FirstRowsReducer(Reducer[FirstRows | None, FirstRows | None]):
+class FirstRowsReducer(RunningReducer[FirstRows | None]):
     count: int
     with_label: bool = False
 
@@ -43,9 +43,6 @@ class FirstRowsReducer(Reducer[FirstRows | None, FirstRows | None]):
 
     def has_enough(self, state: FirstRows | None) -> bool:
         return state is not None and len(state.rows) >= self.count
-
-    def finish(self, state: FirstRows | None) -> FirstRows | None:
-        return state
 
     def merge(self, first: FirstRows | None, second: FirstRows | None) -> FirstRows | None:
         if first and second:

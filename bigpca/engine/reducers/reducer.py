@@ -68,6 +68,13 @@ ReducerOf: TypeAlias = Reducer[T, Any]
 """A reducer to values of the type T. Its state is its own affair."""
 
 
+class RunningReducer(Reducer[T, T]):
+    """One whose state is its value so far."""
+
+    def finish(self, state: T) -> T:
+        return state
+
+
 @dataclass(frozen=True)
 class Together(Reducer[tuple[T, U], tuple[object, object]]):
     """Two reducers in one pass."""

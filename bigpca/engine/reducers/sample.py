@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bigpca.engine.batches import Batch
-from bigpca.engine.reducers.reducer import Reducer
+from bigpca.engine.reducers.reducer import RunningReducer
 from bigpca.monitoring.sample import RowSample, row_keys
 from bigpca.readers.partitions import Partition
 from bigpca.types import Matrix
@@ -17,7 +17,7 @@ def _whole(rows: Matrix) -> Matrix:
 
 
 @dataclass(frozen=True)
-class SampleReducer(Reducer[RowSample, RowSample]):
+class SampleReducer(RunningReducer[RowSample]):
     empty: RowSample
     keep: Callable[[Matrix], Matrix] = _whole  # what to keep of the chosen rows
     rows_before: int = 0  # of a sample that this one is to join, so that the keys go on from there
@@ -31,9 +31,6 @@ class SampleReducer(Reducer[RowSample, RowSample]):
         if batch.kept is not None:
             keys = keys[batch.kept]
         return state.add(keys, batch.rows, batch.weights, self.keep)
-
-    def finish(self, state: RowSample) -> RowSample:
-        return state
 
     def merge(self, first: RowSample, second: RowSample) -> RowSample:
         return first.merge(second)

@@ -68,15 +68,13 @@ class Iteration:
             return pairs
         sizes = np.concatenate(self.row_sizes)
         scores = np.zeros((len(sizes), len(pairs.vectors)), self.block_scores[0][0].dtype)
-        # From the last block to the first, so that the small corrections are summed first.
-        for block, pieces in reversed(
-            [*zip(self.state.subspace.basis, self.block_scores, strict=True)]
-        ):
+        blocks = list(zip(self.state.subspace.basis, self.block_scores, strict=True))
+        for block, pieces in reversed(blocks):  # so that the small corrections are summed first
             combination, top = block.T @ pairs.vectors.T, 0
             for piece in pieces:
-                for place, band in tiles(piece, BAND_ROWS):
-                    scores[top:][: len(piece)][place] += band @ combination
-                top += len(piece)
+                for _, band in tiles(piece, BAND_ROWS):
+                    scores[top : top + len(band)] += band @ combination
+                    top += len(band)
         return replace(pairs, rows=RowScores(scores, sizes, self.offset))
 
 

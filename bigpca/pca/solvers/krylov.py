@@ -30,6 +30,7 @@ from bigpca.pca.solvers.solver import FirstPass, Solver
 
 START = Key[SampledStart | None](Stage.ATTEMPT, "sampled start")
 EXPECTED_PASSES = 6  # a flat spectrum takes far more, and then goes to another solver if it can
+PASSES_SAVED_BY_SAMPLE = 3
 FEWEST_PRODUCTS = 2
 USUAL_BASIS = 7  # blocks; enough for the expected passes
 
@@ -84,9 +85,11 @@ class KrylovSolver(Solver[Product | None]):
             yield route._replace(basis_size=blocks * block, start_rows=0, kept_row_bytes=0)
 
     def slowdown(self, route: Route, k: int) -> float:
-        passes = (
-            EXPECTED_PASSES + (0 if route.start_rows else 3) + (0 if route.kept_row_bytes else 1)
-        )
+        passes = EXPECTED_PASSES
+        if not route.start_rows:
+            passes += PASSES_SAVED_BY_SAMPLE
+        if not route.kept_row_bytes:
+            passes += 1  # for the scores
         restarts = (DEEPEST_BASIS * block_width(k) / route.basis_size) ** 0.25
         return restarts * passes / EXPECTED_PASSES
 

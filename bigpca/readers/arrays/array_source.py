@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
+from bigpca.counting import ceil_div
 from bigpca.filesystem import Location
 from bigpca.readers.arrays.base import Grid, linked_revision
 from bigpca.readers.arrays.narrow_floats import widened
-from bigpca.readers.arrays.regions import ceil_div
 from bigpca.readers.arrays.scratch import ScratchGrid
 from bigpca.readers.decisions.axes import SampleDims, unlabelled_schema
 from bigpca.readers.limits import check_size

@@ -10,11 +10,11 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
+from bigpca.counting import ceil_div
 from bigpca.filesystem import Location
 from bigpca.filesystem.location import Request
 from bigpca.readers.arrays.csr import WINDOW, CsrSource, bounded_edges, index_dtype
 from bigpca.readers.arrays.matrices import canonical
-from bigpca.readers.arrays.regions import ceil_div
 from bigpca.readers.arrays.scratch import read_scratch
 from bigpca.readers.schema import Schema
 from bigpca.readers.source import BLOCK_BYTES, Absence, Block, Relayout, Source, Stamp

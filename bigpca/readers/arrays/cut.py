@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigpca.counting import ceil_div
 from bigpca.readers.arrays.base import ConvertedGrid, Grid
-from bigpca.readers.arrays.regions import Indices, Region, as_slice, ceil_div, shape_of
+from bigpca.readers.arrays.regions import Indices, Region, as_slice, shape_of
 from bigpca.readers.source import BLOCK_BYTES, Absence, Stamp
 
 Index = slice | np.ndarray

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from bigpca.counting import ceil_div
+
 Region = tuple[slice, ...]
 """A slice for each axis, with a start and a stop and no step."""
 
@@ -27,11 +29,6 @@ def chunk_test(indices: Indices, chunks: Sequence[int]) -> Callable[[Sequence[in
     """Tells whether the chunk with an index holds any of the values at these indices."""
     touched = {axis: set((each // chunks[axis]).tolist()) for axis, each in indices.items()}
     return lambda index: all(index[axis] in along for axis, along in touched.items())
-
-
-def ceil_div(dividend: int, divisor: int) -> int:
-    """The quotient rounded up, exact for integers of any size."""
-    return -(-dividend // divisor)
 
 
 def shape_of(region: Region) -> tuple[int, ...]:

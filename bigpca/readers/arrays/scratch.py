@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from bigpca.counting import ceil_div
 from bigpca.errors import ScratchError
 from bigpca.filesystem import Location
 from bigpca.filesystem.buffers import borrowed
 from bigpca.filesystem.location import Request
 from bigpca.readers.arrays.base import Grid
-from bigpca.readers.arrays.regions import Region, ceil_div, shape_of
+from bigpca.readers.arrays.regions import Region, shape_of
 from bigpca.readers.source import BLOCK_BYTES
 
 

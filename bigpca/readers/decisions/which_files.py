@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 
 from bigpca.errors import InputError
 from bigpca.filesystem import Location
+from bigpca.readers.text import with_padded_numbers
 
 HEAD_BYTES = 4096  # enough to tell a table from a note
 # What downloaders and editors call a file that is unfinished, or a spare copy.
@@ -104,7 +105,5 @@ def in_row_order(locations: Sequence[Location], alphabetical: Sequence[str]) -> 
 
 
 def _numeric_key(location: Location) -> list[tuple[str, str]]:
-    """Numbers are padded to one width. Names that then tie go by the alphabet."""
-    return [
-        (re.sub(r"\d+", lambda digits: digits[0].zfill(30), part), part) for part in location.parts
-    ]
+    """Names with the same numbers go by the alphabet."""
+    return [(with_padded_numbers(part), part) for part in location.parts]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from bigpca.counting import ceil_div
 from bigpca.errors import InputError
 from bigpca.readers.source import Absence
 
@@ -30,7 +31,7 @@ def unwritten(
     The work is in proportion to what is stored, whatever the shape claims. Only the chunks that
     hold `wanted` indices, by axis, count.
     """
-    counts = [-(-size // chunk) for size, chunk in zip(shape, chunks, strict=True)]
+    counts = list(map(ceil_div, shape, chunks))
     for other, indices in wanted.items():
         touched = np.unique(indices // chunks[other])
         stored, counts[other] = stored[np.isin(stored[:, other], touched)], len(touched)

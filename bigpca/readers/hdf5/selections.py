@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bigpca.counting import ceil_div
 from bigpca.errors import require
-from bigpca.readers.arrays.regions import ceil_div
 from bigpca.readers.decisions.which_rows import uncovered
 from bigpca.readers.limits import check_limit
 

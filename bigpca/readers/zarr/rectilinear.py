@@ -15,16 +15,10 @@ import zarr
 from zarr.abc.store import Store
 from zarr.storage import StorePath
 
+from bigpca.counting import ceil_div
 from bigpca.filesystem import Location
 from bigpca.readers.arrays.base import Grid
-from bigpca.readers.arrays.regions import (
-    ChunkIndex,
-    Region,
-    ceil_div,
-    chunk_corner,
-    relative_to,
-    shape_of,
-)
+from bigpca.readers.arrays.regions import ChunkIndex, Region, chunk_corner, relative_to, shape_of
 from bigpca.readers.decisions.which_rows import uncovered
 from bigpca.readers.limits import MOST_CHUNKS, check_limit
 from bigpca.readers.source import Absence, Stamp

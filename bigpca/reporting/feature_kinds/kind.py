@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
+from bigpca.counting import ceil_div
 from bigpca.linalg.modes import Modes
 from bigpca.pca.fitted import FittedModel
 from bigpca.readers.schema import Field
@@ -74,7 +75,7 @@ def columns_for(count: int) -> int:
 
 def draw_line(axes: "Axes", ruler: Ruler, values: np.ndarray, units: str = "") -> None:
     """Values (n,) along one axis."""
-    values, indices = peaks(values, axis=0, step=-(-len(values) // LINE_POINTS))
+    values, indices = peaks(values, axis=0, step=ceil_div(len(values), LINE_POINTS))
     axes.axhline(0, color=GREY, linewidth=0.6)
     x, y = with_breaks(ruler.positions[indices], values)
     canvas.curve(axes, x, y, BLUE)

@@ -11,7 +11,13 @@ from bigpca.pca.fitted import FittedModel
 from bigpca.readers.schema import Schema
 from bigpca.reporting import canvas
 from bigpca.reporting.canvas import Chart
-from bigpca.reporting.feature_kinds.kind import AS_PATTERNS, FeatureKind, draw_line, long_dims
+from bigpca.reporting.feature_kinds.kind import (
+    AS_PATTERNS,
+    COMPONENTS,
+    FeatureKind,
+    draw_line,
+    long_dims,
+)
 from bigpca.reporting.rulers import Ruler, is_ordered
 
 SPECTRAL = re.compile(r"wave_?length|wave_?number|frequency", re.IGNORECASE)
@@ -57,22 +63,23 @@ class Spectra(FeatureKind):
         return cls(fitted, bands) if bands else None
 
     @property
-    def most_components(self) -> int:
-        return super().most_components - len(self._mean())
+    def _shows_mean(self) -> bool:
+        """Whether the model has subtracted one spectrum from all the rows."""
+        return not (self.fitted.options.no_center or self.fitted.options.remove)
 
-    def _mean(self) -> list[tuple[str, np.ndarray]]:
-        """The mean spectrum, if the model has subtracted one, and its title."""
-        fitted = self.fitted
-        if fitted.options.no_center or fitted.options.remove:
-            return []
-        return [("mean", fitted.features.expand(fitted.model.standardization.mean))]
+    @property
+    def most_components(self) -> int:
+        return COMPONENTS - 1 if self._shows_mean else COMPONENTS
 
     def figure(self, chosen: Sequence[int]) -> Chart:
         # The ranges of an instrument's spectrometers overlap, so its bands need not be in order.
         positions = self.bands.positions
         order = np.argsort(positions, kind="stable")[: np.count_nonzero(~np.isnan(positions))]
         ruler = replace(self.bands, positions=positions[order])
-        spectra = [*((self.component_title(i), self.pattern(i)) for i in chosen), *self._mean()]
+        spectra = [(self.component_title(index), self.pattern(index)) for index in chosen]
+        if self._shows_mean:
+            mean = self.fitted.model.standardization.mean
+            spectra.append(("mean", self.fitted.features.expand(mean)))
         units = self.units(self.fitted.features.schema.fields[0])
         figure, axes = canvas.panels(len(spectra), min(len(spectra), 2), height=2.3)
         for panel, (title, values) in zip(axes, spectra, strict=True):

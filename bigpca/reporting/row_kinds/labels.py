@@ -1,12 +1,12 @@
 """Rows with a label that has few categories: the scores, coloured by it."""
 
-import re
 from itertools import islice
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from bigpca.readers.anndata.annotations import file_names
+from bigpca.readers.text import with_padded_numbers
 from bigpca.reporting import canvas
 from bigpca.reporting.bins import CELLS, Density
 from bigpca.reporting.canvas import Chart
@@ -22,10 +22,6 @@ FEWEST_ROWS = 3  # for each category, on average; or they are the rows' names
 LABELS = 3  # the most that are drawn
 
 
-def _with_padded_numbers(text: str) -> str:
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), text)
-
-
 def _categories(coordinate: RowCoordinate, n_rows: int) -> np.ndarray | None:
     """The values (c,) in ascending order, if they are few, and are text or whole numbers."""
     found: set[str | float] = set()
@@ -37,8 +33,8 @@ def _categories(coordinate: RowCoordinate, n_rows: int) -> np.ndarray | None:
     is_measured = not coordinate.is_text and any(float(value) % 1 for value in found)
     if is_measured or "units" in coordinate.attrs or not 2 <= len(found) <= n_rows / FEWEST_ROWS:
         return None
-    if coordinate.is_text:  # "cluster 2" comes before "cluster 10"
-        return np.array(sorted(map(str, found), key=_with_padded_numbers), object)
+    if coordinate.is_text:
+        return np.array(sorted(map(str, found), key=with_padded_numbers), object)
     return np.array(sorted(found), object)
 
 
@@ -82,7 +78,8 @@ def _colours(count: int) -> np.ndarray:
 def _draw(axes: "Axes", densities: list[Density], colours: np.ndarray, titles: list[str]) -> None:
     """One density for each category, on one or two components."""
     counts = np.array([density.counts for density in densities], float)
-    shares = (counts.T / counts.reshape(len(counts), -1).sum(axis=1).clip(1)).T
+    cell_axes = tuple(range(1, counts.ndim))
+    shares = counts / counts.sum(axis=cell_axes, keepdims=True).clip(1)
     grid = densities[0].axes
     canvas.set_axis(axes, "x", grid[0], titles[0])
     if len(grid) == 1:

@@ -93,7 +93,7 @@ class Pixels(RowKind):
         images = [each.mean.reshape(frame.shape) for each in self._statistics[FIRST_SCORE:]]
         norms = [canvas.colors.Normalize(*_stretch(image), clip=True) for image in images]
         has_composite = len(images) == COLOURS
-        figure, axes = self._panels(len(images) + has_composite)
+        figure, axes = self._panels(len(images) + 1 if has_composite else len(images))
         if has_composite:
             colours = [norm(np.nan_to_num(i)) for norm, i in zip(norms, images, strict=True)]
             panel = axes.pop(0)
@@ -122,14 +122,14 @@ class Pixels(RowKind):
             bar.ax.axhline(limit, color=RING, linewidth=2)
             bar.set_label("line: limit")
         # One cell is too small to be noticed, so the worst are drawn again as dots.
-        worst = np.reshape(self._data.survey.worst.rows, (-1, 3))
-        worst = worst[worst[:, 1 + column] > limit][::-1]  # the worst of all on top
-        y, x = self._indices(worst[:, 0].astype(np.int64))
+        worst = self._data.survey.worst
+        shown = np.flatnonzero(worst.statistics[column] > limit)[::-1]  # the worst of all on top
+        y, x = self._indices(worst.positions[shown])
         panel.scatter(
             frame.x.positions[x],
             frame.y.positions[y],
             s=55,
-            color=mesh.to_rgba(worst[:, 1 + column].clip(low)),
+            color=mesh.to_rgba(worst.statistics[column, shown].clip(low)),
             edgecolors=RING,
             clip_on=False,
         )

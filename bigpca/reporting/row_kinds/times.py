@@ -144,7 +144,7 @@ class Times(RowKind):
             traces.append(row_figures.Course(x, mean, largest if self._is_binned else None))
         times = [
             _as_numbers(self._data.cell(self._coordinate.stored, position))[0]
-            for position, *_ in self._data.survey.worst.rows
+            for position in self._data.survey.worst.positions
         ]
         worst_places = self._places(np.array(times))
         figure = row_figures.control_chart(self._data, traces, worst_places, "at about one time")

@@ -1,12 +1,9 @@
 """Rasters on an S3 server and on a cluster, both on loopback."""
 
-import os
-
 import distributed
 import numpy as np
 import pytest
 import rasterio
-from loopback_s3 import loopback_s3
 from raster_samples import TILED, cube, pixels, write_envi, write_tiff
 from reference import assert_result
 from source_contract import check_sources
@@ -18,21 +15,11 @@ from bigpca.filesystem.remote import RemoteLocation
 CUBE = cube(dtype="f8")
 
 
-@pytest.fixture(scope="module")
-def server():
-    with loopback_s3() as proxy:
-        yield proxy
-
-
 @pytest.fixture
-def upload(server, monkeypatch, tmp_path):
+def upload(s3, tmp_path):
     """Uploads the test's files, and gives their folder's URL."""
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    for name, value in server.environment().items():
-        monkeypatch.setenv(name, value)
-    return lambda: server.upload(
-        f"{server.bucket()}/in", {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    return lambda: s3.upload(
+        f"{s3.bucket()}/in", {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     )
 
 
@@ -64,7 +51,7 @@ def test_a_failure_of_the_storage_is_not_blamed_on_the_file(upload, tmp_path, mo
         list(source.blocks(0, None))
 
 
-def test_workers_read_from_s3_with_the_storage_options(upload, server, tmp_path, out, small_tasks):
+def test_workers_read_from_s3_with_the_storage_options(upload, s3, tmp_path, out, small_tasks):
     write_tiff(tmp_path / "a.tif", CUBE, **TILED)
     scene = f"{upload()}/a.tif"
     settings = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
@@ -72,8 +59,8 @@ def test_workers_read_from_s3_with_the_storage_options(upload, server, tmp_path,
         distributed.LocalCluster(1, processes=False, threads_per_worker=2, **settings) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
-        server.reset()
+        s3.reset()
         options = {"access_key_id": "given-as-an-option", "secret_access_key": "dummy"}
         bigpca.run(scene, out, n_components=2, scheduler=client, storage_option=options)
     assert_result(out, pixels(CUBE), 2)
-    assert {"given-as-an-option" in request.authorization for request in server.log} == {True}
+    assert {"given-as-an-option" in request.authorization for request in s3.log} == {True}
