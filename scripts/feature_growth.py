@@ -8,10 +8,10 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import chdir
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import peak_memory
 from bench import report
@@ -20,6 +20,8 @@ from bench.feature_inputs import write_inputs
 import bigpca
 from bigpca.api.keywords import option_names
 from bigpca.options.spelling import flag
+
+T = TypeVar("T")
 
 BUDGET, MOST_GROWTH = 700_000_000, 11
 COLUMNS = (
@@ -70,6 +72,7 @@ def features() -> Iterator[Feature]:
     yield run("Arrow", "vectors.arrow", "vectors")
     yield run("Delta", "delta")
     yield run("safetensors", "vectors.safetensors")
+    yield Feature("open_result, rotated", "open_result", ("eofs-{}.zarr",), {"rotate": "varimax"})
     yield export(".nc, rotated", "eofs", ".nc", rotate="varimax")
     yield export(".h5ad", "cells", ".h5ad")
     yield export(".tif", "scene", ".tif")
@@ -86,7 +89,9 @@ def features() -> Iterator[Feature]:
 def as_function(feature: Feature) -> float:
     arguments = [each.format("function") for each in feature.arguments]
     start = time.perf_counter()
-    getattr(bigpca, feature.command)(*arguments, **feature.keywords)
+    returned = getattr(bigpca, feature.command)(*arguments, **feature.keywords)
+    if feature.command == "open_result":
+        returned.load()
     return time.perf_counter() - start
 
 
@@ -102,6 +107,25 @@ def as_command(feature: Feature) -> tuple[float, int]:
     return time.perf_counter() - start, peak
 
 
+def measure(feature: Feature, small: Path, large: Path) -> tuple[list[str], bool]:
+    """The table's cells, and whether growth and memory are within their bounds."""
+
+    def in_both(timed: Callable[[Feature], T]) -> Iterator[T]:
+        for folder in (small, large):
+            with chdir(folder):
+                found = timed(feature)
+            yield found
+
+    function, function_10 = in_both(as_function)
+    growth = function_10 / function
+    cells = [f"{function:.2f}", f"{function_10:.2f}", f"{growth:.1f}"]
+    if feature.command == "open_result":  # which has no command
+        return [*cells, "", "", ""], growth <= MOST_GROWTH
+    (command, _), (command_10, peak) = in_both(as_command)
+    cells += [f"{command:.2f}", f"{command_10:.2f}", f"{peak / 1e6:.0f}"]
+    return cells, max(growth, command_10 / command) <= MOST_GROWTH and peak <= BUDGET
+
+
 def main() -> int:
     rows, has_failed = [], False
     with tempfile.TemporaryDirectory() as root, warnings.catch_warnings(action="ignore"):
@@ -113,21 +137,9 @@ def main() -> int:
         for feature in features():
             with chdir(warm_up):
                 as_function(feature)
-            found = []
-            for folder in (small, large):
-                with chdir(folder):
-                    found.append((as_function(feature), *as_command(feature)))
-            (function, command, _), (function_10, command_10, peak) = found
-            growth = function_10 / function
-            has_failed |= max(growth, command_10 / command) > MOST_GROWTH or peak > BUDGET
-            cells = [
-                f"{function:.2f}",
-                f"{function_10:.2f}",
-                f"{growth:.1f}",
-                f"{command:.2f}",
-                f"{command_10:.2f}",
-            ]
-            rows.append(report.row([feature.name, *cells, f"{peak / 1e6:.0f}"]))
+            cells, is_within_bounds = measure(feature, small, large)
+            has_failed |= not is_within_bounds
+            rows.append(report.row([feature.name, *cells]))
             print(rows[-1], file=sys.stderr, flush=True)
     print(report.table(COLUMNS, rows))
     return int(has_failed)

@@ -11,6 +11,7 @@ from bigpca.nightly.likeness import Candidate, by_first_row
 from bigpca.nightly.moves import stem
 from bigpca.pca.ledger import SourceSnapshot
 from bigpca.readers.dataset import Dataset
+from bigpca.readers.shared_times import has_time_labels
 
 # Where all days begin alike, a new one must not have every old one read. Those without digests
 # have to be, but only once: they get theirs on the same night.
@@ -27,9 +28,11 @@ def find_copies(
     dataset: Dataset, known: Mapping[str, SourceSnapshot], unknown: Iterable[Candidate]
 ) -> Copies:
     """`known` are sources that are there, and still begin with the rows of their snapshots."""
+    if len(dataset.sources) == 1 or has_time_labels(dataset):
+        return Copies()
     numbers = {str(source.location): number for number, source in enumerate(dataset.sources)}
     originals, index, copies = dict(known), by_first_row(known), Copies()
-    for candidate in unknown if len(numbers) > 1 else ():
+    for candidate in unknown:
         rows = candidate.rows
         if rows is None or rows.has_times or candidate.source.is_rewritten_by_table:
             continue
