@@ -10,6 +10,7 @@ from bigpca.engine.bad_cells import BadCell
 from bigpca.errors import InputError
 from bigpca.linalg.arithmetic import GPU_TILE_BYTES
 from bigpca.matrices import row_slice, tiles
+from bigpca.readers.checksums import Checksum, ChecksumPiece
 from bigpca.readers.contents import ContentPiece, RowHasher, first_row_digest
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
@@ -87,6 +88,7 @@ class ScanCounts(NamedTuple):
     lengths: tuple[tuple[int, int], ...] = ()  # (source, rows), where those were unknown
     first_row_digests: tuple[tuple[int, str], ...] = ()  # (source, digest)
     contents: tuple[ContentPiece, ...] = ()  # if the pass has a `hashed_share`
+    checksums: tuple[ChecksumPiece, ...] = ()  # likewise
     span_times: tuple[tuple[int, TimeRange], ...] = ()  # (source, its labels), if they are times
 
     @property
@@ -115,6 +117,7 @@ class ScanCounts(NamedTuple):
             lengths=self.lengths + other.lengths,
             first_row_digests=self.first_row_digests + other.first_row_digests,
             contents=self.contents + other.contents,
+            checksums=self.checksums + other.checksums,
             span_times=self.span_times + other.span_times,
         )
 
@@ -153,17 +156,21 @@ class BatchReader:
         """The span's blocks. What tells its source from others is noted on the way."""
         hasher = RowHasher(self._dataset, span, self._hashed_share) if self._hashed_share else None
         with_labels = self._with_labels or self._with_times or bool(hasher and hasher.wants_labels)
-        times = None
+        times, checksum = None, Checksum()
         for block in self._dataset.blocks(span, with_labels, computed):
             if self._with_times and (found := TimeRange.of(np.asarray(block.labels))):
                 times = found.including(times)
             if hasher:
                 hasher.add(block)
+                checksum = checksum.adding(block.values)
             yield block
-        if times:
-            self.counts = self.counts.merge(ScanCounts(span_times=((span.source, times),)))
-        if hasher and (piece := hasher.piece()):
-            self.counts = self.counts.merge(ScanCounts(contents=(piece,)))
+        content = hasher.piece() if hasher else None
+        found_out = ScanCounts(
+            contents=(content,) if content else (),
+            checksums=(ChecksumPiece(span.source, span.start, checksum),) if hasher else (),
+            span_times=((span.source, times),) if times else (),
+        )
+        self.counts = self.counts.merge(found_out)
 
     def _tiles(
         self, values: Matrix, top: int, spans: Sequence[Span]

@@ -27,12 +27,14 @@ class DesignRows(NamedTuple):
 class LeastSquares(NamedTuple):
     coefficients: np.ndarray  # (p, d)
     residual_squares: np.ndarray  # (d,) Σ w r²
+    rank: int  # of the design
 
 
 @dataclass(frozen=True)
 class RegressionSums:
     """Of rows X (n, d) less an origin near their mean, with weights W and the design D (n, p)."""
 
+    count: int  # of rows
     origin: np.ndarray  # (d,)
     columns: np.ndarray  # (q,) those of D that were not 0 throughout
     gram: np.ndarray  # (q, q) DᵀWD
@@ -49,7 +51,14 @@ class RegressionSums:
                 values -= origin
             cross = weighted @ shifted
             np.square(values, out=values)
-            return cls(origin, design.columns, weighted @ design.values, cross, weights @ shifted)
+            return cls(
+                count=len(weights),
+                origin=origin,
+                columns=design.columns,
+                gram=weighted @ design.values,
+                cross=cross,
+                squares=weights @ shifted,
+            )
 
     @property
     def weight(self) -> float:
@@ -70,7 +79,14 @@ class RegressionSums:
                 gram[np.ix_(places, places)] += part.gram
                 for place, row in zip(places, part.cross, strict=True):
                     cross[place] += row
-            return RegressionSums(self.origin, columns, gram, cross, self.squares + other.squares)
+            return replace(
+                self,
+                count=self.count + other.count,
+                columns=columns,
+                gram=gram,
+                cross=cross,
+                squares=self.squares + other.squares,
+            )
 
     def _about(self, origin: np.ndarray) -> "RegressionSums":
         shift = self.origin - origin
@@ -93,4 +109,5 @@ class RegressionSums:
         coefficients = inverse @ centred.cross
         explained = np.einsum("ij,ij->j", coefficients, centred.cross)
         coefficients[0] += centred.origin
-        return LeastSquares(coefficients, (centred.squares - explained).clip(0))
+        rank = round(np.vdot(inverse, self.gram))  # the trace of a projection
+        return LeastSquares(coefficients, (centred.squares - explained).clip(0), rank)

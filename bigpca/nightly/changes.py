@@ -10,6 +10,7 @@ from bigpca.nightly.file_states import files_digest
 from bigpca.nightly.moves import sources_by_name
 from bigpca.nightly.tracing import trace
 from bigpca.pca.ledger import (
+    NO_CHECKSUM,
     UNCOUNTED,
     Ledger,
     RowRange,
@@ -220,6 +221,7 @@ class Changes:
         return replace(
             before,
             content=before.content if has_same_rules else None,
+            checksum=before.checksum if has_same_rules else NO_CHECKSUM,
             files_digest=self.files_digests[number],
             is_gone=False,
             lost_rows=None,
@@ -248,9 +250,10 @@ class Changes:
         )
         if before is None:
             return snapshot
+        if name not in self.rewritten:
+            snapshot = replace(snapshot, content=before.content, checksum=before.checksum)
         return replace(
             snapshot,
-            content=None if name in self.rewritten else before.content,
             first_row_digest=before.first_row_digest,
             time_range=before.time_range,
             is_alphabetical=before.is_alphabetical,

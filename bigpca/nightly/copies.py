@@ -52,7 +52,7 @@ def find_copies(
             break
         if candidate.name not in copies.lengths:
             originals[candidate.name] = candidate.snapshot()
-            index.setdefault(rows.content(1).first_row, []).append(candidate.name)
+            index.setdefault(rows.whole.first_row, []).append(candidate.name)
     return copies
 
 
@@ -60,13 +60,16 @@ def _worth_reading(candidate: Candidate, alike: Mapping[str, SourceSnapshot]) ->
     """Of sources with the candidate's first row, those that their digests do not rule out."""
     assert candidate.rows is not None
     ranked, undigested = [], []
+    candidate.lengths_to_check |= {snapshot.n_rows for snapshot in alike.values()}
     for place, (name, snapshot) in enumerate(alike.items()):
         content, is_match = snapshot.content, False
-        if content and content.columns == candidate.rows.columns:
+        if content and content.columns == candidate.rows.whole.columns:
             found = candidate.rows.content(content.n_rows)
             is_match = found.rounded == content.rounded
             if found.has_other_label(content) or (found.n_rows == content.n_rows and not is_match):
                 continue
+            if is_match and snapshot.checksum.n_rows > content.n_rows:  # long starts may be alike
+                is_match = candidate.has_checksum(snapshot.checksum)
         elif not content:
             undigested.append(name)
             continue
@@ -82,9 +85,9 @@ def _is_start_of_other(first: Candidate, second: Candidate) -> bool:
     ours, theirs = first.rows.content(n_hashed), second.rows.content(n_hashed)
     if ours.rounded != theirs.rounded or ours.has_other_label(theirs):
         return False
-    if not first.rows.is_telling(n_hashed):
-        return False
     n_rows = min(first.length, second.length)
+    if not first.is_telling(n_rows):
+        return False
     if n_rows <= n_hashed:
         return True
     return len({rounded_digest(each.dataset, each.number, n_rows) for each in (first, second)}) == 1

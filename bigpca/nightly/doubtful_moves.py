@@ -123,7 +123,7 @@ def _sources_of(segment: Segment) -> set[str]:
 
 
 def _can_be_tested(segment: Segment, missing: Sequence[str], changes: Changes) -> bool:
-    has_digests = any(changes.ledger.sources[name].content for name in missing)
+    has_digests = any(changes.ledger.sources[name].is_covered for name in missing)
     return not (has_digests or segment.has_lost_rows or segment.moments is None)
 
 

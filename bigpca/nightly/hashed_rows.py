@@ -1,17 +1,18 @@
-"""The start of a source as it is now, read on the driver, to compare with what a model recorded."""
+"""A source's rows as they are now, read on the driver, to compare with what a model recorded."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from bigpca.errors import InputError
-from bigpca.matrices import densified
+from bigpca.matrices import densified, row_slice
+from bigpca.readers.checksums import Checksum
 from bigpca.readers.contents import (
     Content,
     RowHasher,
-    columns_digest,
     digest_of,
     first_row_digest,
     is_cheap_to_hash,
@@ -23,16 +24,16 @@ from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
 from bigpca.readers.repeats import TELLING_VALUES
 from bigpca.readers.row_hashes import RowHashes
+from bigpca.readers.source import Block
 
 
 @dataclass(frozen=True, kw_only=True)
 class HashedRows:
-    columns: str
+    whole: Content  # of all the rows that were hashed
     hashes: RowHashes
     is_whole: bool  # the source has no further rows
     first_row_digest: str
     first_row_variety: int  # how many different values that row has
-    first_label: str | None
 
     @classmethod
     def of(cls, dataset: Dataset, number: int) -> Self | None:
@@ -51,22 +52,24 @@ class HashedRows:
                     break
         except InputError:  # the pass that needs these rows says what is wrong with them
             return None
-        if (hashes := hasher.hashes()) is None or first_row is None:
+        if (piece := hasher.piece()) is None or first_row is None:
             return None
+        hashes = hasher.hashes()
         return cls(
-            columns=columns_digest(dataset),
+            whole=piece.content,
             hashes=hashes,
             is_whole=hashes.n_rows < limit or hashes.n_rows == length,
             first_row_digest=first_row_digest(first_row),
             first_row_variety=len(np.unique(first_row)),
-            first_label=hasher.first_label,
         )
 
-    def content(self, n_rows: int | None = None) -> Content:
-        """Of the first `n_rows` rows, or of as many as there are. It has no marks."""
-        return Content.of(self.hashes.head(n_rows), self.columns, self.first_label)
+    def content(self, n_rows: int) -> Content:
+        """Of the first `n_rows` rows, or of as many as there are. It may lack its marks."""
+        if n_rows >= self.whole.n_rows:
+            return self.whole
+        return self.whole.covering(self.hashes.head(n_rows))
 
-    def content_to_store(self, n_rows: int | None) -> Content:
+    def content_to_store(self, n_rows: int) -> Content:
         return self.content(n_rows)._replace(marks=marks_of(self.hashes.head(n_rows)))
 
     def among(self, marks: Sequence[int]) -> set[int]:
@@ -75,7 +78,7 @@ class HashedRows:
 
     @property
     def has_times(self) -> bool:
-        return bool(self.first_label and self.first_label.startswith("M"))
+        return bool(self.whole.first_label and self.whole.first_label.startswith("M"))
 
     def is_telling(self, n_rows: int) -> bool:
         """Whether no other source begins with these rows by chance, as two idle days would."""
@@ -88,11 +91,42 @@ class HashedRows:
 
 def rounded_digest(dataset: Dataset, number: int, n_rows: int) -> int:
     """As `Content.rounded`, for any number of rows."""
-    total, start = 0, 0
-    for block in replace(dataset, weights=None).blocks(Span(number, 0, None)):
+    total = 0
+    for start, block in _blocks(dataset, number, n_rows):
         hashes = RowHashes.of(block.values, dataset.schema, block.weights)
         total += digest_of(hashes.head(n_rows - start).rounded, start)
-        start += hashes.n_rows
-        if start >= n_rows:
-            break
     return total % 2**64
+
+
+def checksums(dataset: Dataset, number: int, lengths: Collection[int]) -> dict[int, Checksum]:
+    """For each of these numbers of first rows that the source has, in one reading."""
+    found, so_far = {}, Checksum()
+    for start, block in _blocks(dataset, number, max(lengths)):
+        for length in lengths:
+            if start < length <= start + block.values.shape[0]:
+                found[length] = so_far.adding(row_slice(block.values, 0, length - start))
+        so_far = so_far.adding(block.values)
+    return found
+
+
+def comes_to_life(dataset: Dataset, number: int, n_rows: int) -> bool:
+    """Whether many of the first `n_rows` rows differ, however long they begin by being idle."""
+    seen = np.empty(0, np.uint64)
+    for start, block in _blocks(dataset, number, n_rows):
+        hashes = RowHashes.of(block.values, dataset.schema).head(n_rows - start)
+        seen = np.union1d(seen, hashes.rounded)
+        if len(seen) >= TELLING_VALUES:
+            return True
+    return False
+
+
+def _blocks(dataset: Dataset, number: int, n_rows: int) -> Iterator[tuple[int, Block]]:
+    """Those that hold the first `n_rows` rows, each with the place of its own first row."""
+    length, start = dataset.lengths[number], 0
+    span = Span(number, 0, None if length is None else min(length, n_rows))
+    with suppress(InputError):  # the pass that needs these rows says what is wrong with them
+        for block in replace(dataset, weights=None).blocks(span):
+            yield start, block
+            start += block.values.shape[0]
+            if start >= n_rows:
+                return

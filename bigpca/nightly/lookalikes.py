@@ -52,18 +52,23 @@ def refuse_known_contents(
     """For new sources of which only the pass could take digests, as it has put in `snapshots`."""
     known, present = changes.ledger.sources, sources_by_name(changes.dataset)
     for new in sorted(present.keys() & snapshots.keys() - known.keys() - changes.known_new):
-        content = snapshots[new].content
-        # Rows that have no marks are idle, as those of any other source may be.
-        if is_cheap_to_hash(present[new]) or not content or not any(content.marks_by_half):
+        if is_cheap_to_hash(present[new]):
             continue
         for old, before in known.items():
-            theirs = before.content
-            if not theirs or theirs.rounded != content.rounded or theirs.has_other_label(content):
+            if not _begin_alike(snapshots[new], before):
                 continue
             if old in present:
                 raise copy_error(new, old)
             if changes.ledger.has_moments and not refit:
                 refuse_doubts([Doubt(new, old, "it begins with the same rows")], changes)
+
+
+def _begin_alike(new: SourceSnapshot, old: SourceSnapshot) -> bool:
+    ours, theirs = new.content, old.content
+    if not (ours and theirs) or ours.rounded != theirs.rounded or ours.has_other_label(theirs):
+        return False
+    # Rows that have no marks are idle, as the first ones of any other source may be.
+    return any(ours.marks_by_half) or new.checksum == old.checksum
 
 
 def unrecognisable(changes: Changes) -> list[str]:
@@ -110,11 +115,11 @@ def _like_lost_files(changes: Changes, keep_vanished: bool) -> Iterator[Doubt]:
         candidate = Candidate(changes.dataset, span.source)
         if candidate.name in snapshots or (rows := candidate.rows) is None:
             continue
-        start, found = rows.content(1), rows.among(wanted)
+        start, found = rows.whole, rows.among(wanted)
         for name in sorted(tonight | earlier):
             before = snapshots[name]
             content = before.content
-            if content and content.columns == rows.columns:
+            if content and content.columns == rows.whole.columns:
                 # The same values at other times are another day.
                 is_repeat = start.first_row == content.first_row and start.has_other_label(content)
                 if not is_repeat and any(

@@ -83,14 +83,16 @@ def match(
     if not sought:
         return {}
     index, pairs, free = by_first_row(sought), [], []
+    lengths = {snapshot.n_rows for snapshot in sought.values()}
     for candidate in candidates:
         free.append(candidate.name)
+        candidate.lengths_to_check |= lengths
         keys = {"", *candidate.first_rows} if candidate.rows else index.keys()
         for name in {name for key in keys for name in index.get(key, ())} - {candidate.name}:
             before, is_namesake = sought[name], stem(name) == stem(candidate.name)
             is_hinted = is_namesake and name not in only_if_sure and not before.is_gone
             likeness = _likeness(candidate, before, is_hinted, shared_first_rows)
-            if likeness >= (Likeness.SAME if name in only_if_sure else Likeness.UNSURE):
+            if likeness >= (Likeness.LIKELY if name in only_if_sure else Likeness.UNSURE):
                 pairs.append((likeness, is_namesake, before.n_rows, name, candidate.name))
     moves: dict[str, Move] = {}
     taken = set()
@@ -109,17 +111,17 @@ def _likeness(
     likeness, rows = candidate.likeness(before, is_elsewhere=True), candidate.rows
     if likeness is Likeness.OTHER:
         return likeness
-    content = before.content
-    is_telling = bool(rows and content and content.columns == rows.columns)
-    is_telling &= bool(rows and rows.is_telling(before.n_rows))
-    if likeness is Likeness.SAME and (is_hinted or (rows and rows.is_telling(before.n_rows))):
+    if likeness >= Likeness.LIKELY and (is_hinted or candidate.is_telling(before.n_rows)):
         return likeness
+    content = before.content
+    is_comparable = bool(rows and content and content.columns == rows.whole.columns)
+    is_telling = is_comparable and candidate.is_telling(before.n_rows)
     stamp = before.stamp or {}
     if candidate.has_stamp(before):
         # Two files may share a size and a time. The many chunks of two stores do not.
         is_sure = is_hinted or is_telling or not rows or "size" not in stamp
         return Likeness.SAME if is_sure else likeness
-    if rows is None or likeness is Likeness.SAME:
+    if rows is None or likeness >= Likeness.LIKELY:
         return Likeness.OTHER
     has_own_first_row = (
         before.first_row_digest is not None and before.first_row_digest not in shared

@@ -11,6 +11,7 @@ from bigpca.nightly.copies import find_copies
 from bigpca.nightly.hashed_rows import HashedRows
 from bigpca.nightly.likeness import Candidate
 from bigpca.pca.ledger import UNCOUNTED, SourceSnapshot
+from bigpca.readers.checksums import Checksum
 from bigpca.readers.contents import columns_digest, known_rows
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
@@ -50,11 +51,11 @@ def first_snapshots(
 ) -> dict[str, SourceSnapshot]:
     """Those of a new model, with contents. It is an error if its fit has read a file's copy too."""
     snapshots = with_contents(snapshots, dataset)
-    twins: dict[tuple[int, int], list[int]] = {}
+    twins: dict[tuple[int, Checksum], list[int]] = {}
     for number, source in enumerate(dataset.sources):
         snapshot = snapshots[str(source.location)]
         if content := snapshot.content:
-            twins.setdefault((content.rounded, snapshot.n_rows), []).append(number)
+            twins.setdefault((content.rounded, snapshot.checksum), []).append(number)
     for numbers in twins.values():
         if len(numbers) == 1:
             continue

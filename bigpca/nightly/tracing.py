@@ -26,7 +26,7 @@ class Trace:
     ledger: Ledger  # under the present names
     untouched: frozenset[str]  # whose files are just as they were
     changed: frozenset[str]  # whose old rows are others now
-    unsure: frozenset[str]  # that were moved, and whose rows could not all be compared
+    unsure: frozenset[str]  # that were moved or touched, and whose rows could not all be compared
     guessed: Mapping[str, str]  # the old names of those that little but the first row speaks for
     copies: Mapping[str, int]  # with their lengths; the ledger has yet to learn of these
 
@@ -54,7 +54,7 @@ def trace(
         else:
             in_place[name] = _likeness_in_place(candidate(number), before)
 
-    sought = {n: s for n, s in known.items() if in_place.get(n) is not Likeness.SAME}
+    sought = {n: s for n, s in known.items() if in_place.get(n, Likeness.OTHER) < Likeness.LIKELY}
     for name in _outdated_copies(known, sought, untouched):
         del known[name]
         sought.pop(name, None)
@@ -75,7 +75,11 @@ def trace(
     moves |= {name: Move(new, Likeness.UNSURE) for name, new in settled.items()}
     names = {name: move.name for name, move in moves.items()}
     changed = {move.name for move in moves.values() if move.likeness is Likeness.OTHER}
-    unsure = {old: move.name for old, move in moves.items() if move.likeness is Likeness.UNSURE}
+    found = {
+        name: Move(name, in_place[name]) for name in in_place.keys() & known.keys() - sought.keys()
+    }
+    doubted = (Likeness.UNSURE, Likeness.LIKELY)
+    unsure = {old: move.name for old, move in (found | moves).items() if move.likeness in doubted}
 
     taken, learned = set(names.values()), {rows.source for rows in rows_in(ledger.segments)}
     for name in sorted(sought.keys() & numbers.keys() - moves.keys()):
@@ -113,7 +117,7 @@ def trace(
         guessed={
             name: old
             for old, name in unsure.items()
-            if not known[old].content and stem(old) != stem(name)
+            if not known[old].is_covered and stem(old) != stem(name)
         },
         copies=copies.lengths,
     )
@@ -127,11 +131,11 @@ def _likeness_in_place(candidate: Candidate, before: SourceSnapshot) -> Likeness
     if before.reading_rules != candidate.source.reading_rules:  # which its digests depend on
         return Likeness.SAME if has_stamp else Likeness.UNSURE
     likeness = candidate.likeness(before, is_elsewhere=False)
-    if likeness is not Likeness.UNSURE:
+    if likeness in (Likeness.SAME, Likeness.OTHER):
         return likeness
-    if "crc32c" in (before.stamp or {}):  # it would have matched
+    if likeness is Likeness.UNSURE and "crc32c" in (before.stamp or {}):  # it would have matched
         return Likeness.OTHER
-    return Likeness.SAME if has_stamp else Likeness.UNSURE
+    return Likeness.SAME if has_stamp else likeness
 
 
 def _outdated_copies(

@@ -1,23 +1,27 @@
 """Which rows a model holds, so that an update can tell new rows from old."""
 
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from bigpca.engine.batches import ScanCounts
 from bigpca.errors import InputError
 from bigpca.linalg.moments import Moments
-from bigpca.readers.contents import Content, ContentPiece, extended, known_rows
+from bigpca.readers.checksums import Checksum, ChecksumPiece, continued
+from bigpca.readers.contents import Content, ContentPiece, extended
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
 from bigpca.readers.shared_times import TimeRange
 from bigpca.readers.source import Stamp
 
+Piece = TypeVar("Piece", ContentPiece, ChecksumPiece)
+
 UNCOUNTED = -1  # the length in a snapshot that was taken before its source was read
+NO_CHECKSUM = Checksum()
 
 
 class RowRange(NamedTuple):
@@ -108,6 +112,7 @@ class SourceSnapshot:
     n_rows: int
     stamp: Stamp | None
     content: Content | None = None
+    checksum: Checksum = NO_CHECKSUM
     first_row_digest: str | None = None
     files_digest: str | None = None  # of the sizes and versions of all its files, if one was taken
     absent_rows: tuple[tuple[int, int], ...] = ()  # those that had no stored chunk even then
@@ -121,6 +126,13 @@ class SourceSnapshot:
     lost_rows: tuple[tuple[int, int], ...] | None = None
     reading_rules: tuple[str, ...] = ()  # see `Source.reading_rules`
     is_alphabetical: bool = False  # its rows were numbered with `part-10` before `part-9`
+
+    @property
+    def is_covered(self) -> bool:
+        """Whether all its rows have gone into its digests or its checksum."""
+        if self.content is None:
+            return False
+        return max(self.content.n_rows, self.checksum.n_rows) >= self.n_rows
 
     @classmethod
     def take(
@@ -148,15 +160,7 @@ def snapshots_of(
                 dataset, number, dataset.lengths[number] or 0, stamps[number]
             )
             snapshots[str(source.location)] = replace(taken, time_range=times.get(number))
-    completed = completed_snapshots(snapshots, dataset, counts)
-    # The digest of a start that several files share would pass any later one off as one of them.
-    starts = Counter(each.content.rounded for each in completed.values() if each.content)
-    for name, snapshot in completed.items():
-        content = snapshot.content
-        is_short = content and content.n_rows < min(snapshot.n_rows, known_rows(dataset))
-        if content and is_short and starts[content.rounded] > 1:
-            completed[name] = replace(snapshot, content=None)
-    return completed
+    return completed_snapshots(snapshots, dataset, counts)
 
 
 def completed_snapshots(
@@ -164,19 +168,26 @@ def completed_snapshots(
 ) -> dict[str, SourceSnapshot]:
     """Snapshots from before a pass, with the lengths and digests that it has found."""
     completed, first_rows = dict(snapshots), dict(counts.first_row_digests)
-    pieces: dict[int, list[ContentPiece]] = defaultdict(list)
-    for piece in counts.contents:
-        pieces[piece.source].append(piece)
+    contents, checksums = _by_source(counts.contents), _by_source(counts.checksums)
     for number, source in enumerate(dataset.sources):
         if snapshot := snapshots.get(name := str(source.location)):
             if snapshot.n_rows == UNCOUNTED:
                 snapshot = replace(snapshot, n_rows=dataset.lengths[number] or 0)
             if number in first_rows:
                 snapshot = replace(snapshot, first_row_digest=first_rows[number])
-            if number in pieces:
-                snapshot = replace(snapshot, content=extended(snapshot.content, pieces[number]))
-            completed[name] = snapshot
+            completed[name] = replace(
+                snapshot,
+                content=extended(snapshot.content, contents[number]),
+                checksum=continued(snapshot.checksum, checksums[number]),
+            )
     return completed
+
+
+def _by_source(pieces: Iterable[Piece]) -> Mapping[int, list[Piece]]:
+    grouped = defaultdict(list)
+    for piece in pieces:
+        grouped[piece.source].append(piece)
+    return grouped
 
 
 @dataclass(frozen=True)

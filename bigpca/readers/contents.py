@@ -6,7 +6,7 @@ import math
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from bigpca.counting import GOLDEN
 from bigpca.matrices import densified, row_slice
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
-from bigpca.readers.row_hashes import RowHashes, mixed
+from bigpca.readers.row_hashes import RowHashes, float32_bits, mixed
 from bigpca.readers.source import Block, Source
 from bigpca.readers.times import first_date
 from bigpca.types import Matrix
@@ -24,7 +24,6 @@ KNOWN_CELLS = 1 << 21
 KNOWN_ROWS = 1 << 17
 # A plain fit, which may never be added to, spends only this share of that.
 FIT_SHARE = 1 / 16
-LATEST_ROWS = 64  # a source is still idle if half of these repeat others
 # A source whose reader takes more is hashed only in a pass, for which there is a plan.
 LARGEST_READER_BYTES = 256 << 20
 MARKS = 12  # for each half of the columns
@@ -35,25 +34,17 @@ class Content(NamedTuple):
 
     columns: str  # digests of other columns cannot be compared
     n_rows: int
-    first_row: str  # rounded
+    first_row: str  # a digest of its values as float32, in any order
     first_label: str | None  # its dtype's kind, and then its text
     exact: int
     rounded: int  # to float32
     marks: str = ""  # see `marks_of`
 
-    @classmethod
-    def of(cls, hashes: RowHashes, columns: str, first_label: str | None, start: int = 0) -> Self:
-        """Without marks. `start` is the first row's place in its source."""
-        rounded = hashes.rounded
-        rounded_digest = digest_of(rounded, start)
-        return cls(
-            columns=columns,
-            n_rows=hashes.n_rows,
-            first_row=f"{rounded[0]:016x}",
-            first_label=first_label,
-            exact=digest_of(hashes.exact, start) if hashes.remainder.any() else rounded_digest,
-            rounded=rounded_digest,
-        )
+    def covering(self, hashes: RowHashes, start: int = 0) -> "Content":
+        """The same source's, for these rows from `start` on. It has no marks."""
+        rounded = digest_of(hashes.rounded, start)
+        exact = digest_of(hashes.exact, start) if hashes.remainder.any() else rounded
+        return self._replace(n_rows=hashes.n_rows, exact=exact, rounded=rounded, marks="")
 
     @property
     def marks_by_half(self) -> list[list[int]]:
@@ -85,21 +76,20 @@ class ContentPiece(NamedTuple):
 class RowHasher:
     """Takes the blocks of a span, and hashes those of its rows that a `Content` covers.
 
-    A `share` below 1 stops sooner: at that share of the source, or else of `known_rows`. Rows that
-    are idle tell nothing, so it goes on past those.
+    A `share` below 1 stops sooner: at that share of the source, or else of `known_rows`.
     """
 
     def __init__(self, dataset: Dataset, span: Span, share: float = 1) -> None:
-        self._dataset, self._span, self._limit = dataset, span, known_rows(dataset)
+        self._dataset, self._span = dataset, span
         self._parts: list[RowHashes] = []
-        self._next_row = span.start
-        length = max(self._limit, dataset.lengths[span.source] or 0)
-        self._stop = min(self._limit, math.ceil(share * length))
-        self.first_label: str | None = None
+        self._heading = Content(columns_digest(dataset), 0, "", None, exact=0, rounded=0)
+        limit = known_rows(dataset)
+        stop = min(limit, math.ceil(share * max(limit, dataset.lengths[span.source] or 0)))
+        self._rows_left = max(0, stop - span.start)
 
     @property
     def has_enough(self) -> bool:
-        return self._next_row >= self._stop
+        return not self._rows_left
 
     @property
     def wants_labels(self) -> bool:
@@ -108,34 +98,27 @@ class RowHasher:
         return self._span.start == 0 and dtype is not None and dtype.kind != "O"
 
     def add(self, block: Block) -> None:
-        dataset, top, height = self._dataset, self._next_row, block.values.shape[0]
-        if top == 0 and height:
-            self.first_label = _first_label(dataset, self._span.source, block.labels)
-        while not self.has_enough and self._next_row < top + height:
-            start, stop = self._next_row - top, min(self._stop - top, height)
-            weights = None
-            if block.weights is not None and dataset.weights is None:  # they are in the file
-                weights = block.weights[start:stop]
-            values = row_slice(block.values, start, stop)
-            self._parts.append(RowHashes.of(values, dataset.schema, weights))
-            self._next_row = top + stop
-            if self.has_enough and self._stop < self._limit and self._is_idle():
-                self._stop = min(self._limit, 2 * self._stop)
+        dataset, n_rows = self._dataset, min(self._rows_left, block.values.shape[0])
+        if not n_rows:
+            return
+        values, weights = row_slice(block.values, 0, n_rows), None
+        if block.weights is not None and dataset.weights is None:  # they are in the file
+            weights = block.weights[:n_rows]
+        if self._span.start == 0 and not self._parts:
+            label = _first_label(dataset, self._span.source, block.labels)
+            self._heading = self._heading._replace(first_row=_any_order(values), first_label=label)
+        self._parts.append(RowHashes.of(values, dataset.schema, weights))
+        self._rows_left -= n_rows
 
-    def _is_idle(self) -> bool:
-        hashes = RowHashes.joined(self._parts).rounded
-        latest = hashes[-LATEST_ROWS:]
-        return len(np.unique(latest)) <= len(latest) / 2
-
-    def hashes(self) -> RowHashes | None:
-        return RowHashes.joined(self._parts) if self._parts else None
+    def hashes(self) -> RowHashes:
+        return RowHashes.joined(self._parts)
 
     def piece(self) -> ContentPiece | None:
-        if (hashes := self.hashes()) is None:
+        if not self._parts:
             return None
-        source, start, _ = self._span
-        content = Content.of(hashes, columns_digest(self._dataset), self.first_label, start)
-        return ContentPiece(source, start, content._replace(marks=marks_of(hashes)))
+        (source, start, _), hashes = self._span, self.hashes()
+        content = self._heading.covering(hashes, start)._replace(marks=marks_of(hashes))
+        return ContentPiece(source, start, content)
 
 
 def extended(content: Content | None, pieces: Iterable[ContentPiece]) -> Content | None:
@@ -202,6 +185,12 @@ def first_row_digest(values: Matrix) -> str:
     """All that version 0.2.0 recorded of a source's rows."""
     first = np.ascontiguousarray(densified(values[:1]), np.float64)
     return hashlib.sha256(first.data).hexdigest()[:16]
+
+
+def _any_order(values: Matrix) -> str:
+    """A digest of the first of some rows (n, d) that needs no names for its columns."""
+    bits = np.sort(float32_bits(densified(row_slice(values, 0, 1))), axis=None)
+    return hashlib.sha256(bits.data).hexdigest()[:16]
 
 
 def _first_label(dataset: Dataset, number: int, labels: np.ndarray | None) -> str | None:

@@ -31,8 +31,7 @@ class RowHashes(NamedTuple):
         hashes = cls.joined(_tile_hashes(values, schema))
         if weights is None:
             return hashes
-        of_weights = mixed(_float32_bits(weights.astype(np.float32)))
-        return hashes._replace(even=hashes.even + of_weights)
+        return hashes._replace(even=hashes.even + mixed(float32_bits(weights)))
 
     @classmethod
     def joined(cls, parts: Iterable["RowHashes"]) -> Self:
@@ -67,13 +66,13 @@ def _tile_hashes(values: Matrix, schema: Schema) -> Iterator[RowHashes]:
     for _, tile in tiles(values, max(1, TILE_CELLS // schema.n_features)):
         dense = densified(tile)
         with np.errstate(over="ignore", invalid="ignore"):
-            rounded = dense.astype(np.float32)
+            rounded = dense.astype(np.float32, copy=False)
         remainder = np.zeros(len(dense), np.uint64)
         if not np.can_cast(dense.dtype, np.float32):
             lost = rounded.astype(np.float64).view(np.uint64)
             lost ^= dense.astype(np.float64, copy=False).view(np.uint64)
             remainder = _weighted_sums(lost, even + odd)
-        bits = _float32_bits(rounded)
+        bits = float32_bits(rounded)
         yield RowHashes(_weighted_sums(bits, even), _weighted_sums(bits, odd), remainder)
 
 
@@ -81,10 +80,11 @@ def _weighted_sums(bits: np.ndarray, factors: np.ndarray) -> np.ndarray:
     return np.einsum("ij,j->i", bits, factors)  # for integers, twice as fast as `@`
 
 
-def _float32_bits(values: np.ndarray) -> np.ndarray:
-    """As uint64, with one pattern for NaN and one for zero. The values are overwritten."""
+def float32_bits(values: np.ndarray) -> np.ndarray:
+    """As uint64, with one pattern for NaN and one for zero."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = np.add(values, 0, dtype=np.float32, casting="unsafe")  # which turns -0.0 into 0.0
     values[np.isnan(values)] = np.nan
-    values += 0  # turns -0.0 into 0.0
     return values.view(np.uint32).astype(np.uint64)
 
 

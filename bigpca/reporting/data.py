@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from bigpca.engine import host
 from bigpca.engine.executor import Executor
 from bigpca.engine.planning.schedule import reserve
 from bigpca.options import Options
+from bigpca.readers.schema import Coordinate
 from bigpca.reporting.bins import Axis, Density, Trace, WorstRows
 from bigpca.reporting.row_coordinates import (
     BATCH_ROWS,
@@ -146,6 +148,22 @@ class ReportData:
                 coordinate = RowCoordinate(self.result, name, stored)
                 self.reserve(self._pass_bytes + coordinate.read_bytes)
                 yield coordinate
+
+    def corners(self) -> dict[str, Coordinate]:
+        """Of the coordinates over two sample axes, such as a curvilinear grid's latitudes."""
+        samples, found = self.result.samples_document, {}
+        sizes = dict(zip(samples["dims"], samples["shape"], strict=True))
+        for name, dims in samples["coords"].items():
+            if len(dims) != 2:
+                continue
+            values = []
+            for corner in product(*((0, sizes[dim] - 1) for dim in dims)):
+                indices = dict.fromkeys(sizes, 0) | dict(zip(dims, corner, strict=True))
+                position = np.ravel_multi_index(tuple(indices.values()), samples["shape"])
+                values.append(self.cell(stored_name(name), int(position)))
+            attrs = self.result.arrays()[stored_name(name)]["attributes"]
+            found[name] = Coordinate(tuple(dims), np.reshape(values, (2, 2)), attrs)
+        return found
 
     def indices(self, position: int) -> dict[str, int]:
         """Where a row lies on the sample axes."""

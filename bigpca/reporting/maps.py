@@ -34,17 +34,19 @@ def map_dims(dims: list[str], coords: Mapping[str, Coordinate]) -> tuple[str, st
     up, across = horizontal if len(horizontal) == 2 else dims[-2:]
     if role_on_map(up, coords) in EASTWARD or role_on_map(across, coords) is Role.LEVEL:
         return across, up
+    if abs(_northing(across, coords)) > abs(_northing(up, coords)) and not horizontal:
+        return across, up
     return up, across
 
 
-def _latitude_rises(dim: str, coords: Mapping[str, Coordinate]) -> bool:
-    """Whether a curvilinear grid begins in the south."""
+def _northing(dim: str, coords: Mapping[str, Coordinate]) -> float:
+    """How far north an axis leads by its latitudes, as on a curvilinear grid; 0 if it has none."""
     for name, coordinate in coords.items():
         is_numeric = coordinate.values.dtype.kind in "iuf"
-        if dim in coordinate.dims and is_numeric and role_on_map(name, coords) is Role.LATITUDE:
+        if is_numeric and dim in coordinate.dims and role_on_map(name, coords) is Role.LATITUDE:
             lines = np.moveaxis(coordinate.values, coordinate.dims.index(dim), 0)
-            return bool(np.nansum(lines[-1] - lines[0]) > 0)
-    return False
+            return float(np.nansum(lines[-1] - lines[0]) / lines[0].size)
+    return 0
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Frame:
     def of(cls, sizes: Mapping[str, int], coords: Mapping[str, Coordinate]) -> Self:
         """`sizes` has the axis that goes up, then the one that goes across."""
         y, x = (Ruler.of(dim, size, coords) for dim, size in sizes.items())
-        is_image = y.is_index and not _latitude_rises(y.name, coords)
+        is_image = y.is_index and _northing(y.name, coords) <= 0
         return cls(y, x, is_y_down=is_image or y.role is Role.LEVEL)
 
     @cached_property

@@ -8,6 +8,7 @@ import numpy as np
 
 from bigpca.readers.decisions.roles import HORIZONTAL, Role, role_of_axis
 from bigpca.readers.schema import Coordinate
+from bigpca.readers.units import conversion_factor
 from bigpca.reporting import canvas
 from bigpca.reporting.dates import Calendar
 
@@ -30,9 +31,11 @@ def role_on_map(name: str, coords: Mapping[str, Coordinate]) -> Role | None:
         return Role.LATITUDE if name == "y" else Role.LONGITUDE
     if role in HORIZONTAL:
         return role
-    is_named_so = {"depth", "air_pressure"} & {name.lower(), str(attrs.get("standard_name"))}
-    runs_down = attrs.get("positive") == "down" or str(attrs.get("units")) in PRESSURE_UNITS
-    return Role.LEVEL if is_named_so or runs_down else None
+    if "positive" in attrs:
+        return Role.LEVEL if attrs["positive"] == "down" else None
+    units, names = str(attrs.get("units", "")), {name.lower(), str(attrs.get("standard_name"))}
+    is_pressure = units in PRESSURE_UNITS or bool(units and conversion_factor(units, "Pa"))
+    return Role.LEVEL if is_pressure or names & {"depth", "air_pressure"} else None
 
 
 def is_ordered(values: np.ndarray) -> bool:
@@ -71,7 +74,8 @@ class Ruler:
                 if calendar := Calendar.of(coordinate):
                     return cls(calendar.label(dim), calendar.days(values), calendar=calendar)
                 counts = 0 <= values[0] <= 1 and bool((np.diff(values) == 1).all())
-                is_index = counts and not units and role in (Role.Y, Role.X, None)
+                is_measured = bool(units) or "standard_name" in coordinate.attrs
+                is_index = counts and not is_measured and role in (Role.Y, Role.X, None)
                 return cls(dim, values, role, units, is_index)
         unmeasured: dict[Role | None, Role] = {Role.LATITUDE: Role.Y, Role.LONGITUDE: Role.X}
         return cls(dim, np.arange(size, dtype=float), unmeasured.get(role, role), is_index=True)

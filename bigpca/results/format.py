@@ -189,6 +189,7 @@ class SnapshotDocument(TypedDict):
     weights: str | None
     gone: bool
     content: NotRequired[list[Json]]  # the fields of a `Content`
+    checksum: NotRequired[list[int]]  # and of a `Checksum`
     copy: NotRequired[bool]
     lost: NotRequired[list[tuple[int, int]]]
     searched: NotRequired[bool]  # for absent rows, whatever its format

@@ -7,6 +7,7 @@ import numpy as np
 
 from bigpca.linalg.moments import Moments
 from bigpca.pca.ledger import Ledger, RowRange, Segment, SourceSnapshot
+from bigpca.readers.checksums import Checksum
 from bigpca.readers.contents import Content
 from bigpca.readers.shared_times import TimeRange
 from bigpca.results.arrays import StoredArray
@@ -82,6 +83,8 @@ def _encode_snapshot(snapshot: SourceSnapshot) -> SnapshotDocument:
     )
     if snapshot.content:
         document["content"] = list(snapshot.content)
+    if snapshot.checksum.n_rows:
+        document["checksum"] = list(snapshot.checksum)
     if snapshot.is_copy:
         document["copy"] = True
     if snapshot.lost_rows is not None:
@@ -106,6 +109,7 @@ def _decode_snapshot(document: SnapshotDocument) -> SourceSnapshot:
         n_rows=document["n_rows"],
         stamp=document["stamp"],
         content=Content._make(document["content"]) if "content" in document else None,
+        checksum=Checksum(*document.get("checksum", ())),
         first_row_digest=document["head"],
         files_digest=document["state"],
         absent_rows=_ranges(document["absent"]),

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from bigpca.errors import InputError
 from bigpca.linalg.regression import RegressionSums
 from bigpca.matrices import densified
 from bigpca.options import Options
@@ -75,9 +76,14 @@ class Remove(LearningStep[Regression, RegressionSums]):
         return Regression(Design.of(self.names, variables))
 
     def learned(self, statistic: Regression, sums: RegressionSums) -> Learned:
-        design = statistic.design.with_columns(sums.columns)
+        design, solution = statistic.design.with_columns(sums.columns), sums.solve()
+        if solution.rank >= sums.count:
+            raise InputError(
+                f"--remove {' and '.join(self.names)} fits all {sums.count:,} rows exactly, so "
+                "nothing is left to analyse.\nRemove less, or give more rows."
+            )
         # The model's own mean will be the residuals', which is no fill for a gap in the input.
-        arrays = {COEFFICIENTS: sums.solve().coefficients, FILL: sums.mean}
+        arrays = {COEFFICIENTS: solution.coefficients, FILL: sums.mean}
         return Learned(arrays, {DESIGN: design.to_json()})
 
     def apply(self, rows: PreparedRows) -> PreparedRows:

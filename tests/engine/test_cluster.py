@@ -130,6 +130,18 @@ def test_a_sampled_start_and_a_pass_by_columns(cluster, store, out, solver, shap
     assert_result(out, rows, 4)
 
 
+@pytest.mark.parametrize("fan_in", [1, 16])
+def test_a_land_mask_is_no_failure_in_the_workers_logs(cluster, store, out, monkeypatch, fan_in):
+    cut_small(monkeypatch.setattr)
+    monkeypatch.setattr(cluster_module, "DRIVER_FAN_IN", fan_in)
+    masked = np.column_stack([ROWS, np.full(len(ROWS), np.nan)])
+    with cluster.client() as client:
+        before = str(client.get_worker_logs()).count("Compute Failed")
+        summary = bigpca.run(store(masked, (250, 21)), out, k=4, scheduler=cluster.address)
+        assert str(client.get_worker_logs()).count("Compute Failed") == before
+    np.testing.assert_allclose(summary["explained_variance"], svd(ROWS).values[:4])
+
+
 def test_command_line_with_relative_paths(cluster, data, tmp_path):
     words = ["run", os.path.basename(data), "out.zarr", "-k", 4, "--scheduler", cluster.address]
     outcome = Command(words, partial(os.chdir, tmp_path)).wait()

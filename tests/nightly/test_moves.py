@@ -174,28 +174,6 @@ def test_files_that_are_longer_than_their_digests(folder, model, tmp_path, monke
     assert_model(model, np.vstack(days))
 
 
-@pytest.mark.parametrize("start_up", ["none", "idle", "replayed"])
-def test_a_fit_that_hashes_only_the_start_of_each_day(start_up, folder, model, monkeypatch):
-    monkeypatch.setattr(contents, "KNOWN_ROWS", 16 * 70)
-    days = [day(seed, height=400, idle=100 * (start_up == "replayed")) for seed in range(5)]
-    for rows in days * (start_up == "idle"):
-        rows[:150] = 0
-    paths = [write(folder / f"{number}.npy", rows) for number, rows in enumerate(days[:3])]
-    bigpca.fit(folder, model, k=2)
-    paths[0].unlink()
-    write(folder / "3.npy", days[3])
-    if start_up == "replayed":  # these 70 rows are those of any day
-        with pytest.raises(bigpca.InputError, match="begins with the same row"):
-            bigpca.update(folder, model, keep_vanished=True)
-        return
-    bigpca.update(folder, model, keep_vanished=True)
-    write(folder / "back.npy", days[0])
-    write(paths[1], days[1])
-    write(folder / "4.npy", days[4])
-    bigpca.update(folder, model, keep_vanished=True)
-    assert_model(model, np.vstack(days))
-
-
 def test_a_night_hashes_only_what_is_new(folder, model, hashed):
     for night in range(8):
         write(folder / f"{night}.npy", day(night, idle=15))

@@ -9,6 +9,7 @@ from reference import signal
 import bigpca
 from bigpca.nightly.hashed_rows import HashedRows
 from bigpca.options import Options
+from bigpca.readers.checksums import Checksum
 from bigpca.readers.contents import Content
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.row_hashes import RowHashes
@@ -24,7 +25,7 @@ def opened(data):
 
 def content_of(values):
     schema = opened(np.zeros((1, values.shape[1]))).schema
-    return Content.of(RowHashes.of(values, schema), "", None)
+    return Content("", 0, "", None, 0, 0).covering(RowHashes.of(values, schema))
 
 
 @pytest.mark.parametrize(
@@ -40,6 +41,15 @@ def content_of(values):
 )
 def test_any_dtype_or_layout(stored):
     assert content_of(stored) == content_of(COUNTS)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [COUNTS.astype("u1"), COUNTS.astype(">f4"), COUNTS[:, ::-1], scipy.sparse.csr_array(COUNTS)],
+)
+def test_a_checksum_in_any_dtype_layout_or_pieces(stored):
+    assert Checksum().adding(stored[:300]).adding(stored[300:]) == Checksum().adding(COUNTS * 1.0)
+    assert Checksum().adding(stored) != Checksum().adding(COUNTS + np.eye(700, 6) * 1e-3)
 
 
 def test_any_nan():
@@ -76,7 +86,8 @@ def test_passes_find_in_pieces_what_one_reading_does(n_first, store, model):
     bigpca.update(data, model)
     [snapshot] = open_store(model, Options()).fitted(with_moments=True).ledger.sources.values()
     whole = HashedRows.of(opened(data), 0)
-    assert snapshot.content._replace(marks="") == whole.content()
+    assert snapshot.content._replace(marks="") == whole.whole._replace(marks="")
+    assert snapshot.checksum == Checksum().adding(rows)
     marks = {mark for half in snapshot.content.marks_by_half for mark in half}
     assert len(marks) == 24
     assert whole.among(list(marks)) == marks

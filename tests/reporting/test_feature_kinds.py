@@ -39,6 +39,7 @@ def axis(dim, values, **attrs):
 
 
 WGS84 = {"spatial_ref": Coordinate((), np.array(0), {"crs_wkt": 'GEOGCS["WGS 84"]'})}
+ACROSS = axis("x", [0, 9, 18, 27])
 CURVED = {"nav_lat": Coordinate(("j", "i"), np.arange(8.0).reshape(2, 4), {"units": "degrees_N"})}
 
 
@@ -52,8 +53,22 @@ CURVED = {"nav_lat": Coordinate(("j", "i"), np.arange(8.0).reshape(2, 4), {"unit
         ("ji", {}, 0.5, True),
         ("ji", CURVED, 0.5, False),
         ("zx", axis("z", [5, 50], positive="down") | axis("x", [0, 9, 18, 27]), FREE_ASPECT, True),
+        (("depth", "x"), axis("depth", [0, -9], positive="up") | ACROSS, FREE_ASPECT, False),
+        (("plev", "x"), axis("plev", [1e5, 5e4], units="Pa") | ACROSS, FREE_ASPECT, True),
+        ("yx", axis("y", [0, 1], standard_name="projection_y_coordinate") | ACROSS, 0.125, False),
     ],
-    ids=["projected", "km and m", "degrees", "pixel centres", "image", "curvilinear", "section"],
+    ids=[
+        "projected",
+        "km and m",
+        "degrees",
+        "pixel centres",
+        "image",
+        "curvilinear",
+        "section",
+        "negative depths",
+        "pressure",
+        "from 0",
+    ],
 )
 def test_the_shape_of_a_map(dims, coords, aspect, is_y_down):
     frame = Frame.of(dict(zip(dims, (2, 4), strict=True)), coords)
@@ -62,6 +77,19 @@ def test_the_shape_of_a_map(dims, coords, aspect, is_y_down):
 
 def test_a_map_is_of_the_horizontal_axes():
     assert map_dims(["lon", "lat", "level"], {}) == ("lat", "lon")
+
+
+@pytest.mark.parametrize("order", ["ji", "ij"])
+@pytest.mark.parametrize("as_rows", [False, True])
+def test_a_curvilinear_grid_has_north_at_the_top(order, as_rows, out):
+    j, i = np.mgrid[:6, :8]
+    coords = {"lat": (("j", "i"), 40.0 + j + 0.1 * i, {"units": "degrees_north"})}
+    field = xr.DataArray(signal(5, 48).reshape(5, 6, 8), coords, ("band", "j", "i"))
+    bigpca.run(
+        field.transpose("band", *order), out, k=2, sample_dims=[*order] if as_rows else "band"
+    )
+    axes = (plots.score_images if as_rows else plots.loadings)(out).axes[0]
+    assert (axes.get_ylabel(), axes.get_ylim()) == ("j", (-0.5, 5.5))
 
 
 def test_spectra_go_by_wavelength_and_break_at_gaps(out):

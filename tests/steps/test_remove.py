@@ -140,3 +140,16 @@ def test_a_later_gap_gets_the_inputs_mean():
     later, filled = data[:2].copy(), data[:2].copy()
     later[0, 2, 2], filled[0, 2, 2] = np.nan, data[:, 2, 2].mean()
     np.testing.assert_allclose(pca.transform(later), pca.transform(filled), atol=1e-8)
+
+
+def test_terms_that_leave_nothing_are_refused():
+    months = xr.date_range("2000-01-01", periods=13, freq="MS")
+    field = xr.DataArray(
+        np.random.default_rng(0).normal(size=(13, 4)), {"time": months}, ("time", "x")
+    )
+    with pytest.raises(bigpca.InputError, match="fits all 12 rows exactly"):
+        bigpca.PCA(1, remove="month").fit(field[:12])
+    variance = np.square(field[12] - field[0]).sum() / 2 / 12
+    assert bigpca.PCA(1, remove="month").fit(field).explained_variance_ == pytest.approx(
+        float(variance)
+    )

@@ -11,6 +11,7 @@ import pyarrow as pa
 from reference import signal
 
 import bigpca
+from bigpca.readers.checksums import Checksum
 from bigpca.readers.contents import RowHasher
 
 COLUMNS = ["c", "a", "d", "b"]
@@ -46,7 +47,10 @@ def write(path, rows):
 
 def fit_without_digests(data, model, **options):
     """A model that knows as little of its files as one of version 0.2.0."""
-    with patch.object(RowHasher, "piece", return_value=None):
+    with (
+        patch.object(RowHasher, "piece", return_value=None),
+        patch.object(Checksum, "adding", return_value=Checksum()),
+    ):
         bigpca.fit(data, model, **options)
 
 

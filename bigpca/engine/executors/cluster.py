@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, cast
 
 from bigpca.engine import host
+from bigpca.engine.bad_cells import BadCell
 from bigpca.engine.executors.demand import Demand
 from bigpca.engine.executors.work import Backend, Item, T, Task, Tick, Work, no_tick
 from bigpca.engine.planning.sizes import Resources
@@ -67,7 +68,7 @@ class OnWorker(Generic[Item, T]):
     concurrency: int
     shared: Sequence[Location]
 
-    def __call__(self, item: Item, computed: Mapping[int, object]) -> T:
+    def __call__(self, item: Item, computed: Mapping[int, object]) -> T | BadCell:
         for location in self.shared:  # or its chunks would all read as absent
             if not location.is_remote and not (location.stat() or location.children()):
                 raise ClusterError(
@@ -75,19 +76,27 @@ class OnWorker(Generic[Item, T]):
                     "Put inputs, outputs and --scratch on storage that all workers share."
                 )
         with _slots(self.name, self.concurrency), host.blas_threads(1), recycling():
-            return self.task.run(item, computed, no_tick)
+            try:
+                return self.task.run(item, computed, no_tick)
+            except BadCell as cell:  # a fit may find a way around it, but dask would log an error
+                return BadCell(cell.source, cell.row, cell.cause.with_traceback(None))
 
 
 def _loaded(payload: bytes | OnWorker[Item, T]) -> OnWorker[Item, T]:
     return pickle.loads(payload) if isinstance(payload, bytes) else payload
 
 
-def _run_on_worker(payload: bytes | OnWorker[Item, T], item: Item) -> T:
+def _run_on_worker(payload: bytes | OnWorker[Item, T], item: Item) -> T | BadCell:
     return _loaded(payload)(item, {})
 
 
-def merge_on_worker(payload: bytes | OnWorker[Item, T], values: Sequence[T]) -> T:
-    return functools.reduce(_loaded(payload).task.merge, values)
+def merge_on_worker(
+    payload: bytes | OnWorker[Item, T], values: Sequence[T | BadCell]
+) -> T | BadCell:
+    for value in values:
+        if isinstance(value, BadCell):
+            return value
+    return functools.reduce(_loaded(payload).task.merge, cast(Sequence[T], values))
 
 
 class ClusterBackend(Backend):
@@ -205,7 +214,7 @@ class ClusterBackend(Backend):
         )
 
     def run(self, work: Work[Item, T], consume: Callable[[int, T], None], tick: Tick) -> None:
-        running: deque[tuple[int, Future[T]]] = deque()  # (items, their merged value)
+        running: deque[tuple[int, Future[T | BadCell]]] = deque()  # (items, their merged value)
         demand, done = Demand(self._client, len(work.items)), 0
         with self._explained(), warnings.catch_warnings(), closing(self._groups(work)) as groups:
             warnings.filterwarnings("ignore", "Sending large graph")  # a wide model is large
@@ -224,6 +233,8 @@ class ClusterBackend(Backend):
                     if done:
                         demand.update(done, done + sum(count for count, _ in running), threads)
                     count, value = running[0][0], self._result(running[0][1])
+                    if isinstance(value, BadCell):
+                        raise value
                     running.popleft()
                     done += count
                     tick(work.task.rows_in(value))
@@ -237,7 +248,7 @@ class ClusterBackend(Backend):
         workers = max(self.resources.workers, self._most_workers)
         return math.ceil(workers * work.concurrency / DRIVER_FAN_IN)
 
-    def _groups(self, work: Work[Item, T]) -> "Generator[tuple[int, Future[T]]]":
+    def _groups(self, work: Work[Item, T]) -> "Generator[tuple[int, Future[T | BadCell]]]":
         """The size and future of each group of items, submitted when it is asked for."""
         client, count, name = self._client, len(work.items), f"bigpca-{uuid.uuid4().hex}"
         pickled = pickle.dumps(OnWorker(work.task, name, work.concurrency, work.shared))
@@ -248,7 +259,7 @@ class ClusterBackend(Backend):
             # Submitted and not scattered, so that it survives its worker.
             payload = client.submit(pickle.loads, pickled, key=f"{name}-payload")
 
-        futures: Iterator[Future[T]]
+        futures: Iterator[Future[T | BadCell]]
         if work.has_dependencies:  # one graph, so that steps that blocks share run once
             graph = work.graph(name, f"{name}-task")
             graph[f"{name}-task"] = (functools.partial(pickle.loads, pickled),)

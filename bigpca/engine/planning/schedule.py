@@ -132,9 +132,8 @@ def over_budget(size: ProblemSize, resources: Resources, needed: int) -> OverBud
 
 def _too_small(budget: int, needed: int) -> str:
     enough = megabytes(needed * 1.02 + 3 * MB)  # the next process may start a little larger
-    return (
-        f"a budget of {megabytes(budget)} is too small for this job, which needs --memory {enough}."
-    )
+    given = megabytes(budget) if budget >= 1e6 else f"{budget:,} bytes"  # its unit was left out
+    return f"a budget of {given} is too small for this job, which needs --memory {enough}."
 
 
 def megabytes(size: float) -> str:

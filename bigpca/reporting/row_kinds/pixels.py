@@ -55,7 +55,8 @@ class Pixels(RowKind):
         dims = [dim for dim, size in sizes.items() if size > 1 and dim not in (*others, "time")]
         if len(dims) < 2:
             return None
-        coords = dict(data.fitted.features.schema.coords)  # which has any reference system
+        # Any reference system is stored with the features.
+        coords = {**data.fitted.features.schema.coords, **data.corners()}
         for dim in own.keys() & dims:
             coords[dim] = Coordinate((dim,), data.result.read(own[dim].stored), own[dim].attrs)
         drawn = map_dims(dims, coords)
