@@ -58,7 +58,9 @@ class _FillingWriter(RowWriter):
 
     def write(self, outputs: Mapping[str, np.ndarray]) -> None:
         values = outputs[self._name]
-        copy_output(self._name, values, self.destination(len(values)))
+        out = self.destination(len(values))
+        if not np.may_share_memory(values, out):  # else they were computed in place
+            copy_output(self._name, values, out)
         self._filled += len(values)
 
     def close(self) -> tuple[Fragment, ...]:

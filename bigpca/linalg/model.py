@@ -143,9 +143,7 @@ class Reconstruction:
         self._loadings[:, active] = np.vstack([loadings, model.standardization.mean])
 
     def __call__(self, scores: Matrix, out: np.ndarray | None = None) -> np.ndarray:
-        """Rows (n, len(active)) from scores (n, k); in `out`, if that is of their dtype."""
-        if out is not None and out.dtype != self._loadings.dtype:
-            out = None
+        """Rows (n, len(active)) from scores (n, k)."""
         padded = np.ones((scores.shape[0], len(self._loadings)), self._loadings.dtype)
         padded[:, :-1] = densified(scores)
         return np.matmul(padded, self._loadings, out=out)

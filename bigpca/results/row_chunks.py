@@ -66,23 +66,14 @@ class _ChunkBuffer:
         self._start, self._filled = start, 0  # the buffer's first row, and how many it holds
         self._buffer = np.empty(0)  # made when the first rows show their shape
 
-    @property
-    def _rows_left(self) -> int:
-        """Until the end of the chunk."""
-        height = self.array.chunk_rows
-        return min(height - self._start % height, self.array.n_rows - self._start) - self._filled
-
-    def destination(self, n_rows: int) -> np.ndarray | None:
-        if len(self._buffer) and n_rows <= self._rows_left:
-            return self._buffer[self._filled : self._filled + n_rows]
-        return None
-
     def write(self, rows: np.ndarray) -> None:
-        height = self.array.chunk_rows
+        array, height = self.array, self.array.chunk_rows
         if not len(self._buffer):
-            self._buffer = np.empty((height, *rows.shape[1:]), self.array.spec.dtype)
+            self._buffer = np.empty((height, *rows.shape[1:]), array.spec.dtype)
         while len(rows):
-            if (rows_left := self._rows_left) <= 0:
+            to_chunk_end = min(height - self._start % height, array.n_rows - self._start)
+            rows_left = to_chunk_end - self._filled
+            if rows_left <= 0:
                 raise InputError("the input changed while it was read: it has more rows.")
             part, rows = rows[:rows_left], rows[rows_left:]
             copy_output(self._name, part, self._buffer[self._filled : self._filled + len(part)])
@@ -104,10 +95,6 @@ class _ZarrWriter(RowWriter):
         self._buffers = [
             _ChunkBuffer(name, array, sink.stage, first_row) for name, array in sink.arrays.items()
         ]
-
-    def destination(self, n_rows: int) -> np.ndarray | None:
-        is_one_array = len(self._buffers) == 1 and self._buffers[0].array.columns is None
-        return self._buffers[0].destination(n_rows) if is_one_array else None
 
     def write(self, outputs: Mapping[str, np.ndarray]) -> None:
         if LABELS not in outputs:  # they are too long, and a later pass writes them

@@ -183,8 +183,6 @@ def _spread(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 def copy_output(name: str, values: np.ndarray, target: np.ndarray) -> None:
     """`target[...] = values`, unless its dtype would turn some of them into infinities."""
-    if np.may_share_memory(values, target):  # they were computed in their place
-        return
     try:
         with np.errstate(over="raise", under="ignore"):
             target[...] = values
