@@ -51,7 +51,7 @@ def features() -> Iterator[Feature]:
 
     def export(name: str, result: str, suffix: str, **keywords: Any) -> Feature:
         arguments = (f"{result}-{{}}.zarr", f"{result}-{{}}{suffix}")
-        return Feature(f"export {name}", "export", arguments, keywords)
+        return Feature(f"export {name}", "export", arguments, {"overwrite": True, **keywords})
 
     counts = {"join": "inner", "min_nonzero": 30, "normalize_total": "median", "log1p": True}
     counts |= {"top_variable": 300, "standardize": True, "clip": 10}
@@ -78,7 +78,8 @@ def features() -> Iterator[Feature]:
     yield export(".tif", "scene", ".tif")
     yield export("--as-list --keep", "vectors", ".parquet", as_list=True, keep="text")
     for kind in ("eofs", "scene"):
-        yield Feature(f"report, {kind}", "report", (f"{kind}-{{}}.zarr", f"{kind}-{{}}.html"), {})
+        arguments = (f"{kind}-{{}}.zarr", f"{kind}-{{}}.html")
+        yield Feature(f"report, {kind}", "report", arguments, {"overwrite": True})
     yield Feature("update with gates, by nights", "update", ("days", "plant-{}.zarr"), {})
     yield Feature(
         "explain --flagged", "explain", ("days",), {"model": "baseline.zarr", "flagged": True}
@@ -87,6 +88,12 @@ def features() -> Iterator[Feature]:
 
 
 def as_function(feature: Feature) -> float:
+    """The best of three, since some take only milliseconds. A model changes only once."""
+    n_calls = 1 if feature.command in ("update", "rollback") else 3
+    return min(_timed_call(feature) for _ in range(n_calls))
+
+
+def _timed_call(feature: Feature) -> float:
     arguments = [each.format("function") for each in feature.arguments]
     start = time.perf_counter()
     returned = getattr(bigpca, feature.command)(*arguments, **feature.keywords)
@@ -136,7 +143,7 @@ def main() -> int:
                 write_inputs(times)
         for feature in features():
             with chdir(warm_up):
-                as_function(feature)
+                _timed_call(feature)
             cells, is_within_bounds = measure(feature, small, large)
             has_failed |= not is_within_bounds
             rows.append(report.row([feature.name, *cells]))

@@ -111,16 +111,17 @@ def command_case(workload: Workload, name: str) -> Case:
     """A command or a `PCA.method` in a warm process, beside its peer and floor if it has them."""
     function = "commands:function" if name in COMMANDS else "commands:method"
     contenders = [door("bigpca", function, name.removeprefix("PCA."))]
+    rival = "scanpy" if name in ("run", "fit", "update", "PCA.fit", "PCA.partial_fit") else "dask"
     if name == "run":
-        contenders += [replace(SCANPY, name="peer"), FLOOR]
+        contenders += [SCANPY, FLOOR]
     elif name in BESIDE:
         function, work = BESIDE[name]
-        contenders.append(door("peer", "peer_commands:do", function, needs=("scanpy",)))
+        contenders.append(door(rival, "peer_commands:do", function, needs=("scanpy",)))
         contenders += [replace(FLOOR, keywords=work)] if work else []
     return Case(
         replace(workload, name=f"{workload.name}-{name}"),
         [replace(each, in_process=True) for each in contenders],
-        [Faster(("peer",), 1), Within(("floor",), None)],
+        [Faster((rival,), 1), Within(("floor",), None)],
     )
 
 
