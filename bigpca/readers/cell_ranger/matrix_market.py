@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from bigpca.errors import InputError, require
 from bigpca.filesystem import Location
 from bigpca.readers.damage import damaged, reading
-from bigpca.readers.tables.arrow_numpy import to_numbers
+from bigpca.readers.tables.arrow_numpy import reader_of, to_numbers
 from bigpca.readers.tables.compression import decompressed
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ class MatrixMarket:
         types = {"gene": pa.int32(), "cell": pa.int32(), "value": pa.from_numpy_dtype(self.dtype)}
         with reading(self.location):
             table = csv.read_csv(
-                pa.BufferReader(text),
+                reader_of(text),
                 csv.ReadOptions(column_names=list(types), use_threads=False),
                 csv.ParseOptions(delimiter="\t" if b"\t" in text[:100] else " "),
                 csv.ConvertOptions(column_types=types, null_values=[]),

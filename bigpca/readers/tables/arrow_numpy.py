@@ -18,6 +18,17 @@ else:
     pa = require("pyarrow", "tables")
 
 
+def reader_of(text: bytes) -> pa.BufferReader:
+    """Of a copy that Arrow owns.
+
+    Its parser's threads let go of their input late. If that were Python's, and Python were ending
+    by then, pyarrow 19 would abort the process.
+    """
+    buffer = pa.allocate_buffer(len(text))
+    memoryview(buffer).cast("B")[:] = text
+    return pa.BufferReader(buffer)
+
+
 def to_numbers(array: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """The values (n,), with nulls as NaN, or as NaT in times. A view where the type allows."""
     if isinstance(array, pa.ChunkedArray):

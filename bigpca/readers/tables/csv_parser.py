@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bigpca.errors import require
-from bigpca.readers.tables.arrow_numpy import from_numpy
+from bigpca.readers.tables.arrow_numpy import from_numpy, reader_of
 from bigpca.readers.tables.columns import FLOAT64, TEXT, TableColumn
 from bigpca.readers.tables.csv_cells import BOOLS, MISSING, NUMBER, utc_time
 from bigpca.readers.tables.csv_chunks import are_quotes_closed, single_spaced
@@ -105,7 +105,7 @@ class CsvParser:
             LEAST_THREAD_BYTES_PER_COLUMN * len(self.positions),
         )
         return pa_csv.read_csv(
-            pa.BufferReader(chunk),
+            reader_of(chunk),
             pa_csv.ReadOptions(column_names=list(self.positions), block_size=thread_bytes),
             pa_csv.ParseOptions(delimiter=self.layout.delimiter, newlines_in_values=has_quotes),
             pa_csv.ConvertOptions(

@@ -1,10 +1,12 @@
 """Arrow's buffers are read as pyarrow's own conversions read them."""
 
+import sys
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from bigpca.readers.tables.arrow_numpy import from_numpy, is_valid, to_numbers
+from bigpca.readers.tables.arrow_numpy import from_numpy, is_valid, reader_of, to_numbers
 
 DTYPES = ["?", "i1", "u2", "i4", "i8", "u8", "f2", "f4", "f8", "M8[D]", "M8[s]", "M8[ns]"]
 
@@ -41,3 +43,10 @@ def test_from_numpy(dtype):
     array = from_numpy(values[::2])
     array.validate(full=True)
     assert array.equals(pa.array(values[::2]))
+
+
+def test_arrows_threads_are_given_nothing_of_pythons():
+    text = bytes(range(200))
+    references = sys.getrefcount(text)
+    reader = reader_of(text)
+    assert (sys.getrefcount(text), reader.read()) == (references, text)
