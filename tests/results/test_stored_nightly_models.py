@@ -12,17 +12,15 @@ In the case "hold", the second night tripped `--max-outliers 0.2`.
 """
 
 import shutil
-import tarfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 import zarr
+from places import unpack_store
 from reference import arrays, assert_exact, attributes, svd
 
 import bigpca
 
-ARCHIVE = Path(__file__).parent / "stores" / "format-1-nightly.tar.xz"
 COSINES = np.repeat(np.cos(np.radians([-60, 0, 30])), 2)
 
 # What each model's options make of the files' values, before centring.
@@ -39,8 +37,7 @@ ANALYSED = {
 
 class Stored:
     def __init__(self, case, folder):
-        with tarfile.open(ARCHIVE) as archive:
-            archive.extractall(folder, filter="data")
+        unpack_store("format-1-nightly.tar.xz", folder)
         self.case, self.folder = case, folder / case
         self.days, self.model = self.folder / "days", self.folder / "model.zarr"
 

@@ -4,17 +4,14 @@ stores/format-2.tar.xz holds `result.zarr`, from `bigpca.run(field(), "result.za
 version 0.3.0. It must never be made again.
 """
 
-import tarfile
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import xarray as xr
+from places import unpack_store
 from reference import arrays
 
 import bigpca
 
-ARCHIVE = Path(__file__).parent / "stores" / "format-2.tar.xz"
 STEPS = {
     "n_components": 2,
     "select": "depth=1:59",
@@ -43,8 +40,7 @@ def field():
 
 
 def test_it_scores_reconstructs_and_exports(tmp_path, out):
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
+    unpack_store("format-2.tar.xz", tmp_path)
     result = tmp_path / "result.zarr"
     bigpca.transform(field(), out, model=result)
     for name in ("scores", "reconstruction_error", "outlier"):

@@ -4,23 +4,18 @@ stores/format-1-id-feature.tar.xz must never be made again. It holds days/0.csv,
 a, b, id, n and date, and model.zarr from `bigpca update days model.zarr -k 2`.
 """
 
-import tarfile
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
+from places import unpack_store
 from reference import arrays, assert_exact, svd
 
 import bigpca
 
-ARCHIVE = Path(__file__).parent / "stores" / "format-1-id-feature.tar.xz"
-
 
 @pytest.fixture
 def first_day(tmp_path):
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
+    unpack_store("format-1-id-feature.tar.xz", tmp_path)
     return pd.read_csv(tmp_path / "days" / "0.csv")
 
 
