@@ -26,7 +26,6 @@ from bigpca.options import Options
 from bigpca.pca.precision import allows_float32, promised_tolerance
 from bigpca.pca.step_costs import steps_bytes
 from bigpca.readers.dataset import Dataset
-from bigpca.steps.missing import FILLING
 from bigpca.steps.preprocessing import Preprocessing
 from bigpca.types import Matrix
 
@@ -42,16 +41,7 @@ NO_USABLE_ROWS = (
 
 
 def size_of(dataset: Dataset, preprocessing: Preprocessing) -> ProblemSize:
-    batch_copies = 2 if preprocessing.changes_values else 0
-    is_whole = preprocessing.features.is_whole and preprocessing.width == dataset.schema.n_features
-    if not is_whole or preprocessing.options.missing != "error":
-        batch_copies += 1
-    if preprocessing.options.nodata:
-        batch_copies += 1
-    # A fill makes the rows float64, and NaN makes integers floats. The sample holds them so too.
-    marks_integers = preprocessing.options.nodata and dataset.schema.dtype.kind != "f"
-    if marks_integers or preprocessing.options.missing in FILLING:
-        batch_copies = max(batch_copies, 2)
+    batch_copies = preprocessing.batch_copies(dataset.schema)
     size = ProblemSize.of(dataset, preprocessing.width, batch_copies)
     if preprocessing.makes_dense:  # and it subtracts a product of the same size
         size = replace(size.made_dense(), batch_copies=batch_copies + 1)

@@ -164,7 +164,7 @@ def _masking(preprocessing: Preprocessing, dropped: np.ndarray) -> Preprocessing
 def _rows(request: FitRequest, findings: Findings) -> PreparedDataset:
     preprocessing = findings.preprocessing
     steps = preprocessing.row_steps(preprocessing.features.own_columns(), findings.blank_columns)
-    advice = "Choose what to do with --missing drop-rows, drop-columns or mean."
+    advice = "Choose what to do with --missing drop-rows, drop-columns, mean or iterative."
     return PreparedDataset(request.dataset, steps, advice)
 
 

@@ -33,6 +33,13 @@ class HandleMissing(RowStep):
     def learn(self, moments: Moments) -> dict[str, np.ndarray]:
         return {FILL: moments.mean} if self.policy == "mean" else {}
 
+    @property
+    def batch_copies(self) -> int:
+        return 0 if self.policy == "error" else 1
+
+    def may_widen(self, dtype: np.dtype) -> bool:
+        return self.policy in FILLING
+
     def apply(self, rows: PreparedRows) -> PreparedRows:
         matrix, values = rows.values, stored_values(rows.values)
         if all_finite(values):

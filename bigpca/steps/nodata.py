@@ -22,6 +22,13 @@ class MarkNodata(RowStep):
         values = {form for value in settings.options.nodata for form in _forms(value)}
         return cls(tuple(sorted(values))) if values else None
 
+    @property
+    def batch_copies(self) -> int:
+        return 1
+
+    def may_widen(self, dtype: np.dtype) -> bool:
+        return dtype.kind != "f"  # integers have no NaN
+
     def apply(self, rows: PreparedRows) -> PreparedRows:
         if is_sparse(rows.values) and 0 in self.values:
             raise InputError("--nodata 0 would make all that a sparse matrix leaves out missing.")

@@ -151,6 +151,17 @@ class Preprocessing:
     def makes_dense(self) -> bool:
         return any(step.makes_dense for step in self._row_steps)
 
+    def batch_copies(self, schema: Schema) -> int:
+        """The most float64 copies of a batch that the row steps hold, for such an input."""
+        copies = sum(step.batch_copies for step in self._row_steps)
+        if not self.features.is_whole or self.width != schema.n_features:
+            copies = max(copies, 1)
+        if self.changes_values:
+            copies += 2
+        if any(step.may_widen(schema.dtype) for step in self._row_steps):
+            copies = max(copies, 2)  # from which on the plan takes the rows for float64
+        return copies
+
     @property
     def nbytes(self) -> int:
         return sum(values.nbytes for values in self.arrays.values())

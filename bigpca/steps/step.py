@@ -110,6 +110,15 @@ class RowStep(Step):
     @abstractmethod
     def apply(self, rows: PreparedRows) -> PreparedRows: ...
 
+    @property
+    def batch_copies(self) -> int:
+        """For planning: the copies that it may make. Steps that change values share two more."""
+        return 0
+
+    def may_widen(self, dtype: np.dtype) -> bool:
+        """For planning: whether it may give rows of this dtype a wider one."""
+        return self.changes_values
+
     def units(self, before: str) -> str:
         """The units of the values that it gives, as a description."""
         return before

@@ -44,12 +44,13 @@ def test_one_error_in_both_interfaces(store, out):
     rows[7, 2] = np.nan
     data = store(rows)
     assert (
-        "with --missing drop-rows, drop-columns or mean." in invoke("run", data, out, code=2).stderr
+        "--missing drop-rows, drop-columns, mean or iterative."
+        in invoke("run", data, out, code=2).stderr
     )
     with pytest.raises(bigpca.InputError) as caught:
         bigpca.run(data, out)
     for error in (caught.value, pickle.loads(pickle.dumps(caught.value))):
-        assert 'with missing="drop-rows", "drop-columns" or "mean".' in str(error)
+        assert 'missing="drop-rows", "drop-columns", "mean" or "iterative".' in str(error)
 
 
 def test_a_gate_error_pickles_with_its_summary(out):
