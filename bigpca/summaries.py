@@ -165,6 +165,8 @@ class NewRowsSummary(GateFigures, total=False):
     trouble: Trouble
     held_rows: int
     held_files: list[str]
+    changed_files: list[str]  # whose old rows changed, and trip a gate
+    passes_now: bool  # the rows are held only for an earlier night's alert
 
 
 class UpdateSummary(StoreSummary, NewRowsSummary):

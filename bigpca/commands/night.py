@@ -1,17 +1,18 @@
 """An update of a model that exists: decisions on held rows first, and then the gates."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bigpca.commands import remarks
 from bigpca.commands.call import now
 from bigpca.commands.night_outputs import NightOutputs
 from bigpca.errors import InputError
-from bigpca.nightly.alerts import holding
+from bigpca.nightly.alerts import holding, tripped
 from bigpca.nightly.baseline import lined_up
 from bigpca.nightly.blank_features import features_to_take_in
 from bigpca.nightly.changes import Changes
 from bigpca.nightly.doubtful_moves import checked_changes
-from bigpca.nightly.gates import update_gates
+from bigpca.nightly.gates import changed_rows_gate, update_gates
 from bigpca.nightly.held_rows import Choice, HeldRows, accepted_files, event_of, files_of
 from bigpca.nightly.lookalikes import unrecognisable
 from bigpca.nightly.moves import sources_by_name
@@ -21,7 +22,7 @@ from bigpca.nightly.step import take_step
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.flagged import flagged_spans
-from bigpca.pca.ledger import RowRange, joined, ranges_of, without
+from bigpca.pca.ledger import RowRange, intersection, joined, ranges_of, without
 from bigpca.pca.request import refuse_other_feature_weights
 from bigpca.pca.weights import with_sample_weights
 from bigpca.readers.dataset import Dataset
@@ -67,14 +68,20 @@ class Night:
 
         held = self._model.watch.held
         held = held.within(changes) if held else None
+        is_deciding = options.accept or options.skip
+        if is_deciding and held is None:
+            noted.append("No gate was holding any rows, so there was nothing to decide.")
+        if is_deciding and held and held.replaced:
+            held = self._without_replaced(held)
         if held and (choice := self._choice(held)):
             if alert := self._decide(held, choice):
                 return alert
             held = None
-        elif options.accept or options.skip:
-            noted.append("No gate was holding any rows, so there was nothing to decide.")
         # A decision covers the held rows. Any later ones still meet the gates.
-        alert = self._through_the_gates(self._step(), held, with_scores=True)
+        step = self._step()
+        if held and held.skipped:
+            step = step.skipping(_whole_slabs(held.skipped, changes.dataset.schema.slab_rows))
+        alert = self._through_the_gates(step, held, with_scores=True)
         if awakened and not alert:  # only now, so that the old model was the new rows' judge
             noted.append(f"The model now includes {some_of(awakened)}, blank until tonight.")
             self._options = replace(self._options, refit=True)
@@ -83,28 +90,36 @@ class Night:
             alert = self._through_the_gates(self._step(), None, with_scores=False)
         return alert or self._outputs.summary(self._old)
 
+    def _without_replaced(self, held: HeldRows) -> HeldRows:
+        """No alert has told of their present rows. To learn those would not be to skip them."""
+        what = "nothing was skipped" if self._options.skip else "they meet the gates again"
+        self._outputs.remarks.append(
+            f"The held rows of {some_of(held.replaced)} have been replaced, so {what}."
+        )
+        return held if self._options.skip else held.without_replaced()
+
     def _choice(self, held: HeldRows) -> Choice | None:
         """What is decided tonight, if the held rows are to be dealt with apart from later ones."""
         options = self._options
-        if options.accept or options.skip:
+        if options.accept or (options.skip and not held.replaced):
             decisions = [e for e in self._model.watch.events if e["kind"] in ("accept", "skip")]
             return held.chosen_by(options, decisions[-1]["files"] if decisions else ())
         if held.skipped and (held.is_loosened_by(options) or not held.waiting):
-            return Choice((), flagged=False)
+            return Choice((), flagged=False, changes=False)
         return None
 
     def _decide(self, held: HeldRows, choice: Choice) -> UpdateSummary | None:
         """Accept or skip the chosen rows, and judge the others again. An alert if those trip."""
         options, others = self._options, without(held.rows, choice.whole)
         events, skipped = [], held.skipped
-        if choice.flagged:  # by the model that held them
+        if choice.flagged and others:  # by the model that held them
             flagged = self._flagged(self._step().limited_to(others).skipping(skipped))
             events.append(event_of("skip" if options.skip else "accept", now(), flagged, "flagged"))
             if options.skip:
                 skipped = joined([*skipped, *flagged])
-        rest = replace(held, rows=others, skipped=skipped) if others else None
-        if choice.whole or not held.rows:
-            self._decide_whole(choice.whole, held, rest)
+        rest = replace(held, rows=others, skipped=skipped, changed=()) if others else None
+        if (choice.whole or choice.changes) and (alert := self._decide_whole(choice, held, rest)):
+            return alert
         if rest is None:
             return None
         step = self._step().limited_to(others).skipping(skipped)
@@ -112,20 +127,32 @@ class Night:
         return self._through_the_gates(step, rest, with_scores=False, events=events)
 
     def _decide_whole(
-        self, rows: tuple[RowRange, ...], held: HeldRows, rest: HeldRows | None
-    ) -> None:
-        is_skip, step = self._options.skip, self._step().limited_to(rows)
-        step = step.skipping_all() if is_skip else step.skipping(held.skipped)
-        step = replace(step, accepts_flagged=not is_skip)
-        event = event_of("skip" if is_skip else "accept", now(), without(rows, held.skipped))
-        if outcome := take_step(step, self._model, None, self._executor):
-            result = self._outputs.step_summary(step, outcome)
-            if is_skip and outcome.changed and (trip := update_gates(step, outcome, result)):
-                raise InputError(
-                    f"old rows have changed too, and cannot be skipped: {trip.reason}.\n"
-                    "Restore them and skip again, or take all the rows with --accept."
-                )
-            self._go_on_from(self._outputs.publish_model(step, outcome, result, [event], rest))
+        self, choice: Choice, held: HeldRows, rest: HeldRows | None
+    ) -> UpdateSummary | None:
+        """An alert if old rows have changed, of which the user has not been told."""
+        is_skip, step = self._options.skip, self._step().limited_to(choice.whole)
+        if is_skip:
+            step = step.skipping_all()
+        else:
+            is_told = choice.changes and held.covers(step.changes)
+            step = replace(
+                step.skipping(held.skipped), accepts_flagged=True, accepts_changes=is_told
+            )
+        outcome = take_step(step, self._model, None, self._executor)
+        if outcome is None:
+            return None
+        result = self._outputs.step_summary(step, outcome)
+        if is_skip and outcome.changed and (trip := update_gates(step, outcome, result)):
+            raise InputError(
+                f"old rows have changed too, and cannot be skipped: {trip.reason}.\n"
+                "Restore them and skip again, or take all the rows with --accept."
+            )
+        if trip := changed_rows_gate(step, outcome):
+            return self._alert(step, result, tripped(held, trip, step, outcome), [], is_news=True)
+        rows = without(choice.whole, held.skipped)
+        event = event_of("skip" if is_skip else "accept", now(), rows)
+        self._go_on_from(self._outputs.publish_model(step, outcome, result, [event], rest))
+        return None
 
     def _flagged(self, step: UpdateStep) -> tuple[RowRange, ...]:
         dataset = step.changes.dataset
@@ -143,7 +170,8 @@ class Night:
         """Publish the new rows' scores, and then either the model or a hold and its alert."""
         outputs, model, events = self._outputs, self._model, events or []
         if held and step.options.max_outliers == 1 and held.is_loosened_by(step.options):
-            step = replace(step, accepts_flagged=True)  # as the user has allowed any share of them
+            # The user has allowed any share of flagged rows.
+            step = replace(step, accepts_flagged=True, accepts_changes=held.covers(step.changes))
         outcome = take_step(step, model, outputs.scores if with_scores else None, self._executor)
         if outcome is None:
             model.record(model.watch._replace(held=None))
@@ -151,7 +179,7 @@ class Night:
         result = outputs.step_summary(step, outcome)
         is_released = held is None or step.only is not None or held.is_loosened_by(step.options)
         # Rows that are skipped in any case would only bring back an alert that has been dealt with.
-        is_judged = is_released or not (held and held.skipped)
+        is_judged = not (held and intersection(held.skipped, outcome.new_rows))
         trip = update_gates(step, outcome, result) if is_judged else None
         hold = None
         if (trip or not is_released) and (outcome.new_rows or step.changes.rewritten):
@@ -162,10 +190,25 @@ class Night:
             return None
         if step.accepts_flagged:  # nothing was folded in
             events = []
-        if trip and not _is_same_alert(hold, model.watch.held):
-            events.append(event_of("alert", now(), hold.waiting, hold.reason))
-        model.record(model.watch._replace(held=hold).noting(*events))
-        return outputs.alert_summary(step, result, hold)
+        passes_now = is_judged and not trip and hold.is_from_gate and step.options.has_gate
+        return self._alert(step, result, hold, events, is_news=bool(trip), passes_now=passes_now)
+
+    def _alert(
+        self,
+        step: UpdateStep,
+        result: UpdateSummary,
+        hold: HeldRows,
+        events: list[Event],
+        *,
+        is_news: bool,
+        passes_now: bool = False,
+    ) -> UpdateSummary:
+        """Record the hold, and these events before it."""
+        watch = self._model.watch
+        if is_news and not _is_same_alert(hold, watch.held):
+            events = [*events, event_of("alert", now(), hold.waiting, hold.reason)]
+        self._model.record(watch._replace(held=hold).noting(*events))
+        return self._outputs.alert_summary(step, result, hold, passes_now)
 
     def _step(self) -> UpdateStep:
         baseline = self._baseline and lined_up(self._baseline, self._old, self._dataset)
@@ -192,7 +235,7 @@ class Night:
         unknown = [name for name in sources_by_name(dataset) if name not in present]
         known_new = set(files_of(held.rows)) if held else accepted_files(unknown, options)
         changes = checked_changes(old, dataset, known_new, options, self._executor)
-        if changes.rewritten or self._outputs.scores or options.refit:
+        if changes.rewritten or self._outputs.scores or options.refit or (held and held.skipped):
             changes = changes.with_counts(self._executor.counted(changes.dataset))
         if not options.refit:
             changes.refuse_rewritten_table()
@@ -200,6 +243,11 @@ class Night:
             raise changes.vanished_error()
         refuse_repeated_rows(changes.dataset, among={span.source for span in changes.new})
         return changes
+
+
+def _whole_slabs(ranges: Sequence[RowRange], slab_rows: int) -> list[RowRange]:
+    """Scores on a grid can lack a whole step of its first axis, but no single cell."""
+    return [rows for rows in ranges if rows.start % slab_rows == rows.stop % slab_rows == 0]
 
 
 def _is_same_alert(hold: HeldRows, earlier: HeldRows | None) -> bool:

@@ -10,9 +10,9 @@ from bigpca.engine.rechunking import rechunked
 from bigpca.nightly.erosion import with_erosion
 from bigpca.nightly.gates import gate_figures, require_limits
 from bigpca.nightly.held_rows import HeldRows, count_of, files_of
+from bigpca.nightly.held_stamps import held_stamp
 from bigpca.nightly.hold_file import encode_ranges
 from bigpca.nightly.model_output import ModelOutput
-from bigpca.nightly.moves import held_stamp
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.step import UpdateOutcome
 from bigpca.pca.fitted import FittedModel
@@ -75,7 +75,7 @@ class NightOutputs:
         }
 
     def alert_summary(
-        self, step: UpdateStep, result: UpdateSummary, held: HeldRows
+        self, step: UpdateStep, result: UpdateSummary, held: HeldRows, passes_now: bool
     ) -> UpdateSummary:
         alert: UpdateSummary = {
             **result,
@@ -83,6 +83,8 @@ class NightOutputs:
             "gate": held.reason,
             "held_rows": count_of(held.waiting),
             "held_files": files_of(held.waiting),
+            "changed_files": files_of(held.changed),
+            "passes_now": passes_now,
             "rows_added": 0,
             "updated": False,
         }

@@ -1,14 +1,16 @@
 """From a gate that has tripped to a hold, and to the words of its alert."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from bigpca.nightly.gates import Trip
-from bigpca.nightly.held_rows import FLAGGED, HeldRows
-from bigpca.nightly.moves import held_stamp
+from bigpca.nightly.held_rows import FLAGGED, HeldRows, files_of
+from bigpca.nightly.held_stamps import held_stamp, with_tail
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.step import UpdateOutcome
-from bigpca.pca.ledger import joined, spans_of
+from bigpca.pca.ledger import RowRange, intersection, joined, spans_of
 from bigpca.pca.row_labels import label_of_row
+from bigpca.readers.source import Stamp
 from bigpca.readers.text import some_of
 from bigpca.summaries import RowPlace, Trouble, UpdateSummary
 
@@ -17,22 +19,44 @@ def holding(
     step: UpdateStep, outcome: UpdateOutcome, trip: Trip | None, earlier: HeldRows | None, now: str
 ) -> HeldRows:
     """The hold on the new rows. Without a `trip` of their own, they join the `earlier` one."""
+    rows = joined([*outcome.new_rows, *step.skipped])
+    stamps = _stamps(outcome, files_of(rows))
+    stamps |= {each.source: with_tail(stamps[each.source], each, outcome.dataset) for each in rows}
+    held = earlier or HeldRows(rows=rows, stamps={}, reason="", since=now)
+    held = replace(
+        held,
+        rows=rows,
+        stamps=stamps,
+        skipped=intersection(rows, [*held.skipped, *step.skipped]),
+        changed=(),
+        replaced=(),
+    )
+    return tripped(held, trip, step, outcome) if trip else held
+
+
+def tripped(held: HeldRows, trip: Trip, step: UpdateStep, outcome: UpdateOutcome) -> HeldRows:
+    """The hold, with this as its reason."""
     assert outcome.fitted.ledger is not None
     sources, options = outcome.fitted.ledger.sources, step.options
-    rows = joined([*outcome.new_rows, *step.skipped])
-    stamps = {each.source: held_stamp(sources[each.source]) for each in rows}
-    held = earlier or HeldRows(rows=rows, stamps=stamps, reason="", since=now)
-    held = replace(held, rows=rows, stamps=stamps, skipped=step.skipped or held.skipped)
-    if trip is None:
-        return held
+    changed = sorted(step.changes.rewritten) if trip.is_of_changes else []
+    stamps = dict(held.stamps)
+    for name, stamp in _stamps(outcome, changed).items():
+        stamps[name] = {**(stamps.get(name) or {}), **(stamp or {})}  # which keeps any tail
     return replace(
         held,
         reason=trip.reason,
         trouble=Trouble(began=_place(outcome, trip.row), features=list(trip.features)),
+        changed=tuple(RowRange(name, 0, sources[name].n_rows) for name in changed),
+        stamps=stamps,
         # A gate that is left out tonight stays on record as it was.
         max_outliers=held.max_outliers if options.max_outliers is None else options.max_outliers,
         max_drift=held.max_drift if options.max_drift is None else options.max_drift,
     )
+
+
+def _stamps(outcome: UpdateOutcome, names: Iterable[str]) -> dict[str, Stamp | None]:
+    assert outcome.fitted.ledger is not None
+    return {name: held_stamp(outcome.fitted.ledger.sources[name]) for name in names}
 
 
 def _place(outcome: UpdateOutcome, position: int | None) -> RowPlace | None:
@@ -58,12 +82,21 @@ def alert_text(result: UpdateSummary) -> str:
             lines.append(f"It began at {when}.")
         if features := trouble["features"]:
             lines.append(f"The features that carry it: {', '.join(map(repr, features))}.")
+    if result["passes_now"]:
+        lines.append(
+            "That is the alert of an earlier night. Tonight the held rows pass the gates: the bad "
+            "ones were mended or taken out, or later rows dilute them."
+        )
     if files := result["held_files"]:
         lines += [
             f"The held rows are in {some_of(files)}.",
             "Fold them in with --accept, or drop them all with --skip. To decide on some, add "
             f"--only {FLAGGED!r} or --only with a file.",
         ]
-    else:
-        lines.append("Old rows have changed. Restore them, or take the new values with --accept.")
+    changed = result["changed_files"]
+    news = f"Old rows have changed in {some_of(changed)}" if changed else "Old rows have changed"
+    if not files:
+        lines.append(f"{news}. Restore them, or take the new values with --accept.")
+    elif changed:
+        lines.append(f"{news}. Restore them first, or --accept will take their new values too.")
     return "\n".join(lines)

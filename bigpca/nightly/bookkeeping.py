@@ -51,9 +51,9 @@ def completed_ledger(
     """With the snapshots from before the reading, completed by what it found."""
     assert fitted.ledger is not None
     sources, segments = completed_snapshots(snapshots, dataset, counts), fitted.ledger.segments
-    # A source that is gone matters only while the model may hold its rows.
+    # A source that is gone matters only while the model may hold its rows, or has skipped them.
     if not any(segment.has_lost_rows for segment in segments):
-        sources = {name: snapshot for name, snapshot in sources.items() if not snapshot.is_gone}
+        sources = {name: s for name, s in sources.items() if s.is_skipped or not s.is_gone}
     return Ledger(segments, sources)
 
 

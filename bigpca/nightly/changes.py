@@ -8,6 +8,7 @@ from functools import cached_property
 from bigpca.errors import InputError
 from bigpca.nightly.file_states import files_digest
 from bigpca.nightly.moves import sources_by_name
+from bigpca.nightly.skips import with_mended_rows
 from bigpca.nightly.tracing import trace
 from bigpca.pca.ledger import (
     NO_CHECKSUM,
@@ -95,7 +96,7 @@ class Changes:
         rewritten |= _can_be_read_again(traced.unsure, ledger, deleted)
         return cls(
             dataset=dataset.with_lengths(known_lengths),
-            ledger=ledger,
+            ledger=with_mended_rows(ledger, dataset, rewritten),
             window=window,
             files_digests=digests,
             untouched=frozenset(untouched),
@@ -256,6 +257,7 @@ class Changes:
             snapshot,
             first_row_digest=before.first_row_digest,
             time_range=before.time_range,
+            skipped=before.skipped,
             is_alphabetical=before.is_alphabetical,
         )
 

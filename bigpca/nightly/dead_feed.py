@@ -61,9 +61,15 @@ def has_emptied(counts: ScanCounts, old: FittedModel) -> bool:
 
 
 def _usual_rows(fitted: FittedModel) -> float:
-    """Of a night. When several are caught up on together, one dead night is enough."""
-    added = [update.rows_added for update in fitted.history if update.rows_added]
-    return float(np.median(added)) if added else 0.0
+    """Of a night. When several are caught up on together, one dead night is enough.
+
+    The first fit may be of many nights. Until there is a later one, a file stands for a night.
+    """
+    assert fitted.ledger is not None
+    later = [update.rows_added for update in fitted.history if update.mean_shift is not None]
+    files = [snapshot.n_rows for snapshot in fitted.ledger.sources.values()]
+    sizes = [*filter(None, later)] or [*filter(None, files)]
+    return float(np.median(sizes)) if sizes else 0.0
 
 
 def _would_have_moved(spread: Spread, runs: Runs) -> bool:

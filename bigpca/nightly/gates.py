@@ -1,5 +1,6 @@
 """The gates that keep an update from learning a fault."""
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ class Trip(NamedTuple):
     reason: str
     features: tuple[str, ...] = ()  # that carry the trouble, the worst first
     row: int | None = None  # among the new rows, at which it began
+    is_of_changes: bool = False  # old rows that changed trip it, whatever the new ones do
 
 
 def outlier_gate(summary: GatedSummary, options: Options) -> str | None:
@@ -109,17 +111,18 @@ def update_gates(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummar
         return None
     for judge in filter(None, (step.old, step.baseline)):
         require_limits(judge, step.options)
-    if trip := _feed_gate(step, outcome, summary):
-        return trip
-    if step.accepts_flagged:  # the rest could only trip on their account
-        return None
-    if outcome.is_swamped:
-        return _swamping(step, outcome)
-    return (
-        _flagged_gate(step, outcome, summary)
-        or _changed_rows_gate(step, outcome)
-        or _drift_gate(step, outcome, summary)
-    )
+    of_new = _feed_gate(step, outcome, summary)
+    if not (of_new or step.accepts_flagged):
+        of_new = _flagged_gate(step, outcome, summary)
+    of_changes = changed_rows_gate(step, outcome)
+    if of_new and of_changes:  # a decision will take both, so the alert has to tell of both
+        features = tuple(dict.fromkeys([*of_new.features, *of_changes.features]))
+        return Trip(
+            f"{of_new.reason}; {of_changes.reason}", features, of_new.row, is_of_changes=True
+        )
+    if of_new or of_changes or step.accepts_flagged:  # a turn would be on their account
+        return of_new or of_changes
+    return _drift_gate(step, outcome, summary)
 
 
 def _feed_gate(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummary) -> Trip | None:
@@ -130,6 +133,9 @@ def _feed_gate(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummary)
     dead = dead_feed(findings.runs, outcome.counts, old) if findings else None
     if dead is None:
         return None
+    # A run begins with the last live reading. If that ends a file, the next file is to blame.
+    if dead.row + 1 in accumulate(rows.stop - rows.start for rows in outcome.new_rows[:-1]):
+        dead = dead._replace(row=dead.row + 1)
     if reason := _too_many_dropped(summary, MOST_DROPPED):
         lacking = summary["missing_by_column"]
         return Trip(reason, _leading(list(lacking), np.array([*lacking.values()])), dead.row)
@@ -145,25 +151,24 @@ def _dead_trip(dead: DeadFeed, old: FittedModel) -> Trip:
     )
 
 
-def _swamping(step: UpdateStep, outcome: UpdateOutcome) -> Trip:
-    old, new = step.old, outcome.scored
-    changed = (outcome.changed and outcome.changed.scored) or RowTotals()
-    is_new = weight_of_flagged(new, old) >= weight_of_flagged(changed, old)
-    findings = (new if is_new else changed).findings
-    assert findings is not None
-    features = _leading_features(findings.flagged[0].sums.squares, old)
-    return Trip(
-        f"{'the flagged rows' if is_new else 'the rows that changed'} would distort the model: "
-        f"they swamp the variance of {features[0]!r}",
-        features,
-        findings.flagged[0].onset.row if is_new else None,
-    )
+def _swamping(rows: str, scored: RowTotals, outcome: UpdateOutcome) -> Trip | None:
+    """For an outcome without a next model: whether it is these rows that left it none."""
+    old = outcome.fitted
+    # The new and the changed rows together outweigh the model, so one of them has half its weight.
+    if scored.findings is None or weight_of_flagged(scored, old) <= 0.5:
+        return None
+    flagged = scored.findings.flagged[0]
+    features = _leading_features(flagged.sums.squares, old)
+    reason = f"{rows} would distort the model: they swamp the variance of {features[0]!r}"
+    return Trip(reason, features, flagged.onset.row)
 
 
 def _flagged_gate(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummary) -> Trip | None:
     findings, limit = outcome.scored.findings, step.options.max_outliers
     if findings is None or not outcome.scored.count:
         return None
+    if outcome.is_swamped:
+        return _swamping("the flagged rows", outcome.scored, outcome)
     reason = _too_many_outliers(summary["outlier_fraction"], limit)
     reason = reason or _too_much(_influence(step, outcome), MOST_INFLUENCE, "the flagged rows")
     rows = "the flagged rows, with those of earlier nights,"
@@ -184,11 +189,18 @@ def _too_much(influence: Influence, most: float, rows: str) -> str | None:
     )
 
 
-def _changed_rows_gate(step: UpdateStep, outcome: UpdateOutcome) -> Trip | None:
+def changed_rows_gate(step: UpdateStep, outcome: UpdateOutcome) -> Trip | None:
     """A fault can also arrive in place of old rows. Those have no place among the new ones."""
-    changed, old = outcome.changed, step.old
+    trip = None if step.accepts_changes else _changed_rows_trip(step, outcome)
+    return trip and trip._replace(row=None, is_of_changes=True)
+
+
+def _changed_rows_trip(step: UpdateStep, outcome: UpdateOutcome) -> Trip | None:
+    changed, old, rows = outcome.changed, step.old, "the rows that changed"
     if not (changed and changed.scored and (findings := changed.scored.findings)):
         return None
+    if outcome.is_swamped and (trip := _swamping(rows, changed.scored, outcome)):
+        return trip
     if dead := dead_feed(findings.runs, changed.counts, old):
         trip = _dead_trip(dead, old)
         return Trip(f"in the files that changed, {trip.reason}", trip.features)
@@ -196,12 +208,10 @@ def _changed_rows_gate(step: UpdateStep, outcome: UpdateOutcome) -> Trip | None:
     for flagged, (by, judge) in zip(findings.flagged, judges, strict=False):
         share = flagged.count / (changed.scored.count or 1)
         if judge and (reason := _too_many_outliers(share, step.options.max_outliers, by)):
-            trip = _blaming(f"in the files that changed, {reason}", flagged, judge, old)
-            return trip._replace(row=None)
-    influence = influence_of_change(old, outcome.fitted)
-    reason = _too_much(influence, MOST_INFLUENCE, "the rows that changed")
-    if reason and changed.scored.outliers:
-        return Trip(reason, _turned_most(old, outcome.fitted))
+            return _blaming(f"in the files that changed, {reason}", flagged, judge, old)
+    influence = influence_of_change(findings.flagged[0].sums, old, outcome.fitted)
+    if reason := _too_much(influence, MOST_INFLUENCE, rows):
+        return _blaming(reason, findings.flagged[0], old, old)
     return None
 
 

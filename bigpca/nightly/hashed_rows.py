@@ -1,5 +1,6 @@
 """A source's rows as they are now, read on the driver, to compare with what a model recorded."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ import numpy as np
 
 from bigpca.errors import InputError
 from bigpca.matrices import densified, row_slice
+from bigpca.pca.ledger import StretchDigest
 from bigpca.readers.checksums import Checksum
 from bigpca.readers.contents import (
     Content,
@@ -91,11 +93,36 @@ class HashedRows:
 
 def rounded_digest(dataset: Dataset, number: int, n_rows: int) -> int:
     """As `Content.rounded`, for any number of rows."""
-    total = 0
-    for start, block in _blocks(dataset, number, n_rows):
-        hashes = RowHashes.of(block.values, dataset.schema, block.weights)
-        total += digest_of(hashes.head(n_rows - start).rounded, start)
-    return total % 2**64
+    return _digests(dataset, number, [(0, n_rows)])[0]
+
+
+def stretch_digests(
+    dataset: Dataset, number: int, stretches: Sequence[tuple[int, int]]
+) -> list[StretchDigest]:
+    """The same for each (start, stop), in order. A long one is known by its first rows."""
+    source, limit = dataset.sources[number], known_rows(dataset)
+    # Text can be read only from its start, and any other source from any of its steps.
+    longest_gap = math.inf if source.n_rows is None else source.step
+    groups: list[list[tuple[int, int]]] = []
+    for start, stop in stretches:
+        if not groups or start - groups[-1][-1][1] > longest_gap:
+            groups.append([])
+        groups[-1].append((start, min(stop, start + limit)))
+    digests = (digest for group in groups for digest in _digests(dataset, number, group))
+    return [StretchDigest(*rows, digest) for rows, digest in zip(stretches, digests, strict=True)]
+
+
+def _digests(dataset: Dataset, number: int, stretches: Sequence[tuple[int, int]]) -> list[int]:
+    """In one reading."""
+    totals, (starts, stops) = [0] * len(stretches), np.array(stretches).T
+    for top, block in _blocks(dataset, number, stretches[-1][1], first=stretches[0][0]):
+        touched = np.flatnonzero((starts < top + block.values.shape[0]) & (stops > top))
+        if len(touched):
+            hashes = RowHashes.of(block.values, dataset.schema, block.weights).rounded
+            for index in touched:
+                start = max(top, starts[index])
+                totals[index] += digest_of(hashes[start - top : stops[index] - top], start)
+    return [total % 2**64 for total in totals]
 
 
 def checksums(dataset: Dataset, number: int, lengths: Collection[int]) -> dict[int, Checksum]:
@@ -120,10 +147,12 @@ def comes_to_life(dataset: Dataset, number: int, n_rows: int) -> bool:
     return False
 
 
-def _blocks(dataset: Dataset, number: int, n_rows: int) -> Iterator[tuple[int, Block]]:
-    """Those that hold the first `n_rows` rows, each with the place of its own first row."""
-    length, start = dataset.lengths[number], 0
-    span = Span(number, 0, None if length is None else min(length, n_rows))
+def _blocks(
+    dataset: Dataset, number: int, n_rows: int, first: int = 0
+) -> Iterator[tuple[int, Block]]:
+    """Those that hold the rows from `first` to `n_rows`, each with the place of its first row."""
+    length, start = dataset.lengths[number], first
+    span = Span(number, first, None if length is None else min(length, n_rows))
     with suppress(InputError):  # the pass that needs these rows says what is wrong with them
         for block in replace(dataset, weights=None).blocks(span):
             yield start, block

@@ -106,6 +106,7 @@ def encode_hold(held: HeldRows) -> HoldDocument:
         reason=held.reason,
         stamps=held.stamps,
         skipped=encode_ranges(held.skipped),
+        changed=encode_ranges(held.changed),
         since=held.since,
         trouble=held.trouble,
     )
@@ -118,6 +119,7 @@ def decode_hold(document: HoldDocument) -> HeldRows:
         stamps=document["stamps"],
         reason=document["reason"],
         skipped=decode_ranges(document.get("skipped", [])),
+        changed=decode_ranges(document.get("changed", [])),
         since=document.get("since"),
         trouble=document.get("trouble"),
         max_outliers=max_outliers,

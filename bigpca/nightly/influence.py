@@ -115,11 +115,15 @@ def _ratios_within(
     return _ratios(variance, without.clip(0))
 
 
-def influence_of_change(old: FittedModel, new: FittedModel) -> Influence:
-    """For old rows that changed, which cannot be told from those that stayed."""
+def influence_of_change(flagged: RowSums, old: FittedModel, new: FittedModel) -> Influence:
+    """For the flagged rows of sources that changed.
+
+    The old model may have had those too, so they are to blame only as far as a variance has grown.
+    """
     scale, floor = old.model.standardization.scale, _variance_floor(old)
     before, after = Spread.of(old), Spread.of(new)
     ratios = _ratios(after.variance / scale**2 + floor, before.variance / scale**2 + floor)
+    ratios = np.fmin(ratios, feature_ratios(flagged, old, new))
     return Influence.on_feature(np.where(after.is_usual_switch, 1, ratios), old)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from enum import IntEnum
 from functools import cached_property
 
+from bigpca.nightly.file_states import may_be_backdated
 from bigpca.nightly.hashed_rows import HashedRows, checksums, comes_to_life
 from bigpca.pca.ledger import RowRange, SourceSnapshot
 from bigpca.readers.checksums import Checksum
@@ -122,6 +123,20 @@ class Candidate:
         if self.rows is None or before.checksum.n_rows < before.n_rows:
             return Likeness.UNSURE
         return Likeness.LIKELY if self.has_checksum(before.checksum) else Likeness.OTHER
+
+    def likeness_in_place(self, before: SourceSnapshot) -> Likeness:
+        """To the snapshot of its own name, when its files may have been touched."""
+        has_stamp = self.has_stamp(before)
+        if has_stamp and not may_be_backdated(self.source):
+            return Likeness.SAME
+        if before.reading_rules != self.source.reading_rules:  # which its digests depend on
+            return Likeness.SAME if has_stamp else Likeness.UNSURE
+        likeness = self.likeness(before, is_elsewhere=False)
+        if likeness in (Likeness.SAME, Likeness.OTHER):
+            return likeness
+        if likeness is Likeness.UNSURE and "crc32c" in (before.stamp or {}):  # it would match
+            return Likeness.OTHER
+        return Likeness.SAME if has_stamp else likeness
 
     def _likeness_of_start(self, before: SourceSnapshot, is_elsewhere: bool) -> Likeness:
         rows, content = self.rows, before.content

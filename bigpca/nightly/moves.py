@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 from bigpca.nightly.likeness import Candidate, Likeness, by_first_row
 from bigpca.pca.ledger import RowRange, SourceSnapshot
-from bigpca.readers.contents import Content
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.format import CODEC_BY_SUFFIX
-from bigpca.readers.source import Source, Stamp
+from bigpca.readers.source import Source
 
 
 class Move(NamedTuple):
@@ -33,41 +32,6 @@ def stem(name: str) -> str:
     """A file's name without its folder, format and compression."""
     rest, suffix = os.path.splitext(os.path.basename(name))
     return os.path.splitext(rest)[0] if suffix.lower() in CODEC_BY_SUFFIX else rest
-
-
-def held_stamp(snapshot: SourceSnapshot) -> Stamp | None:
-    """All that a hold keeps of a source, in order to find it again: its stamp and its digests."""
-    if snapshot.content is None:
-        return snapshot.stamp
-    return {**(snapshot.stamp or {}), "content": list(snapshot.content)}
-
-
-def _held_snapshot(held: Stamp | None, n_rows: int) -> SourceSnapshot:
-    stamp = dict(held or {})
-    fields = stamp.pop("content", None)
-    content = Content._make(fields) if isinstance(fields, list) else None
-    return SourceSnapshot(n_rows=n_rows, stamp=stamp or None, content=content)
-
-
-def find_moves(
-    held: Mapping[str, tuple[Stamp | None, int]], dataset: Dataset, among: Collection[int]
-) -> dict[str, str]:
-    """The new names of held sources, each known by its `held_stamp` and the rows that this covers.
-
-    They are looked for `among` the sources that have new rows.
-    """
-    numbers = {str(dataset.sources[number].location): number for number in among}
-    sought = {}
-    for name, (stamp, n_rows) in held.items():
-        before = _held_snapshot(stamp, n_rows)
-        if name in numbers:
-            in_place = Candidate(dataset, numbers[name])
-            if in_place.has_stamp(before) or in_place.likeness(before, is_elsewhere=False):
-                continue
-        sought[name] = before
-    unclaimed = (n for name, n in numbers.items() if name in sought or name not in held)
-    moves = match(sought, (Candidate(dataset, number) for number in unclaimed))
-    return {name: move.name for name, move in moves.items()}
 
 
 def match(

@@ -21,7 +21,8 @@ class UpdateStep:
     segments: Sequence[Segment]  # the old rows; those without moments are to be read again
     only: tuple[RowRange, ...] | None = None  # a decision on held rows covers no other new ones
     skipped: tuple[RowRange, ...] = ()  # rows that count as seen, but are left out
-    accepts_flagged: bool = False
+    accepts_flagged: bool = False  # among the new rows
+    accepts_changes: bool = False  # to old rows
 
     @classmethod
     def of(
@@ -41,7 +42,7 @@ class UpdateStep:
         return replace(self, new=_cut_to(self.new, bounds), only=only)
 
     def skipping(self, rows: Sequence[RowRange]) -> "UpdateStep":
-        """For a step that is limited to held rows, whose ends are known."""
+        """For a step whose new rows have known ends."""
         dataset = self.changes.dataset
         new = ranges_of(dataset.only(self.new))
         left = tuple(spans_of(without(new, rows), dataset))

@@ -23,6 +23,7 @@ from bigpca.nightly.recording import with_contents
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.rereading import Rereader
 from bigpca.nightly.scores_output import begin_scores
+from bigpca.nightly.skips import with_skipped_rows
 from bigpca.pca.add_rows import NextModelRows, add_rows, next_model
 from bigpca.pca.eigenproblem import check_enough_rows, size_of
 from bigpca.pca.fitted import FittedModel
@@ -113,7 +114,7 @@ def take_step(
         solve = partial(_add_to_moments, step, model_rows, new, new_rows, route, rereader)
     else:
         solve = partial(_fit_all_rows, step, model_rows, new_rows, route, rereader, executor)
-    solved = _unless_swamped(solve, step, [new, changed])
+    solved = _unless_swamped(solve, step, new, changed)
     fitted = solved or old
 
     ledger = completed_ledger(fitted, snapshots, dataset, new.counts.merge(rereader.counts))
@@ -144,7 +145,7 @@ def _snapshots(step: UpdateStep, dataset: Dataset) -> dict[str, SourceSnapshot]:
     # Once rows have vanished, the others can no longer be read again to settle a doubt.
     may_stay_short = () if step.options.keep_vanished else step.changes.untouched
     return with_contents(
-        step.changes.snapshots(step.only),
+        with_skipped_rows(step.changes.snapshots(step.only), dataset, step.skipped),
         dataset,
         to_be_read=() if step.skipped else step.new,
         may_stay_short=may_stay_short,
@@ -152,24 +153,29 @@ def _snapshots(step: UpdateStep, dataset: Dataset) -> dict[str, SourceSnapshot]:
 
 
 def _unless_swamped(
-    solve: Callable[[], FittedModel], step: UpdateStep, judged: Sequence[MeasuredRows | None]
+    solve: Callable[[], FittedModel],
+    step: UpdateStep,
+    new: MeasuredRows,
+    changed: MeasuredRows | None,
 ) -> FittedModel | None:
     """A sentinel can leave the next model no digits for the other rows. It still has to alert."""
-    weight = sum(weight_of_flagged(rows.scored, step.old) for rows in judged if rows)
-    if weight > SWAMPING and not step.accepts_flagged:
+    of_new = weight_of_flagged(new.scored, step.old)
+    of_changed = weight_of_flagged(changed.scored if changed else None, step.old)
+    judged = (0 if step.accepts_flagged else of_new) + (0 if step.accepts_changes else of_changed)
+    if judged > SWAMPING:
         return None
     try:
         with no_float_warnings():  # accepted rows that overflow are refused with an error
             return solve()
     except (InputError, AccuracyError) as error:
-        if weight <= 1:
+        if judged > 1:
+            return None
+        if of_new + of_changed <= 1:
             raise
-        if step.accepts_flagged:
-            raise InputError(
-                "the flagged rows are too large for an accurate model to include them.\n"
-                "Mend them, or leave them out with --skip --only flagged."
-            ) from error
-        return None
+        raise InputError(
+            "the flagged rows are too large for an accurate model to include them.\n"
+            "Mend them, or leave them out with --skip --only flagged."
+        ) from error
 
 
 def _mean_of(rows: MeasuredRows) -> np.ndarray | None:

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from itertools import count
 
 from bigpca.nightly.copies import find_copies
-from bigpca.nightly.file_states import is_untouched, may_be_backdated
+from bigpca.nightly.file_states import is_untouched
 from bigpca.nightly.likeness import (
     Candidate,
     Likeness,
@@ -52,7 +52,7 @@ def trace(
             untouched.add(name)
             in_place[name] = Likeness.SAME
         else:
-            in_place[name] = _likeness_in_place(candidate(number), before)
+            in_place[name] = candidate(number).likeness_in_place(before)
 
     sought = {n: s for n, s in known.items() if in_place.get(n, Likeness.OTHER) < Likeness.LIKELY}
     for name in _outdated_copies(known, sought, untouched):
@@ -85,7 +85,7 @@ def trace(
     for name in sorted(sought.keys() & numbers.keys() - moves.keys()):
         has_other_rows = in_place[name] is Likeness.OTHER
         # Rows that left a window stay out if they are edited, so there it takes a new first row.
-        if has_other_rows and window and name not in learned:
+        if has_other_rows and window and name not in learned and not known[name].is_skipped:
             has_other_rows = candidate(numbers[name]).first_rows.isdisjoint(first_rows(known[name]))
         if name in taken or (has_other_rows and name not in learned):
             names[name] = _spare_name(name, known)
@@ -121,21 +121,6 @@ def trace(
         },
         copies=copies.lengths,
     )
-
-
-def _likeness_in_place(candidate: Candidate, before: SourceSnapshot) -> Likeness:
-    """Of a source whose files were touched, and the snapshot of its name."""
-    has_stamp = candidate.has_stamp(before)
-    if has_stamp and not may_be_backdated(candidate.source):
-        return Likeness.SAME
-    if before.reading_rules != candidate.source.reading_rules:  # which its digests depend on
-        return Likeness.SAME if has_stamp else Likeness.UNSURE
-    likeness = candidate.likeness(before, is_elsewhere=False)
-    if likeness in (Likeness.SAME, Likeness.OTHER):
-        return likeness
-    if likeness is Likeness.UNSURE and "crc32c" in (before.stamp or {}):  # it would have matched
-        return Likeness.OTHER
-    return Likeness.SAME if has_stamp else likeness
 
 
 def _outdated_copies(

@@ -32,6 +32,14 @@ class RowRange(NamedTuple):
     stop: int
 
 
+class StretchDigest(NamedTuple):
+    """Of consecutive rows of a source. Models store these fields, in this order."""
+
+    start: int
+    stop: int
+    digest: int  # of their values and positions
+
+
 def joined(ranges: Iterable[RowRange]) -> tuple[RowRange, ...]:
     """The same rows in order, with ranges that touch made one."""
     result: list[RowRange] = []
@@ -120,6 +128,7 @@ class SourceSnapshot:
     slab_rows: int | None = None
     weights_digest: str | None = None  # of its rows' weights, if those are given apart
     time_range: TimeRange | None = None  # of a table's labels, if they are times
+    skipped: tuple[StretchDigest, ...] = ()  # in order
     is_copy: bool = False  # another source has these rows, and they count there
     is_gone: bool = False
     # The model's rows when it vanished, each as (start, stop). None if that was not recorded.
@@ -133,6 +142,11 @@ class SourceSnapshot:
         if self.content is None:
             return False
         return max(self.content.n_rows, self.checksum.n_rows) >= self.n_rows
+
+    @property
+    def is_skipped(self) -> bool:
+        """Whether all its rows were."""
+        return 0 < self.n_rows <= sum(rows.stop - rows.start for rows in self.skipped)
 
     @classmethod
     def take(

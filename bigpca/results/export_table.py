@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -30,12 +31,16 @@ class TablePart(NamedTuple):
     """What one result adds to a table."""
 
     result: Result
-    start: int = 0  # the rows before this one are in the table already
+    places: tuple[range, ...]  # of its rows; any others are in the table already
     first_number: int = 0  # of its rows, unless it stores their numbers
+
+    @classmethod
+    def whole(cls, result: Result, first_number: int = 0) -> "TablePart":
+        return cls(result, (range(result.n_rows),), first_number)
 
     @property
     def n_rows(self) -> int:
-        return self.result.n_rows - self.start
+        return sum(map(len, self.places))
 
 
 class _Layout(NamedTuple):
@@ -76,7 +81,7 @@ def write_table(
     writer, names, count = None, None, 0
     try:
         for part in parts:
-            for columns in _row_groups(part, part.result.n_rows, _reading(part.result), layout):
+            for columns in _row_groups(part, _reading(part.result), layout):
                 names = names or list(columns)
                 outputs = pyarrow.table({name: _arrow(columns[name]) for name in names})
                 for table in _beside(kept, outputs):
@@ -120,7 +125,7 @@ def _beside(kept: Mapping[str, "KeptColumn"], table: "pa.Table") -> Iterator["pa
 
 def table_row(result: Result, place: int) -> dict[str, np.ndarray]:
     """The columns (1,) of one row."""
-    [row] = _row_groups(TablePart(result, place), place + 1, _Reading(1, 1, 0), _Layout())
+    [row] = _row_groups(TablePart(result, (range(place, place + 1),)), _Reading(1, 1, 0), _Layout())
     return row
 
 
@@ -154,16 +159,17 @@ def _open_writer(
 
 
 def _row_groups(
-    part: TablePart, end: int, reading: _Reading, layout: _Layout
+    part: TablePart, reading: _Reading, layout: _Layout
 ) -> Iterator[dict[str, np.ndarray]]:
-    """The table's columns, for a part's rows up to `end`."""
+    """The table's columns, for a part's rows."""
     result, samples = part.result, part.result.samples()
     coords = {name: replace(c, values=with_dates(c)) for name, c in samples.coords.items()}
     samples = replace(samples, coords=coords)
     sources = {name: result.rows(name, samples) for name in ROW_OUTPUTS}
     if numbers := result.samples_document["row_numbers"]:
         sources["row"] = result.rows(numbers, samples)
-    for top, bottom in cut_at_multiples(part.start, end, reading.height):
+    cuts = (cut_at_multiples(rows.start, rows.stop, reading.height) for rows in part.places)
+    for top, bottom in chain.from_iterable(cuts):
         outputs = _outputs(sources, top, bottom, layout)
         outputs["row"] += part.first_number
         for start, stop in cut_at_multiples(top, bottom, reading.text_height):

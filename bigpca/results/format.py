@@ -86,6 +86,7 @@ class HoldDocument(TypedDict):
     reason: str
     stamps: Mapping[str, Mapping[str, Json] | None]
     skipped: NotRequired[list[RangeDocument]]
+    changed: NotRequired[list[RangeDocument]]
     since: NotRequired[str | None]
     trouble: NotRequired[Trouble | None]
 
@@ -190,6 +191,7 @@ class SnapshotDocument(TypedDict):
     gone: bool
     content: NotRequired[list[Json]]  # the fields of a `Content`
     checksum: NotRequired[list[int]]  # and of a `Checksum`
+    skipped: NotRequired[list[tuple[int, int, int]]]  # and of each `StretchDigest`
     copy: NotRequired[bool]
     lost: NotRequired[list[tuple[int, int]]]
     searched: NotRequired[bool]  # for absent rows, whatever its format

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from bigpca.linalg.moments import Moments
-from bigpca.pca.ledger import Ledger, RowRange, Segment, SourceSnapshot
+from bigpca.pca.ledger import Ledger, RowRange, Segment, SourceSnapshot, StretchDigest
 from bigpca.readers.checksums import Checksum
 from bigpca.readers.contents import Content
 from bigpca.readers.shared_times import TimeRange
@@ -85,6 +85,8 @@ def _encode_snapshot(snapshot: SourceSnapshot) -> SnapshotDocument:
         document["content"] = list(snapshot.content)
     if snapshot.checksum.n_rows:
         document["checksum"] = list(snapshot.checksum)
+    if snapshot.skipped:
+        document["skipped"] = list(snapshot.skipped)
     if snapshot.is_copy:
         document["copy"] = True
     if snapshot.lost_rows is not None:
@@ -117,6 +119,7 @@ def _decode_snapshot(document: SnapshotDocument) -> SourceSnapshot:
         slab_rows=document["slab_rows"],
         weights_digest=document["weights"],
         time_range=TimeRange(*document["times"]) if "times" in document else None,
+        skipped=tuple(StretchDigest(*rows) for rows in document.get("skipped", ())),
         is_copy=document.get("copy", False),
         is_gone=document["gone"],
         lost_rows=_ranges(document["lost"]) if "lost" in document else None,

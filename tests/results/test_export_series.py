@@ -99,3 +99,29 @@ def test_results_that_do_not_go_together_are_refused(tmp_path):
     with pytest.raises(bigpca.InputError, match=r"model\.zarr holds no scores"):
         bigpca.export(nights.glob, output)
     assert not output.exists()
+
+
+@pytest.mark.parametrize("has_times", [True, False])
+def test_held_rows_are_known_under_other_numbers_and_names(has_times, tmp_path):
+    nights, days = Nights(tmp_path, has_times), tmp_path / "days"
+    scores = [nights.add(0, "0", k=2, max_outliers=0.5), nights.add(1, "1")]
+    nights.add(2, "2", fault=50)
+    (days / "0.parquet").unlink()
+    nights.add(3, "3", keep_vanished=True)
+    (days / "1.parquet").unlink()
+    (days / "2.parquet").rename(days / "9.parquet")
+    last = np.split(nights.add(4, "4", keep_vanished=True), 3)
+    expected = np.vstack([*scores, last[2], last[0], last[1]])
+    np.testing.assert_allclose(nights.table()[["pca0", "pca1"]], expected, 1e-9)
+
+
+def test_held_rows_are_written_once_around_those_that_were_skipped(tmp_path):
+    nights = Nights(tmp_path)
+    nights.add(0, "0", k=2, max_outliers=0.5)
+    nights.add(1, "1")
+    for day in (2, 3, 4):
+        nights.add(day, f"{day}", fault=50)
+    with pytest.raises(bigpca.GateError):
+        bigpca.update(tmp_path / "days", tmp_path / "model.zarr", skip=True, only="3.parquet")
+    assert len(nights.add(5, "5")) == 3 * HEIGHT
+    assert nights.table().row.tolist() == list(range(6 * HEIGHT))

@@ -1,0 +1,126 @@
+"""Which rows of one night's scores an earlier night has too, as held rows are scored every night.
+
+Between nights, files get other names and their rows other numbers. So either only suggests that
+two stretches of rows are the same. Their times or their statistics have to confirm it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple, Self, cast
+
+import numpy as np
+
+from bigpca.pca.ledger import RowRange, intersection, without
+from bigpca.results.export_table import table_row
+from bigpca.results.format import SCORED_ROWS, RangeDocument
+from bigpca.results.result import Result
+
+SAME_STATISTICS_RTOL = 1e-4  # the promised accuracy of a row's error in float32
+
+
+class _ScoredFile(NamedTuple):
+    """The rows of one file among a night's scores."""
+
+    name: str
+    rows: tuple[RowRange, ...]
+    first_place: int  # in the scores
+    offset: int  # the number that the file's first row had on that night
+
+    def place_of(self, row: int) -> int:
+        before = (min(row, rows.stop) - rows.start for rows in self.rows if rows.start < row)
+        return self.first_place + sum(before)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoredNight:
+    """The scores of one update, which carry their rows' numbers."""
+
+    result: Result
+    first_row: int
+    model_time: float  # of the last update of the model that scored them
+    times: tuple[np.datetime64, np.datetime64] | None  # of the first and the last row
+
+    @classmethod
+    def of(cls, result: Result) -> Self:
+        first, last = (table_row(result, place) for place in (0, result.n_rows - 1))
+        history = result.fitted().history
+        time = next((name for name, column in first.items() if column.dtype.kind == "M"), None)
+        return cls(
+            result=result,
+            first_row=int(first["row"][0]),
+            model_time=history[-1].time if history else 0,
+            times=(first[time][0], last[time][0]) if time else None,
+        )
+
+    @property
+    def order(self) -> tuple[float, str, int, int]:
+        """Earlier nights come first. Their times are only in seconds, and a hold grows."""
+        created = self.result.attrs["provenance"]["created"]
+        return self.model_time, created, self.result.n_rows, self.first_row
+
+    def row_number(self, place: int) -> int:
+        return int(table_row(self.result, place)["row"][0])
+
+    @cached_property
+    def _files(self) -> list[_ScoredFile]:
+        """Scores that do not list their files count as one without a name."""
+        unlisted = [("", self.first_row, self.first_row + self.result.n_rows)]
+        listed = cast(list[RangeDocument], self.result.attrs["summary"].get(SCORED_ROWS, unlisted))
+        files, place = [], 0
+        for name, group in groupby(map(RowRange._make, listed), key=lambda rows: rows.source):
+            rows = tuple(group)
+            files.append(_ScoredFile(name, rows, place, self.row_number(place) - rows[0].start))
+            place = files[-1].place_of(rows[-1].stop)
+        return files
+
+    def places_not_in(self, earlier: Sequence["ScoredNight"]) -> tuple[range, ...]:
+        """Of the rows that none of these nights has."""
+        others = [night for night in reversed(earlier) if self._may_repeat(night)]
+        if not others:
+            return (range(self.result.n_rows),)
+        places = []
+        for file in self._files:
+            left = file.rows
+            for other in others:
+                if left:
+                    left = without(left, self._repeats(file, other))
+            places += [range(file.place_of(r.start), file.place_of(r.stop)) for r in left]
+        return tuple(places)
+
+    def _has_model_of(self, other: "ScoredNight") -> bool:
+        return self.result.attrs["model_id"] == other.result.attrs["model_id"]
+
+    def _may_repeat(self, other: "ScoredNight") -> bool:
+        """Without times, rows are recognised by their statistics, which takes the same model."""
+        if self._has_model_of(other):
+            return True
+        if self.times is None or other.times is None:
+            return False
+        return bool(other.times[0] <= self.times[1] and self.times[0] <= other.times[1])
+
+    def _repeats(self, file: _ScoredFile, other: "ScoredNight") -> Iterator[RowRange]:
+        """Those rows of one of its files that the other night has."""
+        names = {each.name for each in self._files}
+        for theirs in other._files:
+            shifts = {theirs.offset - file.offset}  # with which the rows' numbers are the same
+            may_be_renamed = theirs.name not in names and self._has_model_of(other)
+            if theirs.name == file.name or may_be_renamed:
+                shifts.add(0)
+            for shift in shifts:
+                moved = [RowRange(file.name, r.start + shift, r.stop + shift) for r in theirs.rows]
+                if both := intersection(file.rows, moved):
+                    ends = {both[0].start, both[-1].stop - 1}
+                    pairs = ((file.place_of(end), theirs.place_of(end - shift)) for end in ends)
+                    if all(self._is_same_row(ours, other, place) for ours, place in pairs):
+                        yield from both
+
+    def _is_same_row(self, place: int, other: "ScoredNight", other_place: int) -> bool:
+        ours, theirs = table_row(self.result, place), table_row(other.result, other_place)
+        if any(ours[name] != theirs[name] for name in ours if ours[name].dtype.kind == "M"):
+            return False
+        return not self._has_model_of(other) or all(
+            np.allclose(ours[name], theirs[name], SAME_STATISTICS_RTOL, 0, equal_nan=True)
+            for name in ("reconstruction_error", "t2")
+        )
