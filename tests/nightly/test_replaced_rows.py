@@ -139,8 +139,8 @@ def test_skipped_rows_stay_out_through_an_edit_until_they_are_mended(site, out):
     edited = shifted(good(1), 0, 0.001)
     site.update({1: with_sentinel(edited)})
     site.holds(FIRST, edited[~flagged])
-    assert flagged[149:152].tolist() == [False, True, False]
-    flagged[150] = False
+    assert flagged[149:153].tolist() == [False, True, True, False]
+    flagged[150:152] = False  # the whole stretch comes back
     for options in ({"files": {1: edited}}, {"refit": True}):
         site.update(**options)
         site.holds(FIRST, edited[~flagged])
