@@ -70,6 +70,7 @@ def update(data: Data, path: PathLike, options: Options) -> UpdateSummary:
             outputs = NightOutputs(call, model, scores, executor, stored)
             result = Night(outputs, dataset, replace(old, lineage=lineage), baseline, options).run()
         else:
+            options = replace(options, refit=False)  # this is the first fit
             result = _create_model(call, dataset, model, scores, lineage, options, executor)
     result["remarks"] = [*result["remarks"], *waiting]
     if "gate" in result:

@@ -34,8 +34,8 @@ def features_to_take_in(
     advice = "Fit the rows that are there with --refit, or start a new model with --exclude."
     if options.missing == "error":
         advice = (
-            "Start a new model with --missing mean or drop-rows, or with --exclude. Or take the "
-            "blank rows out of the input, and give --refit."
+            "Give --refit with --missing mean or drop-rows, or take the blank rows out of the "
+            "input first. Or start a new model with --exclude."
         )
     raise InputError(
         f"the new rows have values for {some_of(names)}, which the model leaves out as blank in "

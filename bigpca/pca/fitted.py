@@ -54,7 +54,7 @@ class FittedModel:
     solver: str
     input_columns: tuple[str, ...] = ()  # the names of all that the input had, used or not
     ledger: Ledger | None = None  # None in results that only hold a copy of the model
-    alphabetical_files: tuple[str, ...] = ()  # from the stored ledger, even if that is not loaded
+    alphabetical_files: tuple[str, ...] = ()  # by which its rows were numbered; see `in_row_order`
     history: tuple[UpdateRecord, ...] = ()
     lineage: str | None = None  # shared by a nightly model and its scores
 

@@ -45,11 +45,16 @@ def adding_options(options: Options, fitted: FittedModel) -> Options:
     """For adding rows. Those left out come from the model, and contradicting it is an error."""
     refuse_adding_rows(fitted.options)
     given, stored = options.settings(), fitted.options.settings()
-    for name in sorted(options.given.intersection(FIXED)):
+    fixed = options.given.intersection(FIXED)
+    if options.refit and "missing" in fixed:  # all the rows are read again, in the new way
+        refuse_adding_rows(options)
+        fixed -= {"missing"}
+    for name in sorted(fixed):
         if given[name] != stored[name] and not _may_differ(name, given[name], stored[name]):
+            advice = "change it with update --refit" if name == "missing" else "start a new model"
             raise InputError(
                 f"{flag(name)} conflicts with the model: it is {given[name]} here, and "
-                f"{stored[name]} there.\nLeave it out, or start a new model."
+                f"{stored[name]} there.\nLeave it out, or {advice}."
             )
     return options.inheriting(fitted.options, STORED)
 

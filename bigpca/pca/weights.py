@@ -176,7 +176,8 @@ def feature_weights(dataset: Dataset, features: Features, options: Options) -> n
     schema = dataset.schema
     is_in_input = isinstance(given, str) and given in schema.feature_columns
     # Cosines and cell areas are the same for every variable, so they make up for no units.
-    if (given is None or is_in_input) and not options.standardize:
+    # A model that is refitted cannot be given either option any more.
+    if (given is None or is_in_input) and not (options.standardize or options.refit):
         _refuse_mixed_units(dataset, features)
     if given is None:
         return None
@@ -228,7 +229,8 @@ def _refuse_mixed_units(dataset: Dataset, features: Features) -> None:
         listed = ", ".join(f"{name} in {each!r}" for name, each in units.items() if each)
         raise InputError(
             f"the variables of {dataset.name} have different units: {listed}.\n"
-            "Give --standardize, or --feature-weights with a weight for each variable."
+            "Give --standardize, or --feature-weights with a weight for each variable: a dict, or "
+            "a CSV file of names and weights."
         )
 
 

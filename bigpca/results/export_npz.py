@@ -11,7 +11,7 @@ from bigpca.engine.startup import local_resources
 from bigpca.errors import InputError
 from bigpca.linalg.modes import Modes
 from bigpca.options import Options
-from bigpca.results.format import FORMAT_VERSION, MARK
+from bigpca.results.format import MARK
 from bigpca.results.result import Result
 from bigpca.steps.clip import LIMITS
 from bigpca.steps.median_total import MEDIAN_TOTAL
@@ -40,7 +40,7 @@ def write_npz(
         "matrix": modes.scores(features.expand(matrix, 0).T),  # each row is one feature's scores
         "active": features.active,
         "explained_variance": modes.variance,
-        MARK: FORMAT_VERSION,
+        MARK: result.attrs["bigpca_format"],
     }
     if features.schema.names:
         arrays["feature_names"] = np.array(features.schema.names, str)

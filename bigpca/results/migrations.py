@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 
+from bigpca.readers.decisions.which_files import EVERY_FILE
 from bigpca.readers.features import Features
 from bigpca.results.format import (
     FeaturesDocument,
@@ -48,6 +49,11 @@ def unrecorded_table_columns(document: FeaturesDocument, features: Features) -> 
     if may_be_csv and "label_columns" not in document:
         return tuple(map(str, range(features.input_width)))
     return ()
+
+
+def unrecorded_alphabetical_files(attributes: RootAttributes) -> tuple[str, ...]:
+    """Of a result without a ledger. Before version 0.3.0, all files went by the alphabet."""
+    return (EVERY_FILE,) if attributes["provenance"]["bigpca"].startswith(("0.1.", "0.2.")) else ()
 
 
 def current_hold(document: HoldFile) -> HoldFile:

@@ -29,6 +29,7 @@ from bigpca.steps.preprocessing import Preprocessing
 
 PER_FEATURE = ("active",)  # the dimensions of an array with a value for each active feature
 OWN_VECTORS = ("model/mean_residue", "model/deviation")  # the others of those belong to the steps
+FILE_ORDER = "model/alphabetical_files"
 HISTORY_COLUMNS = (
     "time",
     "rows_added",
@@ -120,6 +121,10 @@ def _private_arrays(fitted: FittedModel) -> dict[str, StoredArray]:
     if fitted.input_columns not in ((), fitted.features.schema.names):
         columns = np.array(fitted.input_columns, object)
         arrays["model/input_columns"] = StoredArray(("column",), columns)
+    if fitted.alphabetical_files and not fitted.ledger:  # which has them otherwise
+        arrays[FILE_ORDER] = StoredArray(
+            ("ordered_file",), np.array(fitted.alphabetical_files, object)
+        )
     if fitted.history:
         table = [[getattr(update, name) for name in HISTORY_COLUMNS] for update in fitted.history]
         # The chunk always has its full length, so that a model's size does not grow.
@@ -171,10 +176,16 @@ def decode_model(stored: StoredModel, with_ledger: bool = True) -> FittedModel:
         solver=attributes["solver"],
         input_columns=input_columns,
         ledger=decode_ledger(arrays) if with_ledger and LEDGER in arrays else None,
-        alphabetical_files=alphabetical_files(arrays[LEDGER]) if LEDGER in arrays else (),
+        alphabetical_files=_decode_file_order(arrays),
         history=tuple(map(_decode_update, history)),
         lineage=attributes["lineage"],
     )
+
+
+def _decode_file_order(arrays: Mapping[str, StoredArray]) -> tuple[str, ...]:
+    if LEDGER in arrays:
+        return alphabetical_files(arrays[LEDGER])
+    return tuple(arrays[FILE_ORDER].values) if FILE_ORDER in arrays else ()
 
 
 def _decode_update(row: list[float]) -> UpdateRecord:

@@ -28,7 +28,7 @@ from bigpca.results.format import (
     stored_names,
 )
 from bigpca.results.ledger_format import LEDGER
-from bigpca.results.migrations import current_attributes
+from bigpca.results.migrations import current_attributes, unrecorded_alphabetical_files
 from bigpca.results.model_format import StoredModel, decode_model
 from bigpca.results.overlap import location_of
 from bigpca.results.row_chunks import TIME_ATTRS
@@ -116,9 +116,12 @@ class Result:
             *(name for name in self._nodes if name.startswith(groups)),
         ]
         try:
-            return decode_model(StoredModel(self.attrs, self._read_all(names)), with_moments)
+            fitted = decode_model(StoredModel(self.attrs, self._read_all(names)), with_moments)
         finally:  # which would explain any other error
             self.check_unreplaced()
+        if LEDGER not in self and (files := unrecorded_alphabetical_files(self.attrs)):
+            return replace(fitted, alphabetical_files=files)
+        return fitted
 
     @property
     def modes_bytes(self) -> int:

@@ -6,6 +6,7 @@ from unittest import mock
 import h5py
 import numpy as np
 import pytest
+import xarray as xr
 from reference import arrays, assert_model, attributes, signal
 
 import bigpca
@@ -130,6 +131,76 @@ def test_files_that_were_numbered_by_the_alphabet_keep_their_numbers(tmp_path, m
     np.testing.assert_allclose(arrays(model)["scores"], pca.transform(rows), atol=1e-9)
     np.testing.assert_allclose(pca.transform(folder), pca.transform(rows), atol=1e-9)
     assert len(open_store(model, Options()).fitted().alphabetical_files) == 2
+
+
+@pytest.mark.parametrize("scorer", ["0.2.0", "transform", "update"])
+def test_scores_without_a_ledger_keep_the_order_of_their_files(scorer, tmp_path, model, out):
+    folder, page = tmp_path / "shards", tmp_path / "page.html"
+    folder.mkdir()
+    paths = [folder / f"{number}.npy" for number in (10, 9)]
+    np.save(paths[0], ROWS[:40])
+    np.save(paths[1], ROWS[40:80])
+    with stored_as_by_0_2_0():
+        bigpca.fit(paths, model, k=2)
+    if scorer == "0.2.0":
+        with mock.patch("bigpca.commands.call.__version__", "0.2.0"):
+            bigpca.fit(ROWS, tmp_path / "other.zarr", k=2)
+            bigpca.transform(paths, out, model=tmp_path / "other.zarr")
+    elif scorer == "transform":
+        bigpca.transform(folder, out, model=model)
+    else:
+        np.save(folder / "8.npy", ROWS[80:])
+        bigpca.update(folder, model, scores=out)
+    explained = bigpca.explain(folder, model=out, row=80 if scorer == "update" else 0)
+    assert explained["reconstruction_error"] == pytest.approx(
+        arrays(out)["reconstruction_error"][0]
+    )
+    bigpca.report(out, page, data=folder)
+
+
+@pytest.mark.parametrize("missing", ["mean", "drop-rows", "drop-columns"])
+def test_a_refit_may_choose_what_to_do_with_missing_values(missing, days, model):
+    rows = ROWS.copy()
+    rows[[5, 70], 2] = SENTINEL
+    days.add(0, rows[:60])
+    bigpca.update(days.folder, model, k=2)
+    days.masks = True
+    days.add(1, rows[60:])
+    with pytest.raises(bigpca.InputError, match="change it with update refit=True"):
+        bigpca.update(days.folder, model, missing=missing)
+    with pytest.raises(bigpca.InputError, match="rows cannot be added"):
+        bigpca.update(days.folder, model, missing="iterative", refit=True)
+    bigpca.update(days.folder, model, missing=missing, refit=True)
+    expected = bigpca.PCA(2, missing=missing).fit(np.where(rows == SENTINEL, np.nan, rows))
+    np.testing.assert_allclose(arrays(model)["explained_variance"], expected.explained_variance_)
+    assert bigpca.info(model)["settings"]["missing"] == missing
+
+
+@pytest.mark.parametrize("before", ["mean", "drop-rows", "drop-columns"])
+@pytest.mark.parametrize("after", ["mean", "drop-rows", "drop-columns"])
+def test_a_refit_from_one_choice_to_another_is_a_fit_from_scratch(before, after, days, model):
+    rows = ROWS.copy()
+    rows[[5, 70], 2] = np.nan
+    days.add(0, rows[:60])
+    bigpca.update(days.folder, model, k=2, missing=before)
+    days.add(1, rows[60:])
+    bigpca.update(days.folder, model, missing=after, refit=True)
+    expected = bigpca.PCA(2, missing=after).fit(rows)
+    np.testing.assert_allclose(arrays(model)["explained_variance"], expected.explained_variance_)
+
+
+def test_a_stored_model_of_mixed_units_can_be_refitted(tmp_path, model):
+    fields = {
+        name: (("time", "x"), values, {"units": units})
+        for name, units, values in zip("tp", ("K", "Pa"), np.hsplit(ROWS, 2), strict=True)
+    }
+    xr.Dataset(fields).to_netcdf(data := tmp_path / "fields.nc")
+    options = {"k": 2, "variable": ["t", "p"], "refit": True}
+    with pytest.raises(bigpca.InputError, match="different units"):
+        bigpca.update(data, model, **options)
+    with mock.patch("bigpca.pca.weights._refuse_mixed_units"):  # as in version 0.2.0
+        bigpca.update(data, model, **options)
+    assert bigpca.update(data, model, **options)["n_samples"] == len(ROWS)
 
 
 def test_a_result_with_other_features_is_not_up_to_date(days, out, monkeypatch):

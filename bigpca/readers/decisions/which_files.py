@@ -6,13 +6,14 @@ its first bytes show that it holds no data.
 
 import os
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Set
 from fnmatch import fnmatchcase
 
 from bigpca.errors import InputError
 from bigpca.filesystem import Location
 from bigpca.readers.text import with_padded_numbers
 
+EVERY_FILE = "*"  # among the names of files
 HEAD_BYTES = 4096  # enough to tell a table from a note
 # What downloaders and editors call a file that is unfinished, or a spare copy.
 ASIDE_ENDINGS = (
@@ -97,11 +98,15 @@ def in_row_order(locations: Sequence[Location], alphabetical: Sequence[str]) -> 
     """
     by_number = sorted(locations, key=_numeric_key)
     names = set(alphabetical)
-    known = [location for location in by_number if str(location) in names]
+    known = [location for location in by_number if is_among(location, names)]
     by_alphabet = sorted(known, key=lambda location: location.parts)
     if by_alphabet == known:
         return by_number
-    return by_alphabet + [location for location in by_number if str(location) not in names]
+    return by_alphabet + [location for location in by_number if not is_among(location, names)]
+
+
+def is_among(location: Location, names: Set[str]) -> bool:
+    return EVERY_FILE in names or str(location) in names
 
 
 def _numeric_key(location: Location) -> list[tuple[str, str]]:

@@ -14,6 +14,7 @@ from bigpca.errors import InputError, require
 from bigpca.filesystem import Location, locate
 from bigpca.filesystem.redaction import without_secrets
 from bigpca.filesystem.remote import RemoteLocation
+from bigpca.readers.decisions.which_files import is_among
 from bigpca.readers.format import ListedFiles
 from bigpca.readers.source import Selection, Source
 from bigpca.readers.tables.arrow_evolved import opened_evolved, stored_name
@@ -87,7 +88,7 @@ def _files_of(table: "deltalake.DeltaTable", root: Location, selection: Selectio
         keys = {name: actions["partition"][row][name] for name in metadata.partition_columns}
         gone = deleted.pop(unquote(path), np.empty(0, int))
         open_file = partial(_open_file, location, schema, keys, gone, is_by_id, selection)
-        place = (0 if str(location) in numbered else times[row], str(location))
+        place = (0 if is_among(location, numbered) else times[row], str(location))
         files.append((place, open_file))
     if deleted:
         raise InputError(f"the Delta table {root} deletes rows of {min(deleted)}, which it lacks.")
