@@ -4,6 +4,7 @@ Each runs as a function in this process, which is warm, and as a command in a pr
 The exit code is 1 if a time grows more than elevenfold, or a command exceeds its budget.
 """
 
+import gc
 import sys
 import tempfile
 import time
@@ -95,6 +96,7 @@ def as_function(feature: Feature) -> float:
 
 def _timed_call(feature: Feature) -> float:
     arguments = [each.format("function") for each in feature.arguments]
+    gc.collect()  # of the reports' figures, which would take longer than a short call
     start = time.perf_counter()
     returned = getattr(bigpca, feature.command)(*arguments, **feature.keywords)
     if feature.command == "open_result":

@@ -21,7 +21,6 @@ from bigpca.monitoring.gaussian import chi_squared
 
 NODES = 16  # of the quadrature; its error is then under a thousandth of one component's part
 TILE_VALUES = 1 << 16  # in each array that is worked on at a time, which then stays in the cache
-NODE_VALUES = 1 << 14  # the same, for the complex values at the nodes
 # Where γ|m| stays below this, leaving a row out changes its Q and T² by under a thousandth.
 NEGLIGIBLE_PULL = 3e-4
 UNKNOWN_TERMS = 32  # values that stand for the eigenvalues that were never computed
@@ -125,7 +124,7 @@ class LeftOut:
         left_out = fitted.copy()
         largest_m = (parts @ self._largest_poles).max(axis=1)
         turning = np.flatnonzero(pull[:, 0] * largest_m > NEGLIGIBLE_PULL)
-        for _, rows in tiles(turning, NODE_VALUES // self._nodes.size):
+        for _, rows in tiles(turning, TILE_VALUES // self._nodes.size):
             left_out[..., rows] += self._changes(parts[rows], pull[rows])
         left_out[1] *= 1 - weights / divisor
         left_out *= stretch * further**2

@@ -8,6 +8,7 @@ import codecs
 import math
 import re
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from itertools import islice
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 MOST_PYTHON_CELLS = 1 << 15  # held at one time, when a chunk is read cell by cell
+BLOCKS_IN_TURN = 2  # before a thread parses ahead
 RUNAWAY_BYTES = 1 << 20
 FINISHED_MARKER = "_SUCCESS"  # of Spark and Hadoop, which write an empty partition as an empty file
 MOSTLY_TEXT = 10  # a line's bytes over those of its numbers
@@ -44,7 +46,7 @@ TOTAL_LABEL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 # last block is alive. They are set by resident memory: arrow's allocator keeps much that is freed.
 CHUNK_COPIES = 8
 TEXT_LABEL_COPIES = 8
-ARROW_CELL_BYTES = 80
+ARROW_CELL_BYTES = 88
 PYTHON_CELL_BYTES = 128
 
 
@@ -154,6 +156,9 @@ class CsvSource(Source):
         return find_number_format(rows, positions, self.layout.delimiter, known)
 
     def blocks(self, start: int, stop: int | None, labels: bool = False) -> Iterator[Block]:
+        return _parsed_ahead(self._blocks(start, stop, labels))
+
+    def _blocks(self, start: int, stop: int | None, labels: bool) -> Generator[Block]:
         table_start = 0
         with closing(self._scan(labels, parse_from=start)) as scan:
             for n_rows, table in scan:
@@ -224,6 +229,21 @@ class CsvSource(Source):
 
     def unchanged(self, stamp: Stamp | None, n_rows: int) -> bool:
         return stamp is not None and has_stamped_rows(self.location, self.data_offset, stamp)
+
+
+def _parsed_ahead(blocks: Generator[Block]) -> Iterator[Block]:
+    """Each is parsed while the one before is worked on, since a file is only one task.
+
+    That begins after the first few, which are all that a short file has, or a probe wants.
+    """
+    with closing(blocks):
+        yield from islice(blocks, BLOCKS_IN_TURN)
+        with ThreadPoolExecutor(1, "bigpca-parse") as parser:
+            block = next(blocks, None)
+            while block is not None:
+                following = parser.submit(next, blocks, None)
+                yield block
+                block = following.result()
 
 
 def _text_bytes(rows: Sequence[CsvRow], layout: CsvLayout) -> int:
