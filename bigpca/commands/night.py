@@ -15,6 +15,7 @@ from bigpca.nightly.doubtful_moves import checked_changes
 from bigpca.nightly.gates import changed_rows_gate, update_gates
 from bigpca.nightly.held_rows import Choice, HeldRows, accepted_files, event_of, files_of
 from bigpca.nightly.lookalikes import unrecognisable
+from bigpca.nightly.mended_rows import with_mended_rows
 from bigpca.nightly.moves import sources_by_name
 from bigpca.nightly.reading_rules import fitted_afresh, refuse_other_values
 from bigpca.nightly.request import UpdateStep
@@ -47,6 +48,7 @@ class Night:
         outputs.remarks += remarks.on_input(dataset, options)
         self._dataset = with_sample_weights(dataset, options, self._executor)
         refuse_other_feature_weights(self._dataset, options, old)
+        self._began_with_hold = outputs.model.watch.held is not None
         self._changes: Changes | None = None  # since the model was last published
 
     def run(self) -> UpdateSummary:
@@ -71,7 +73,8 @@ class Night:
         is_deciding = options.accept or options.skip
         if is_deciding and held is None:
             noted.append("No gate was holding any rows, so there was nothing to decide.")
-        if is_deciding and held and held.replaced:
+        skipped = held.skipped if held else ()
+        if held and held.replaced and (is_deciding or held.is_lifted_by(options)):
             held = self._without_replaced(held)
         if held and (choice := self._choice(held)):
             if alert := self._decide(held, choice):
@@ -79,8 +82,8 @@ class Night:
             held = None
         # A decision covers the held rows. Any later ones still meet the gates.
         step = self._step()
-        if held and held.skipped:
-            step = step.skipping(_whole_slabs(held.skipped, changes.dataset.schema.slab_rows))
+        if skipped:
+            step = step.skipping(_whole_slabs(skipped, changes.dataset.schema.slab_rows))
         alert = self._through_the_gates(step, held, with_scores=True)
         if awakened and not alert:  # only now, so that the old model was the new rows' judge
             noted.append(f"The model now includes {some_of(awakened)}, blank until tonight.")
@@ -104,6 +107,8 @@ class Night:
         if options.accept or (options.skip and not held.replaced):
             decisions = [e for e in self._model.watch.events if e["kind"] in ("accept", "skip")]
             return held.chosen_by(options, decisions[-1]["files"] if decisions else ())
+        if held.is_lifted_by(options) and without(self._step().new_rows, held.rows):
+            return Choice((), flagged=False, changes=bool(held.changed))
         if held.skipped and (held.is_loosened_by(options) or not held.waiting):
             return Choice((), flagged=False, changes=False)
         return None
@@ -156,8 +161,7 @@ class Night:
 
     def _flagged(self, step: UpdateStep) -> tuple[RowRange, ...]:
         dataset = step.changes.dataset
-        judges = [step.old, *([step.baseline] if step.baseline else [])]
-        spans = flagged_spans(dataset.only(step.new), judges, step.options, self._executor)
+        spans = flagged_spans(dataset.only(step.new), self._judges(), step.options, self._executor)
         return joined(ranges_of(dataset.only(spans)))
 
     def _through_the_gates(
@@ -169,8 +173,7 @@ class Night:
     ) -> UpdateSummary | None:
         """Publish the new rows' scores, and then either the model or a hold and its alert."""
         outputs, model, events = self._outputs, self._model, events or []
-        if held and step.options.max_outliers == 1 and held.is_loosened_by(step.options):
-            # The user has allowed any share of flagged rows.
+        if held and held.is_lifted_by(step.options):
             step = replace(step, accepts_flagged=True, accepts_changes=held.covers(step.changes))
         outcome = take_step(step, model, outputs.scores if with_scores else None, self._executor)
         if outcome is None:
@@ -211,8 +214,14 @@ class Night:
         return self._outputs.alert_summary(step, result, hold, passes_now)
 
     def _step(self) -> UpdateStep:
-        baseline = self._baseline and lined_up(self._baseline, self._old, self._dataset)
-        return UpdateStep.of(self._old, baseline, self._found_changes(), self._options)
+        changes = self._found_changes()
+        return UpdateStep.of(self._old, self._lined_up_baseline(), changes, self._options)
+
+    def _lined_up_baseline(self) -> FittedModel | None:
+        return self._baseline and lined_up(self._baseline, self._old, self._dataset)
+
+    def _judges(self) -> list[FittedModel]:
+        return [*filter(None, (self._old, self._lined_up_baseline()))]
 
     def _go_on_from(self, fitted: FittedModel) -> None:
         self._old, self._changes = fitted, None
@@ -231,17 +240,19 @@ class Night:
             )
         old.check_features(dataset)
         held = self._model.watch.held
-        present = {name for name, snapshot in old.ledger.sources.items() if not snapshot.is_gone}
-        unknown = [name for name in sources_by_name(dataset) if name not in present]
-        known_new = set(files_of(held.rows)) if held else accepted_files(unknown, options)
+        names = list(sources_by_name(dataset))
+        known_new = set(files_of(held.rows)) if held else accepted_files(names, options)
         changes = checked_changes(old, dataset, known_new, options, self._executor)
-        if changes.rewritten or self._outputs.scores or options.refit or (held and held.skipped):
+        if changes.rewritten or self._outputs.scores or options.refit or self._began_with_hold:
             changes = changes.with_counts(self._executor.counted(changes.dataset))
         if not options.refit:
             changes.refuse_rewritten_table()
         if changes.vanished and not (options.keep_vanished or options.refit):
             raise changes.vanished_error()
         refuse_repeated_rows(changes.dataset, among={span.source for span in changes.new})
+        if changes.edited_skips:
+            changes, noted = with_mended_rows(changes, self._judges(), options, self._executor)
+            self._outputs.remarks += noted
         return changes
 
 

@@ -150,8 +150,7 @@ class NightOutputs:
 
 def _undone_rows(step: UpdateStep, outcome: UpdateOutcome) -> UndoneRows:
     """What a rollback of this step would have to hold."""
-    assert outcome.fitted.ledger is not None
-    rows, sources = joined([*outcome.new_rows, *step.skipped]), outcome.fitted.ledger.sources
+    rows, sources = joined([*outcome.new_rows, *step.skipped]), outcome.ledger.sources
     return UndoneRows(
         rows=encode_ranges(rows),
         skipped=encode_ranges(joined(step.skipped)),

@@ -95,5 +95,6 @@ def _only_cells(adata: "AnnData", kept: np.ndarray) -> "AnnData":
         return adata
     if not adata.isbacked:
         return adata[kept].copy()
-    slots = {name: dict(getattr(adata, name)) for name in ("obsm", "varm", "obsp", "varp", "uns")}
+    names = ("obsm", "varm", "obsp", "varp", "uns")
+    slots: dict = {name: dict(getattr(adata, name)) for name in names}
     return anndata.AnnData(obs=adata.obs, var=adata.var, **slots)[kept].copy()

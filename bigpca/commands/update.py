@@ -15,6 +15,7 @@ from bigpca.nightly.alerts import alert_text
 from bigpca.nightly.baseline import open_baseline
 from bigpca.nightly.file_states import files_digest
 from bigpca.nightly.gates import require_limits
+from bigpca.nightly.held_rows import HeldRows
 from bigpca.nightly.model_output import ModelOutput
 from bigpca.nightly.recording import first_snapshots
 from bigpca.nightly.scores_output import begin_scores, refuse_other_results
@@ -44,8 +45,8 @@ def update(data: Data, path: PathLike, options: Options) -> UpdateSummary:
             options = replace(options, baseline=str(location_of(options.baseline, options)))
         if model.existing:
             stored = model.stored.fitted(with_moments=True)
-            old, options = _reconcile_options(stored, options)
             model.load_watch()
+            old, options = _reconcile_options(stored, options, model.watch.held)
             if model.stored.attrs["provenance"]["command"] == "rollback":
                 model.rollback_marker.delete_file()
         dataset, waiting = open_finished(data, options, old)
@@ -78,9 +79,13 @@ def update(data: Data, path: PathLike, options: Options) -> UpdateSummary:
     return call.ended(result)
 
 
-def _reconcile_options(old: FittedModel, given: Options) -> tuple[FittedModel, Options]:
+def _reconcile_options(
+    old: FittedModel, given: Options, held: HeldRows | None
+) -> tuple[FittedModel, Options]:
     """The model with the options that it stores from now on, and those of this update."""
     options = adding_options(given, old)
+    if held:
+        options = held.with_its_gates(options)
     updated = old.with_options(options)
     # A fraction became a count on the first night, and stays one until it is itself changed.
     if options.n_components == old.options.n_components:

@@ -119,7 +119,8 @@ class Runs:
 
 def column_ranges(rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """The least (d,) and the greatest (d,) value of each column of rows (n, d), as floats."""
-    low, high = rows.min(axis=0), rows.max(axis=0)
     if is_sparse(rows):
-        low, high = low.toarray().ravel(), high.toarray().ravel()
+        low, high = rows.min(axis=0).toarray().ravel(), rows.max(axis=0).toarray().ravel()
+    else:
+        low, high = rows.min(axis=0), rows.max(axis=0)
     return low.astype(float), high.astype(float)

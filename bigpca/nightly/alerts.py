@@ -36,8 +36,7 @@ def holding(
 
 def tripped(held: HeldRows, trip: Trip, step: UpdateStep, outcome: UpdateOutcome) -> HeldRows:
     """The hold, with this as its reason."""
-    assert outcome.fitted.ledger is not None
-    sources, options = outcome.fitted.ledger.sources, step.options
+    sources, options = outcome.ledger.sources, step.options
     changed = sorted(step.changes.rewritten) if trip.is_of_changes else []
     stamps = dict(held.stamps)
     for name, stamp in _stamps(outcome, changed).items():
@@ -48,15 +47,14 @@ def tripped(held: HeldRows, trip: Trip, step: UpdateStep, outcome: UpdateOutcome
         trouble=Trouble(began=_place(outcome, trip.row), features=list(trip.features)),
         changed=tuple(RowRange(name, 0, sources[name].n_rows) for name in changed),
         stamps=stamps,
-        # A gate that is left out tonight stays on record as it was.
-        max_outliers=held.max_outliers if options.max_outliers is None else options.max_outliers,
-        max_drift=held.max_drift if options.max_drift is None else options.max_drift,
+        max_outliers=options.max_outliers,
+        max_drift=options.max_drift,
+        baseline=str(options.baseline) if options.baseline else None,
     )
 
 
 def _stamps(outcome: UpdateOutcome, names: Iterable[str]) -> dict[str, Stamp | None]:
-    assert outcome.fitted.ledger is not None
-    return {name: held_stamp(outcome.fitted.ledger.sources[name]) for name in names}
+    return {name: held_stamp(outcome.ledger.sources[name]) for name in names}
 
 
 def _place(outcome: UpdateOutcome, position: int | None) -> RowPlace | None:

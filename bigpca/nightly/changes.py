@@ -1,14 +1,14 @@
 """What has happened to a data set since a model last read it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bigpca.errors import InputError
 from bigpca.nightly.file_states import files_digest
 from bigpca.nightly.moves import sources_by_name
-from bigpca.nightly.skips import with_mended_rows
+from bigpca.nightly.skips import with_skips_followed
 from bigpca.nightly.tracing import trace
 from bigpca.pca.ledger import (
     NO_CHECKSUM,
@@ -41,6 +41,7 @@ class Changes:
     untouched: frozenset[int]  # sources whose snapshots stay as they are
     new: tuple[Span, ...]
     rewritten: frozenset[str]  # sources whose old rows changed
+    edited_skips: tuple[RowRange, ...]  # skipped stretches of those, that have changed themselves
     deleted: tuple[RowRange, ...]  # rows that were seen, and whose files or chunks are gone
     copies: Mapping[str, int]  # sources that were found to repeat others' rows, with their lengths
     guessed: Mapping[str, str]  # the old names of sources taken for moved on little evidence
@@ -66,7 +67,7 @@ class Changes:
         ledger = traced.ledger
         deleted = [rows for rows in rows_in(ledger.segments) if rows.source not in present]
         known_lengths: dict[int, int] = {}
-        new, rewritten, untouched = [], set(), set()
+        rewritten, untouched = set(), set()
         for number, source in enumerate(dataset.sources):
             name, length = str(source.location), dataset.lengths[number]
             before = ledger.sources.get(name)
@@ -74,7 +75,6 @@ class Changes:
                 known_lengths[number] = traced.copies[name]
                 continue
             if before is None:
-                new.append(Span(number, 0, length))
                 continue
             _refuse_renumbered_rows(name, before, dataset.sources[number].slab_rows)
             if _has_other_weights(before, dataset, number):
@@ -91,17 +91,19 @@ class Changes:
                 deleted += without(
                     absent_now, [RowRange(name, *rows) for rows in before.absent_rows]
                 )
-            if length is None or length > before.n_rows:
-                new.append(Span(number, before.n_rows, length))
         rewritten |= _can_be_read_again(traced.unsure, ledger, deleted)
+        ledger, edited_skips = with_skips_followed(ledger, dataset, rewritten)
         return cls(
             dataset=dataset.with_lengths(known_lengths),
-            ledger=with_mended_rows(ledger, dataset, rewritten),
+            ledger=ledger,
             window=window,
             files_digests=digests,
             untouched=frozenset(untouched),
-            new=tuple(new),
+            new=tuple(
+                span for span in _unseen(ledger, dataset) if span.source not in known_lengths
+            ),
             rewritten=frozenset(rewritten),
+            edited_skips=tuple(rows for rows in edited_skips if not intersection([rows], deleted)),
             deleted=tuple(deleted),
             copies=traced.copies,
             guessed=traced.guessed,
@@ -152,17 +154,17 @@ class Changes:
             )
 
     def vanished_error(self) -> InputError:
-        name, start, stop = self.vanished[0]
         count = sum(rows.stop - rows.start for rows in self.vanished)
-        advice = "Fit the rows that are left with --refit."
-        if not self._shortened:
-            advice = (
-                "Keep their moments in the model with --keep-vanished, or fit the rows that are "
-                "left with --refit."
+        if self._shortened:
+            return InputError(
+                f"{min(self._shortened)} has become shorter, so {count:,} rows of the model have "
+                "vanished.\nFit the rows that are left with --refit."
             )
+        name, start, stop = self.vanished[0]
         return InputError(
             f"{count:,} rows that the model holds have vanished, starting with rows {start} to "
-            f"{stop - 1} of {name}.\n{advice}"
+            f"{stop - 1} of {name}.\nKeep their moments in the model with --keep-vanished, or fit "
+            "the rows that are left with --refit."
         )
 
     def old_segments(self, keep_vanished: bool, refit: bool) -> list[Segment]:
@@ -273,6 +275,13 @@ class Changes:
             elif name not in present:
                 absent[name] = replace(snapshot, is_gone=True, lost_rows=tuple(lost[name]))
         return absent
+
+
+def _unseen(ledger: Ledger, dataset: Dataset) -> Iterator[Span]:
+    for number, (source, length) in enumerate(zip(dataset.sources, dataset.lengths, strict=True)):
+        before = ledger.sources.get(str(source.location))
+        if before is None or length is None or length > before.n_rows:
+            yield Span(number, before.n_rows if before else 0, length)
 
 
 def _can_be_read_again(

@@ -11,7 +11,7 @@ from bigpca.engine.batches import ScanCounts
 from bigpca.monitoring.runs import Runs
 from bigpca.nightly.spread import Spread
 from bigpca.pca.fitted import FittedModel
-from bigpca.pca.ledger import rows_in
+from bigpca.pca.ledger import Ledger, rows_in
 
 MOST_DEAD_FEATURES = 0.5  # of those that used to vary
 MOST_DEAD_ROWS = 0.5  # of a night's rows, for one feature
@@ -24,14 +24,15 @@ class DeadFeed(NamedTuple):
     row: int  # among the new rows, at which most of them stopped
 
 
-def dead_feed(runs: Runs, counts: ScanCounts, old: FittedModel) -> DeadFeed | None:
+def dead_feed(runs: Runs, counts: ScanCounts, old: FittedModel, ledger: Ledger) -> DeadFeed | None:
+    """`ledger` is the next model's."""
     spread, lacking = Spread.of(old), np.full(len(runs.longest), counts.blank_rows)
     lacking += counts.dropped_rows
     if counts.missing_counts is not None and not counts.dropped_rows:  # they were filled in
         lacking += counts.missing_counts
     is_lacking = lacking > MOST_DEAD_ROWS * (counts.rows - counts.filtered_rows)
 
-    night = min(runs.size, _usual_rows(old) or runs.size)
+    night = min(runs.size, _usual_rows(old, ledger) or runs.size)
     is_frozen = (runs.longest > MOST_DEAD_ROWS * night) & (runs.longest >= SHORTEST_DEAD_RUN)
     varies = spread.varies
     if runs.size > 1 and (runs.longest == runs.size).all() and _would_have_moved(spread, runs):
@@ -60,14 +61,13 @@ def has_emptied(counts: ScanCounts, old: FittedModel) -> bool:
     return not kept or min(usual, 1) - kept > MOST_DEAD_ROWS
 
 
-def _usual_rows(fitted: FittedModel) -> float:
+def _usual_rows(fitted: FittedModel, ledger: Ledger) -> float:
     """Of a night. When several are caught up on together, one dead night is enough.
 
     The first fit may be of many nights. Until there is a later one, a file stands for a night.
     """
-    assert fitted.ledger is not None
     later = [update.rows_added for update in fitted.history if update.mean_shift is not None]
-    files = [snapshot.n_rows for snapshot in fitted.ledger.sources.values()]
+    files = [snapshot.n_rows for snapshot in ledger.sources.values()]
     sizes = [*filter(None, later)] or [*filter(None, files)]
     return float(np.median(sizes)) if sizes else 0.0
 

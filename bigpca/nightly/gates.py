@@ -130,7 +130,7 @@ def _feed_gate(step: UpdateStep, outcome: UpdateOutcome, summary: UpdateSummary)
     if has_emptied(outcome.counts, old):
         share = outcome.counts.filtered_rows / outcome.counts.rows
         return Trip(f"the feed is dead: --min-nonzero leaves out {share:.1%} of the rows")
-    dead = dead_feed(findings.runs, outcome.counts, old) if findings else None
+    dead = dead_feed(findings.runs, outcome.counts, old, outcome.ledger) if findings else None
     if dead is None:
         return None
     # A run begins with the last live reading. If that ends a file, the next file is to blame.
@@ -201,7 +201,7 @@ def _changed_rows_trip(step: UpdateStep, outcome: UpdateOutcome) -> Trip | None:
         return None
     if outcome.is_swamped and (trip := _swamping(rows, changed.scored, outcome)):
         return trip
-    if dead := dead_feed(findings.runs, changed.counts, old):
+    if dead := dead_feed(findings.runs, changed.counts, old, outcome.ledger):
         trip = _dead_trip(dead, old)
         return Trip(f"in the files that changed, {trip.reason}", trip.features)
     judges = (("", old), (" by the baseline", step.baseline))

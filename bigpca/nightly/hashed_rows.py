@@ -1,6 +1,7 @@
 """A source's rows as they are now, read on the driver, to compare with what a model recorded."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -27,6 +28,8 @@ from bigpca.readers.partitions import Span
 from bigpca.readers.repeats import TELLING_VALUES
 from bigpca.readers.row_hashes import RowHashes
 from bigpca.readers.source import Block
+
+SEARCHED_SPANS = 8  # of `known_rows`, to either side, for a stretch that has shifted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,36 +96,73 @@ class HashedRows:
 
 def rounded_digest(dataset: Dataset, number: int, n_rows: int) -> int:
     """As `Content.rounded`, for any number of rows."""
-    return _digests(dataset, number, [(0, n_rows)])[0]
+    return _digests(dataset, number, [(0, n_rows)])[0][0]
 
 
 def stretch_digests(
     dataset: Dataset, number: int, stretches: Sequence[tuple[int, int]]
 ) -> list[StretchDigest]:
-    """The same for each (start, stop), in order. A long one is known by its first rows."""
+    """The same for each (start, stop), in order. A long one is known by its two ends."""
     source, limit = dataset.sources[number], known_rows(dataset)
+    ends = {(a, b): ((a, min(b, a + limit)), (max(a, b - limit), b)) for a, b in stretches}
     # Text can be read only from its start, and any other source from any of its steps.
     longest_gap = math.inf if source.n_rows is None else source.step
     groups: list[list[tuple[int, int]]] = []
-    for start, stop in stretches:
+    for start, stop in sorted({end for pair in ends.values() for end in pair}):
         if not groups or start - groups[-1][-1][1] > longest_gap:
             groups.append([])
-        groups[-1].append((start, min(stop, start + limit)))
-    digests = (digest for group in groups for digest in _digests(dataset, number, group))
-    return [StretchDigest(*rows, digest) for rows, digest in zip(stretches, digests, strict=True)]
+        groups[-1].append((start, stop))
+    found = {
+        end: digests
+        for group in groups
+        for end, digests in zip(group, _digests(dataset, number, group), strict=True)
+    }
+    return [
+        StretchDigest(*rows, sum(found[end][0] for end in {head, tail}) % 2**64, found[head][1])
+        for rows, (head, tail) in ends.items()
+    ]
 
 
-def _digests(dataset: Dataset, number: int, stretches: Sequence[tuple[int, int]]) -> list[int]:
-    """In one reading."""
-    totals, (starts, stops) = [0] * len(stretches), np.array(stretches).T
-    for top, block in _blocks(dataset, number, stretches[-1][1], first=stretches[0][0]):
+def _digests(
+    dataset: Dataset, number: int, stretches: Sequence[tuple[int, int]]
+) -> list[tuple[int, int]]:
+    """In one reading, and each with the hash of its first row."""
+    totals, first_rows = [0] * len(stretches), [0] * len(stretches)
+    starts, stops = np.array(stretches).T
+    for top, block in _blocks(dataset, number, int(stops.max()), first=stretches[0][0]):
         touched = np.flatnonzero((starts < top + block.values.shape[0]) & (stops > top))
         if len(touched):
             hashes = RowHashes.of(block.values, dataset.schema, block.weights).rounded
             for index in touched:
                 start = max(top, starts[index])
-                totals[index] += digest_of(hashes[start - top : stops[index] - top], start)
-    return [total % 2**64 for total in totals]
+                part = hashes[start - top : stops[index] - top]
+                totals[index] += digest_of(part, start - starts[index])
+                if start == starts[index]:
+                    first_rows[index] = int(part[0])
+    return [(total % 2**64, first) for total, first in zip(totals, first_rows, strict=True)]
+
+
+def nearest_starts(stretches: Sequence[StretchDigest], dataset: Dataset, number: int) -> list[int]:
+    """Where the first row of each is now, or else where it was. The stretches are in order."""
+    if not stretches:
+        return []
+    reach = SEARCHED_SPANS * known_rows(dataset)
+    first, last = max(0, stretches[0].start - reach), stretches[-1].start + reach
+    wanted = np.array([rows.first_row for rows in stretches], np.uint64)
+    places, previous = defaultdict(list), None
+    for top, block in _blocks(dataset, number, last, first):
+        hashes = RowHashes.of(block.values, dataset.schema, block.weights).rounded
+        if len(hashes):
+            # In a frozen feed every row is that row, so only the first of a run counts.
+            is_new = np.append(hashes[0] != previous, hashes[1:] != hashes[:-1])
+            for index in np.flatnonzero(is_new & np.isin(hashes, wanted)).tolist():
+                places[int(hashes[index])].append(top + index)
+            previous = hashes[-1]
+    return [_nearest(rows.start, places[rows.first_row]) for rows in stretches]
+
+
+def _nearest(place: int, others: Sequence[int]) -> int:
+    return min(others, key=lambda other: abs(other - place), default=place)
 
 
 def checksums(dataset: Dataset, number: int, lengths: Collection[int]) -> dict[int, Checksum]:

@@ -11,17 +11,18 @@ from typing import NamedTuple
 from bigpca.errors import InputError
 from bigpca.filesystem import locate
 from bigpca.nightly.changes import Changes
-from bigpca.nightly.held_stamps import find_held, has_tail
+from bigpca.nightly.held_stamps import find_held, has_tail, still_skipped
 from bigpca.nightly.likeness import Likeness
-from bigpca.nightly.moves import renamed, sources_by_name
+from bigpca.nightly.moves import renamed
 from bigpca.options import Options
-from bigpca.pca.ledger import RowRange, joined, without
+from bigpca.pca.ledger import RowRange, intersection, joined, without
 from bigpca.readers.source import Stamp
 from bigpca.readers.text import some_of
 from bigpca.summaries import Event, EventKind, HoldSummary, Trouble
 
 FLAGGED = "flagged"  # for --only, in place of a file
 LISTED_FILES = 5  # of an event
+GATES = ("max_outliers", "max_drift", "baseline")
 
 
 def count_of(ranges: Sequence[RowRange]) -> int:
@@ -57,6 +58,7 @@ class HeldRows:
     trouble: Trouble | None = None
     max_outliers: float | None = None  # the gates, as they stood when they tripped
     max_drift: float | None = None
+    baseline: str | None = None
 
     @property
     def waiting(self) -> tuple[RowRange, ...]:
@@ -76,15 +78,19 @@ class HeldRows:
         """Or else from a rollback."""
         return self.max_outliers is not None or self.max_drift is not None
 
+    def with_its_gates(self, options: Options) -> Options:
+        """Unless others are given. An alert publishes no model, so only its hold has them."""
+        left_out = (name for name in GATES if name not in options.given)
+        gates = {name: gate for name in left_out if (gate := getattr(self, name)) is not None}
+        return replace(options, **gates)
+
     def within(self, changes: Changes) -> "HeldRows | None":
         """The hold on its rows under their present names; None if all were taken away."""
         known = {
             rows.source: (self.stamps.get(rows.source), rows.stop)
             for rows in joined([*self.rows, *self.changed])
         }
-        sources = enumerate(sources_by_name(changes.dataset))
-        rewritten = {number for number, name in sources if name in changes.rewritten}
-        found = find_held(known, changes.dataset, rewritten | {span.source for span in changes.new})
+        found = find_held(known, changes)
         names = {name: move.name for name, move in found.items()}
         intact = {name: names[name] for name in found if found[name].likeness > Likeness.OTHER}
         rows, changed = _followed(self.rows, names), _followed(self.changed, intact)
@@ -94,6 +100,9 @@ class HeldRows:
                 now = then._replace(source=names[then.source])
                 if has_tail(self.stamps.get(then.source), now, changes.dataset):
                     same[then.source] = now.source
+        skipped = list(_followed(self.skipped, same))
+        for name in names.keys() - same.keys():
+            skipped += still_skipped(self.stamps.get(name), names[name], changes.dataset)
         # A rollback of changed rows, or a turn on their account, names no sources.
         is_for_any_change = not (self.rows or self.changed) and changes.rewritten
         if not (rows or changed or is_for_any_change):
@@ -102,7 +111,7 @@ class HeldRows:
             self,
             rows=rows,
             stamps={names[name]: self.stamps.get(name) for name in names},
-            skipped=_followed(self.skipped, same),
+            skipped=intersection(rows, skipped),
             changed=changed,
             replaced=tuple(name for name in files_of(rows) if name not in same.values()),
             trouble=_followed_trouble(self.trouble, same),
@@ -118,6 +127,10 @@ class HeldRows:
     def is_loosened_by(self, options: Options) -> bool:
         gates = ((options.max_outliers, self.max_outliers), (options.max_drift, self.max_drift))
         return any(now is not None and then is not None and now > then for now, then in gates)
+
+    def is_lifted_by(self, options: Options) -> bool:
+        """Whether the user now allows any share of its rows to be flagged."""
+        return options.max_outliers == 1 and self.is_loosened_by(options)
 
     def chosen_by(self, options: Options, decided: Sequence[str]) -> Choice:
         """`decided` are the files of the last decision, which a retry may name again."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from bigpca.filesystem.syncing import sync
 from bigpca.nightly.held_rows import HeldRows
+from bigpca.options.secrets import public_url
 from bigpca.pca.ledger import RowRange
 from bigpca.results.format import HoldDocument, HoldFile, RangeDocument
 from bigpca.results.ledger_format import LEDGER
@@ -109,6 +110,7 @@ def encode_hold(held: HeldRows) -> HoldDocument:
         changed=encode_ranges(held.changed),
         since=held.since,
         trouble=held.trouble,
+        baseline=held.baseline and public_url(held.baseline),
     )
 
 
@@ -124,4 +126,5 @@ def decode_hold(document: HoldDocument) -> HeldRows:
         trouble=document.get("trouble"),
         max_outliers=max_outliers,
         max_drift=max_drift,
+        baseline=document.get("baseline"),
     )

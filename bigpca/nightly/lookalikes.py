@@ -1,23 +1,20 @@
-"""New files that may be vanished ones, renamed and edited.
+"""New files that may be old ones, renamed and edited.
 
 Taking one for new would count its rows twice, and taking it for old would miss a day. Where the
 rows cannot tell, the update stops, and the user does.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from bigpca.errors import InputError
 from bigpca.nightly.changes import Changes
 from bigpca.nightly.likeness import Candidate, by_first_row, is_vague
+from bigpca.nightly.marks import are_mostly_in, flat, near_twins, own_marks
 from bigpca.nightly.moves import sources_by_name
 from bigpca.nightly.recording import copy_error
 from bigpca.pca.ledger import SourceSnapshot
 from bigpca.readers.contents import is_cheap_to_hash
-
-FOUND_MARKS = 2 / 3  # of a file's own, in another, for that to be an edited copy
-FEWEST_MARKS = 4
 
 
 class Doubt(NamedTuple):
@@ -61,6 +58,22 @@ def refuse_known_contents(
                 raise copy_error(new, old)
             if changes.ledger.has_moments and not refit:
                 refuse_doubts([Doubt(new, old, "it begins with the same rows")], changes)
+
+
+def refuse_edited_copies(snapshots: Mapping[str, SourceSnapshot], changes: Changes) -> None:
+    """A new file beside one with nearly the same rows, as when it was backed up and then mended."""
+    present = sources_by_name(changes.dataset)
+    unknown = present.keys() - changes.ledger.sources.keys() - changes.known_new
+    counted = {name: s for name, s in snapshots.items() if name in present and not s.is_skipped}
+    for pair in near_twins(counted) if unknown else ():
+        other, new = sorted(pair, key=lambda name: name in unknown)
+        ours, theirs = counted[new].content, counted[other].content
+        if new in unknown and ours and theirs and not ours.has_other_label(theirs):
+            raise InputError(
+                f"{new} has most of the rows of {other}, so those would be counted twice.\n"
+                "Take one of the two out of the input. If both are to count, say so once, by "
+                "adding --accept and --only with the first one's path."
+            )
 
 
 def _begin_alike(new: SourceSnapshot, old: SourceSnapshot) -> bool:
@@ -108,9 +121,9 @@ def _like_lost_files(changes: Changes, keep_vanished: bool) -> Iterator[Doubt]:
     }
     if not (tonight or earlier):
         return
-    marks = _own_marks(snapshots)
+    marks = own_marks(snapshots)
     times_tell = _all_begin_at_other_times(snapshots)
-    wanted = [mark for half in _flat(marks) for mark in half]
+    wanted = flat(marks.values())
     for span in changes.new:
         candidate = Candidate(changes.dataset, span.source)
         if candidate.name in snapshots or (rows := candidate.rows) is None:
@@ -122,9 +135,7 @@ def _like_lost_files(changes: Changes, keep_vanished: bool) -> Iterator[Doubt]:
             if content and content.columns == rows.whole.columns:
                 # The same values at other times are another day.
                 is_repeat = start.first_row == content.first_row and start.has_other_label(content)
-                if not is_repeat and any(
-                    _are_mostly_in(half, found) for half in marks.get(name, ())
-                ):
+                if not is_repeat and are_mostly_in(marks.get(name, []), found):
                     yield Doubt(candidate.name, name, "it has most of its rows")
                 elif rows.has_times and start.first_label == content.first_label and times_tell:
                     yield Doubt(candidate.name, name, "it begins at the same time")
@@ -137,28 +148,6 @@ def _all_begin_at_other_times(snapshots: Mapping[str, SourceSnapshot]) -> bool:
     contents = (snapshot.content for snapshot in snapshots.values() if not snapshot.is_copy)
     labels = [content.first_label for content in contents if content]
     return len(set(labels)) == len(labels)
-
-
-def _own_marks(snapshots: Mapping[str, SourceSnapshot]) -> dict[str, list[list[int]]]:
-    """Each source's marks, less those that another has too, as of a start-up that recurs."""
-    marks = {
-        name: content.marks_by_half
-        for name, snapshot in snapshots.items()
-        if (content := snapshot.content) and not snapshot.is_copy
-    }
-    counts = Counter(mark for half in _flat(marks) for mark in half)
-    return {
-        name: [[mark for mark in half if counts[mark] == 1] for half in halves]
-        for name, halves in marks.items()
-    }
-
-
-def _flat(marks: Mapping[str, list[list[int]]]) -> Iterator[list[int]]:
-    return (half for halves in marks.values() for half in halves)
-
-
-def _are_mostly_in(marks: list[int], found: set[int]) -> bool:
-    return len(marks) >= FEWEST_MARKS and len(found.intersection(marks)) >= FOUND_MARKS * len(marks)
 
 
 def _resemblance(candidate: Candidate, before: SourceSnapshot) -> str | None:

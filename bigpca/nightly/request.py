@@ -37,15 +37,18 @@ class UpdateStep:
             segments=changes.old_segments(options.keep_vanished, options.refit),
         )
 
+    @property
+    def new_rows(self) -> tuple[RowRange, ...]:
+        assert all(span.stop is not None for span in self.new), "they have to be counted first"
+        return ranges_of(self.changes.dataset.only(self.new))
+
     def limited_to(self, only: tuple[RowRange, ...]) -> "UpdateStep":
         bounds = spans_of(only, self.changes.dataset)
         return replace(self, new=_cut_to(self.new, bounds), only=only)
 
     def skipping(self, rows: Sequence[RowRange]) -> "UpdateStep":
-        """For a step whose new rows have known ends."""
-        dataset = self.changes.dataset
-        new = ranges_of(dataset.only(self.new))
-        left = tuple(spans_of(without(new, rows), dataset))
+        new = self.new_rows
+        left = tuple(spans_of(without(new, rows), self.changes.dataset))
         return replace(self, new=left, skipped=intersection(new, rows))
 
     def skipping_all(self) -> "UpdateStep":
@@ -54,7 +57,7 @@ class UpdateStep:
                 "the held rows replaced old ones, so they cannot be skipped.\n"
                 "Restore the old rows, or take the new ones with --accept."
             )
-        return self.skipping(ranges_of(self.changes.dataset.only(self.new)))
+        return self.skipping(self.new_rows)
 
     @property
     def changes_only_by_new_rows(self) -> bool:

@@ -1,16 +1,24 @@
 """Skipped rows stay out for as long as they are the same rows.
 
-A model knows its rows by their positions. So each stretch that is skipped gets a digest, and when
-its file changes, that tells a mended stretch from one that the edit has left alone.
+A model knows its rows by their positions, which an edit to their file can shift. So each stretch
+that is skipped gets digests, by which it is found again, or is seen to have been edited itself.
 """
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from bigpca.nightly.hashed_rows import stretch_digests
+from bigpca.nightly.hashed_rows import nearest_starts, stretch_digests
 from bigpca.nightly.likeness import Candidate
-from bigpca.pca.ledger import Ledger, RowRange, SourceSnapshot, joined, spans_of
+from bigpca.pca.ledger import (
+    Ledger,
+    RowRange,
+    SourceSnapshot,
+    StretchDigest,
+    joined,
+    spans_of,
+    without,
+)
 from bigpca.readers.contents import is_cheap_to_hash
 from bigpca.readers.dataset import Dataset
 
@@ -29,27 +37,62 @@ def with_skipped_rows(
     return recorded
 
 
-def with_mended_rows(ledger: Ledger, dataset: Dataset, rewritten: Collection[str]) -> Ledger:
-    """Other rows in the place of skipped ones count among the old rows of their changed source.
+def found_again(
+    stretches: Sequence[StretchDigest], dataset: Dataset, number: int
+) -> tuple[list[StretchDigest], list[StretchDigest]]:
+    """Stretches of a source that has changed, as they are now: the intact, and the edited."""
+    length, digests = Candidate(dataset, number).length, {rows.digest for rows in stretches}
 
-    So they are read with those, and meet the gates with them.
-    """
-    segments, sources = list(ledger.segments), dict(ledger.sources)
+    def placed(wanted: Sequence[StretchDigest], starts: Sequence[int]) -> list[StretchDigest]:
+        stops = (start + rows.stop - rows.start for rows, start in zip(wanted, starts, strict=True))
+        places = {(a, min(b, length)) for a, b in zip(starts, stops, strict=True) if a < length}
+        return stretch_digests(dataset, number, sorted(places))
+
+    unmoved = set(stretches).intersection(placed(stretches, [rows.start for rows in stretches]))
+    sought = [rows for rows in stretches if rows not in unmoved]
+    now = sorted(unmoved.union(placed(sought, nearest_starts(sought, dataset, number))))
+    return [r for r in now if r.digest in digests], [r for r in now if r.digest not in digests]
+
+
+def with_skips_followed(
+    ledger: Ledger, dataset: Dataset, rewritten: Collection[str]
+) -> tuple[Ledger, list[RowRange]]:
+    """The ledger with the skipped stretches in their present places, and those that were edited."""
+    all_edited: list[RowRange] = []
     for number, source in enumerate(dataset.sources):
         name = str(source.location)
-        if not (name in rewritten and sources[name].skipped and is_cheap_to_hash(source)):
+        if not (name in rewritten and ledger.sources[name].skipped and is_cheap_to_hash(source)):
             continue
-        homes = [i for i, part in enumerate(segments) if any(r.source == name for r in part.rows)]
-        if not homes:  # its rows have left the window
-            continue
-        then, length = sources[name].skipped, Candidate(dataset, number).length
-        stretches = [(start, min(stop, length)) for start, stop, _ in then if start < length]
-        digests, now = {rows.digest for rows in then}, stretch_digests(dataset, number, stretches)
-        same = tuple(rows for rows in now if rows.digest in digests)
-        mended = [
-            RowRange(name, rows.start, rows.stop) for rows in now if rows.digest not in digests
-        ]
-        home = segments[homes[-1]]
-        segments[homes[-1]] = replace(home, rows=joined([*home.rows, *mended]))
-        sources[name] = replace(sources[name], skipped=same)
-    return Ledger(tuple(segments), sources)
+        if any(rows.source == name for part in ledger.segments for rows in part.rows):
+            intact, edited = found_again(ledger.sources[name].skipped, dataset, number)
+            ledger = _skipping(ledger, name, intact + edited, Candidate(dataset, number).length)
+            all_edited += ranges_in(name, edited)
+    return ledger, all_edited
+
+
+def with_rows_returned(ledger: Ledger, returned: Collection[RowRange]) -> Ledger:
+    """These stretches are no longer skipped, but count among the old rows of their sources."""
+    for name in {rows.source for rows in returned}:
+        snapshot = ledger.sources[name]
+        left = [r for r in snapshot.skipped if RowRange(name, r.start, r.stop) not in returned]
+        ledger = _skipping(ledger, name, left, snapshot.n_rows)
+    return ledger
+
+
+def ranges_in(name: str, stretches: Sequence[StretchDigest]) -> list[RowRange]:
+    return [RowRange(name, rows.start, rows.stop) for rows in stretches]
+
+
+def _skipping(ledger: Ledger, name: str, stretches: Sequence[StretchDigest], length: int) -> Ledger:
+    """With these as a source's skipped stretches. Its last segment gets the places they leave."""
+    before, skipped = ledger.sources[name], ranges_in(name, stretches)
+    # Rows that were put in further up can push a stretch past the rows that were seen.
+    n_seen = max([before.n_rows, *(rows.stop for rows in stretches)])
+    places = [*ranges_in(name, before.skipped), RowRange(name, before.n_rows, n_seen)]
+    freed = without(places, [*skipped, RowRange(name, length, max(length, n_seen))])
+
+    home = max(i for i, s in enumerate(ledger.segments) if any(r.source == name for r in s.rows))
+    segments = [replace(part, rows=without(part.rows, skipped)) for part in ledger.segments]
+    segments[home] = replace(segments[home], rows=joined([*segments[home].rows, *freed]))
+    snapshot = replace(before, n_rows=n_seen, skipped=tuple(sorted(stretches)))
+    return Ledger(tuple(segments), {**ledger.sources, name: snapshot})

@@ -18,7 +18,7 @@ from bigpca.nightly.bookkeeping import completed_ledger, with_drift, with_time_r
 from bigpca.nightly.changes import within_window
 from bigpca.nightly.influence import SWAMPING, weight_of_flagged
 from bigpca.nightly.inspection import inspect_changed_rows, inspector_for, with_room_to_inspect
-from bigpca.nightly.lookalikes import refuse_known_contents
+from bigpca.nightly.lookalikes import refuse_edited_copies, refuse_known_contents
 from bigpca.nightly.recording import with_contents
 from bigpca.nightly.request import UpdateStep
 from bigpca.nightly.rereading import Rereader
@@ -30,6 +30,7 @@ from bigpca.pca.fitted import FittedModel
 from bigpca.pca.identity import identity, job_key
 from bigpca.pca.inputs import refuse_unwritten_rows
 from bigpca.pca.ledger import (
+    Ledger,
     RowRange,
     Segment,
     SourceSnapshot,
@@ -79,6 +80,11 @@ class UpdateOutcome:
     absent_chunks: int
     remarks: Sequence[str]
 
+    @property
+    def ledger(self) -> Ledger:
+        assert self.fitted.ledger is not None
+        return self.fitted.ledger
+
 
 def take_step(
     step: UpdateStep, model: OutputTransaction, scores: OutputTransaction | None, executor: Executor
@@ -119,6 +125,7 @@ def take_step(
 
     ledger = completed_ledger(fitted, snapshots, dataset, new.counts.merge(rereader.counts))
     refuse_known_contents(ledger.sources, step.changes, options.refit)
+    refuse_edited_copies(ledger.sources, step.changes)
     fitted = replace(fitted, solver=route.solver, ledger=ledger)
     moved = None
     if solved and (scored.count or step.changes.rewritten):

@@ -14,6 +14,7 @@ from bigpca.engine.reducers.reducer import RunningReducer
 from bigpca.monitoring.findings import RowSums
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
+from bigpca.pca.identity import digest
 from bigpca.pca.inputs import prepared_for_model
 from bigpca.pca.score import Scorer, plan_scoring
 from bigpca.readers.dataset import Dataset
@@ -21,7 +22,6 @@ from bigpca.readers.partitions import Partition, Span
 
 Spans = tuple[Span, ...]
 
-FINDING_PASS = Pass[Spans](Stage.JOB, "finding flagged rows", label="finding flagged rows")
 SUMMING_PASS = Pass[RowSums](Stage.JOB, "summing flagged rows", label="scoring")
 
 
@@ -32,7 +32,10 @@ def flagged_spans(
     rows = prepared_for_model(dataset, options, judges[0])
     reducer = _SpansReducer(tuple(Scorer.of(judge, dataset, options) for judge in judges))
     schedule = plan_scoring(dataset, judges[0], options, executor.resources)
-    return executor.reduce(rows, reducer, schedule, FINDING_PASS).value
+    key = Pass[Spans](
+        Stage.JOB, f"flagged in {digest(dataset.spans)}", label="finding flagged rows"
+    )
+    return executor.reduce(rows, reducer, schedule, key).value
 
 
 def flagged_sums(

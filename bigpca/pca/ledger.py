@@ -37,7 +37,8 @@ class StretchDigest(NamedTuple):
 
     start: int
     stop: int
-    digest: int  # of their values and positions
+    digest: int  # of their values and their order
+    first_row: int = 0  # its hash
 
 
 def joined(ranges: Iterable[RowRange]) -> tuple[RowRange, ...]:

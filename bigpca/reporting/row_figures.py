@@ -74,7 +74,7 @@ def _density(figure: Chart, axes: "Axes", density: Density, labels: list[str]) -
     )
     if is_crowded:
         colorbar = figure.colorbar(dots, label="rows", aspect=30, pad=0.02)
-        canvas.round_log_ticks(colorbar.ax.yaxis, 1, counts.max())
+        canvas.round_log_ticks(colorbar.ax.yaxis, 1, float(counts.max()))
 
 
 def _histogram(axes: "Axes", density: Density, label: str) -> None:

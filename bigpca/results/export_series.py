@@ -1,7 +1,7 @@
 """Several results as one table: checked to go together, put in order, and with each row once."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from operator import itemgetter
 
 import numpy as np
@@ -27,16 +27,21 @@ def table_parts(results: Sequence[Result]) -> list[TablePart]:
 
 def _parts_of_nights(nights: Sequence[ScoredNight]) -> list[TablePart]:
     nights = sorted(nights, key=lambda night: night.order)
-    parts = []  # each with the numbers of its first and last row
-    for number, night in enumerate(nights):
-        if places := night.places_not_in(nights[:number]):
-            ends = (night.row_number(places[0][0]), night.row_number(places[-1][-1]))
-            parts.append((*ends, TablePart(night.result, places)))
+    # Of one model's nights the last counts, as rows may have been mended. Else it is the first.
+    by_rank = sorted(nights, key=lambda night: (night.model_time, -nights.index(night)))
+    stretches = [
+        (stretch, night)
+        for night in nights
+        for stretch in night.stretches_not_in(by_rank[: by_rank.index(night)])
+    ]
     # Rows get new numbers when files come or go. Only the order of the nights is left then.
-    by_row = sorted(parts, key=itemgetter(0))
-    if all(last < first for (_, last, _), (first, _, _) in pairwise(by_row)):
-        parts = by_row
-    return [part for _, _, part in parts]
+    by_row = sorted(stretches, key=lambda each: each[0].first_row)
+    if all(a.first_row + len(a.places) <= b.first_row for (a, _), (b, _) in pairwise(by_row)):
+        stretches = by_row
+    return [
+        TablePart(night.result, tuple(stretch.places for stretch, _ in group))
+        for night, group in groupby(stretches, key=itemgetter(1))
+    ]
 
 
 def _layout(result: Result) -> dict[str, str]:

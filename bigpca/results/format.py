@@ -89,6 +89,7 @@ class HoldDocument(TypedDict):
     changed: NotRequired[list[RangeDocument]]
     since: NotRequired[str | None]
     trouble: NotRequired[Trouble | None]
+    baseline: NotRequired[str | None]
 
 
 class UndoneRows(TypedDict):
@@ -191,7 +192,7 @@ class SnapshotDocument(TypedDict):
     gone: bool
     content: NotRequired[list[Json]]  # the fields of a `Content`
     checksum: NotRequired[list[int]]  # and of a `Checksum`
-    skipped: NotRequired[list[tuple[int, int, int]]]  # and of each `StretchDigest`
+    skipped: NotRequired[list[tuple[int, int, int, int]]]  # and of each `StretchDigest`
     copy: NotRequired[bool]
     lost: NotRequired[list[tuple[int, int]]]
     searched: NotRequired[bool]  # for absent rows, whatever its format

@@ -1,10 +1,10 @@
-"""Which rows of one night's scores an earlier night has too, as held rows are scored every night.
+"""Which rows of one night's scores another night has too, as held rows are scored every night.
 
 Between nights, files get other names and their rows other numbers. So either only suggests that
 two stretches of rows are the same. Their times or their statistics have to confirm it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -18,6 +18,14 @@ from bigpca.results.format import SCORED_ROWS, RangeDocument
 from bigpca.results.result import Result
 
 SAME_STATISTICS_RTOL = 1e-4  # the promised accuracy of a row's error in float32
+COMPARED_ROWS = 5  # of a stretch; most have to agree, since a few may have been mended
+
+
+class Stretch(NamedTuple):
+    """Consecutive rows among a night's scores."""
+
+    first_row: int  # its number on that night
+    places: range
 
 
 class _ScoredFile(NamedTuple):
@@ -33,7 +41,7 @@ class _ScoredFile(NamedTuple):
         return self.first_place + sum(before)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class ScoredNight:
     """The scores of one update, which carry their rows' numbers."""
 
@@ -75,19 +83,16 @@ class ScoredNight:
             place = files[-1].place_of(rows[-1].stop)
         return files
 
-    def places_not_in(self, earlier: Sequence["ScoredNight"]) -> tuple[range, ...]:
-        """Of the rows that none of these nights has."""
-        others = [night for night in reversed(earlier) if self._may_repeat(night)]
-        if not others:
-            return (range(self.result.n_rows),)
-        places = []
+    def stretches_not_in(self, nights: Sequence["ScoredNight"]) -> Iterator[Stretch]:
+        """The rows that none of these nights has."""
+        others = [night for night in nights if self._may_repeat(night)]
         for file in self._files:
             left = file.rows
             for other in others:
                 if left:
                     left = without(left, self._repeats(file, other))
-            places += [range(file.place_of(r.start), file.place_of(r.stop)) for r in left]
-        return tuple(places)
+            for _, start, stop in left:
+                yield Stretch(file.offset + start, range(file.place_of(start), file.place_of(stop)))
 
     def _has_model_of(self, other: "ScoredNight") -> bool:
         return self.result.attrs["model_id"] == other.result.attrs["model_id"]
@@ -110,17 +115,35 @@ class ScoredNight:
                 shifts.add(0)
             for shift in shifts:
                 moved = [RowRange(file.name, r.start + shift, r.stop + shift) for r in theirs.rows]
-                if both := intersection(file.rows, moved):
-                    ends = {both[0].start, both[-1].stop - 1}
-                    pairs = ((file.place_of(end), theirs.place_of(end - shift)) for end in ends)
-                    if all(self._is_same_row(ours, other, place) for ours, place in pairs):
-                        yield from both
+                if not (both := intersection(file.rows, moved)):
+                    continue
+                pairs = [(file.place_of(row), theirs.place_of(row - shift)) for row in _some(both)]
+                if self._are_same_rows(other, pairs, is_same_file=theirs.name == file.name):
+                    yield from both
 
-    def _is_same_row(self, place: int, other: "ScoredNight", other_place: int) -> bool:
-        ours, theirs = table_row(self.result, place), table_row(other.result, other_place)
-        if any(ours[name] != theirs[name] for name in ours if ours[name].dtype.kind == "M"):
+    def _are_same_rows(
+        self, other: "ScoredNight", places: Sequence[tuple[int, int]], is_same_file: bool
+    ) -> bool:
+        """`places` are pairs: in this night's scores, and in the other's."""
+        pairs = [(table_row(self.result, a), table_row(other.result, b)) for a, b in places]
+        times = [name for name, column in pairs[0][0].items() if column.dtype.kind == "M"]
+        if any(ours[name] != theirs[name] for ours, theirs in pairs for name in times):
             return False
-        return not self._has_model_of(other) or all(
-            np.allclose(ours[name], theirs[name], SAME_STATISTICS_RTOL, 0, equal_nan=True)
-            for name in ("reconstruction_error", "t2")
-        )
+        if not self._has_model_of(other) or (times and is_same_file):
+            return True
+        return 2 * sum(_have_same_statistics(*pair) for pair in pairs) > len(pairs)
+
+
+def _some(ranges: Sequence[RowRange]) -> list[int]:
+    """A few of the rows, evenly spaced from the first to the last."""
+    ends = np.cumsum([rows.stop - rows.start for rows in ranges])
+    chosen = np.unique(np.linspace(0, ends[-1] - 1, COMPARED_ROWS).astype(int))
+    homes = np.searchsorted(ends, chosen, side="right")
+    return [int(ranges[i].stop - ends[i] + place) for i, place in zip(homes, chosen, strict=True)]
+
+
+def _have_same_statistics(ours: Mapping[str, np.ndarray], theirs: Mapping[str, np.ndarray]) -> bool:
+    return all(
+        np.allclose(ours[name], theirs[name], SAME_STATISTICS_RTOL, 0, equal_nan=True)
+        for name in ("reconstruction_error", "t2")
+    )

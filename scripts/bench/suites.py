@@ -179,8 +179,7 @@ def startup() -> Iterator[Case]:
 def scaling() -> Iterator[Case]:
     """Sixteen cores and a GPU, where the machine has them."""
     contenders = [
-        ours("bigpca-t1", threads=1, cores=16),
-        ours("bigpca-t16", threads=16, cores=16),
+        *(ours(f"bigpca-t{n}", threads=n, cores=16) for n in (1, 4, 8, 16)),
         ours("bigpca-cuda", keywords={"device": "cuda"}, needs=("cupy",)),
         Contender("cupy", "peers:cupy", needs=("cupy",)),
     ]

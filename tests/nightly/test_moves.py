@@ -165,12 +165,39 @@ def test_files_that_are_longer_than_their_digests(folder, model, tmp_path, monke
     days = [day(seed, idle=15) for seed in range(3)]
     for number, rows in enumerate(days):
         write(folder / f"{number}.npy", rows)
-        bigpca.update(folder, model, k=2)
+        if number:  # of only two that begin so, one may be an edited copy
+            bigpca.update(folder, model, k=2)
     write(folder / "spare.npy", days[2])
     copied = shutil.copytree(folder, tmp_path / "disk", copy_function=shutil.copy)
     days[1][-1] += 1
     write(copied / "1.npy", days[1])
     bigpca.update(copied, model)
+    assert_model(model, np.vstack(days))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".npy"])
+@pytest.mark.parametrize("edited", ["1", "1.new"])
+def test_a_file_that_is_mended_beside_its_backup(suffix, edited, folder, model):
+    days = [day(0, 200), day(1, 200)]
+    paths = [write(folder / f"{number}{suffix}", rows) for number, rows in enumerate(days)]
+    bigpca.update(folder, model, k=2)
+    mended = days[1].copy()
+    mended[[0, 70], 2] += 1
+    if edited == "1":
+        shutil.copy(paths[1], folder / f"1.old{suffix}")
+    path = write(folder / f"{edited}{suffix}", mended)
+    with pytest.raises(bigpca.InputError, match=f"{edited}{suffix} has most of the rows of"):
+        bigpca.update(folder, model)
+    bigpca.update(folder, model, accept=True, only=path)
+    assert_model(model, np.vstack([*days, mended]))
+
+
+def test_files_that_share_some_columns_both_count(folder, model):
+    days = [day(0, 200), day(1, 200)]
+    days[1][:, :3] = days[0][:, :3]
+    for number, rows in enumerate(days):
+        write(folder / f"{number}.npy", rows)
+        bigpca.update(folder, model, k=2)
     assert_model(model, np.vstack(days))
 
 

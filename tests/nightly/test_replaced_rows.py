@@ -146,16 +146,86 @@ def test_skipped_rows_stay_out_through_an_edit_until_they_are_mended(site, out):
         site.holds(FIRST, edited[~flagged])
 
 
-def test_another_fault_in_the_place_of_skipped_rows_trips(site, out):
-    skipping_flagged(site, shifted(good(1), slice(100), 50), out)
-    summary = site.update({1: shifted(good(2), slice(100), 50, column=3)})
-    assert "in the files that changed" in summary["gate"]
+def test_another_fault_in_the_place_of_skipped_rows_stays_out(site):
+    site.update({0: np.vstack([FIRST, shifted(good(1))])})
+    site.update(skip=True)
+    summary = site.update({0: np.vstack([FIRST, shifted(good(2), column=3)])})
+    assert "200 stay out" in summary["remarks"][0]
+    site.holds(FIRST)
 
 
 def test_deleting_skipped_rows_loses_no_others(site, out):
-    skipping_flagged(site, shifted(good(1), slice(10, 30), -9999), out)
+    flagged = skipping_flagged(site, shifted(good(1), slice(10, 30), -9999), out)
     site.update({1: np.delete(good(1), slice(10, 30), axis=0)}, refit=True)
-    site.holds(FIRST, np.delete(good(1), slice(10, 30), axis=0))
+    site.holds(FIRST, good(1)[~flagged])
+
+
+@pytest.mark.parametrize("n_later", [0, 50])
+@pytest.mark.parametrize("n_inserted", [-3, 1, 400])
+@pytest.mark.parametrize("fault", [shifted(good(1)), np.tile(FIRST[-1], (200, 1))])
+def test_skipped_rows_are_followed_when_rows_before_them_come_or_go(
+    fault, n_inserted, n_later, site
+):
+    later = good(2)[:n_later]
+    site.update({0: np.vstack([FIRST, fault])})
+    assert site.update(skip=True)["rows_skipped"] == 200
+    site.update({0: np.vstack([FIRST, fault, later])})
+    inserted, after = day(3, 400)[: max(n_inserted, 0)], FIRST[50 - min(n_inserted, 0) :]
+    first = np.vstack([FIRST[:50], inserted, after])
+    site.update({0: np.vstack([first, fault, later])}, refit=n_inserted < 0)
+    site.holds(first, later)
+    site.update({0: np.vstack([first, fault, later, good(4)])})
+    site.holds(first, later, good(4))
+
+
+@pytest.mark.parametrize("edit", [lambda rows: shifted(rows, 0, 0.01), lambda rows: rows[:-1]])
+def test_a_skipped_fault_that_is_edited_is_not_diluted_by_its_file(edit, site):
+    fault = shifted(good(1), by=1)
+    site.update({0: np.vstack([FIRST, fault])})
+    site.update(skip=True)
+    site.update({0: np.vstack([FIRST, edit(fault)])})
+    site.holds(FIRST)
+    assert "now count" in site.update({0: np.vstack([FIRST, good(1)])})["remarks"][0]
+    site.holds(FIRST, good(1))
+
+
+def test_skipped_rows_stay_out_after_a_rollback_and_an_edit(site):
+    site.update({0: np.vstack([FIRST, good(1)])})
+    site.update({0: np.vstack([FIRST, good(1), shifted(good(2))])})
+    site.update(skip=True)
+    bigpca.rollback(site.model)
+    edited = shifted(FIRST, 3, 0.01)
+    site.update({0: np.vstack([edited, good(1), shifted(good(2))])}, accept=True)
+    site.holds(edited, good(1))
+
+
+def test_a_held_file_that_is_renamed_and_edited_stays_held(site):
+    fault = shifted(good(1), slice(60))
+    site.update({1: fault})
+    site.path(1).unlink()
+    summary = site.update({9: shifted(fault, 7, 0.01), 2: good(2), 3: good(3), 4: good(4)})
+    assert stems(summary["held_files"]) == ["2", "3", "4", "9"]
+    site.holds(FIRST)
+
+
+def test_lifting_the_gate_lets_in_only_the_rows_that_were_held(site):
+    site.update({1: shifted(good(1))})
+    assert stems(site.update({2: with_sentinel(good(2))}, max_outliers=1)["held_files"]) == ["2"]
+    site.holds(FIRST, shifted(good(1)))
+
+
+@pytest.mark.parametrize("stored", [None, 0.9])
+def test_gates_that_trip_on_their_first_night_stay_set(stored, tmp_path):
+    site, baseline = Site(tmp_path, ".npy"), tmp_path / "baseline.zarr"
+    site.update({0: FIRST}, k=2, max_outliers=stored)
+    bigpca.fit(FIRST, baseline, k=2)
+    faults = {number: shifted(good(number), slice(100), by=1) for number in (1, 2)}
+    site.update(faults, max_outliers=0.2, baseline=baseline)
+    assert stems(site.update()["held_files"]) == ["1", "2"]
+    assert stems(site.update(skip=True, only="1.npy")["held_files"]) == ["2"]
+    site.update(skip=True)
+    assert "baseline_angle" in site.update({3: good(3)})
+    site.holds(FIRST, good(3))
 
 
 @pytest.mark.parametrize("name", [1, 7])
@@ -211,3 +281,8 @@ def test_a_first_fit_of_many_days_is_no_usual_night(n_nights, tmp_path):
     summary = site.update({8: good(8), 9: good(9), 10: np.tile(good(9)[-1], (200, 1))})
     assert "feed is dead" in summary["gate"]
     assert summary["trouble"]["began"]["file"] == str(site.path(10))
+
+
+def test_nor_is_a_file_of_history(site):
+    summary = site.update({1: good(1), 2: np.tile(good(1)[-1], (200, 1)), 3: good(3)})
+    assert "feed is dead" in summary["gate"]

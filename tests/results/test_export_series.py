@@ -110,9 +110,19 @@ def test_held_rows_are_known_under_other_numbers_and_names(has_times, tmp_path):
     nights.add(3, "3", keep_vanished=True)
     (days / "1.parquet").unlink()
     (days / "2.parquet").rename(days / "9.parquet")
-    last = np.split(nights.add(4, "4", keep_vanished=True), 3)
-    expected = np.vstack([*scores, last[2], last[0], last[1]])
+    expected = np.vstack([*scores, nights.add(4, "4", keep_vanished=True)])
     np.testing.assert_allclose(nights.table()[["pca0", "pca1"]], expected, 1e-9)
+
+
+@pytest.mark.parametrize("has_times", [True, False])
+@pytest.mark.parametrize("first", [0, 20])
+def test_a_night_that_was_mended_is_written_once_as_it_is_now(first, has_times, tmp_path):
+    nights, fault = Nights(tmp_path, has_times), np.zeros(HEIGHT)
+    fault[first : first + 3] = 500
+    good = nights.add(0, "0", k=2, max_outliers=0.5)
+    nights.add(1, "1", fault=fault)
+    expected = np.vstack([good, nights.add(1, "2")])
+    np.testing.assert_array_equal(nights.table()[["pca0", "pca1"]], expected)
 
 
 def test_held_rows_are_written_once_around_those_that_were_skipped(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import cast
 
 import anndata
 import dask.array
@@ -66,7 +67,8 @@ def _matrix_names(adata: anndata.AnnData) -> list[str]:
 def _has_x(adata: anndata.AnnData) -> bool:
     if adata.isbacked:
         # `file` is not documented. But `X` fails if the file has none, and loads it for a view.
-        return "X" in adata.file and adata.file["X"].attrs.get("encoding-type") != "null"
+        file = cast(h5py.File, adata.file)
+        return "X" in file and file["X"].attrs.get("encoding-type") != "null"
     return adata.X is not None
 
 
