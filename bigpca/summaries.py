@@ -247,6 +247,7 @@ class Provenance(TypedDict):
     created: str
     inputs: list[str]
     key: str  # the same for the same command on unchanged input
+    reading: NotRequired[dict[str, Json]]  # the options with which `transform` read its input
 
 
 class ArraySummary(TypedDict):

@@ -21,6 +21,7 @@ from bigpca.results.row_arrays import RowArrays
 from bigpca.results.staging import stage_result
 from bigpca.results.transaction import OutputTransaction
 from bigpca.summaries import CallSummary, Provenance
+from bigpca.types import Json
 from bigpca.version import __version__
 
 S = TypeVar("S", bound=CallSummary)
@@ -96,6 +97,7 @@ class Call:
         summary: Mapping[str, object],
         dataset: Dataset | None = None,
         rows: RowArrays | None = None,
+        reading: dict[str, Json] | None = None,
     ) -> None:
         """Write the model beside any rows that are staged, and put the result in its place."""
         sources = dataset.sources if dataset else ()
@@ -107,6 +109,8 @@ class Call:
             inputs=inputs if len(inputs) <= LISTED_INPUTS else [inputs[0], "...", inputs[-1]],
             key=output.key,
         )
+        if reading:
+            provenance["reading"] = reading
         output.publish(stage_result(output.stage, fitted, rows, summary, provenance))
 
     def ended(self, summary: S) -> S:

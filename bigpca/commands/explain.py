@@ -13,7 +13,7 @@ from bigpca.pca.fitted import FittedModel
 from bigpca.pca.inputs import open_for_scoring
 from bigpca.pca.ledger import RowRange, spans_of
 from bigpca.pca.row_labels import find_row
-from bigpca.pca.stored_options import scoring_options, with_asked_components, with_fitted_rows
+from bigpca.pca.stored_options import options_as_scored, scoring_options, with_asked_components
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
 from bigpca.results.format import SCORED_ROWS, RangeDocument
@@ -28,15 +28,18 @@ def explain(data: Data, options: Options, fitted: FittedModel | None = None) -> 
     if (options.row is not None) + (options.at is not None) + options.flagged != 1:
         raise InputError("say which rows to explain with one of --row, --at and --flagged.")
     scored: Sequence[RowRange] = ()
+    provenance = None
     if fitted is None:
         stored = open_store(options.model, options)
         fitted = with_asked_components(stored.fitted(), options)
         scored = decode_ranges(
             cast(list[RangeDocument], stored.attrs["summary"].get(SCORED_ROWS, []))
         )
-    options = scoring_options(options, fitted)
-    if scored:  # so that rows have the numbers that they have in those scores
-        options = with_fitted_rows(options, fitted)
+        provenance = stored.attrs["provenance"]
+    if provenance and (scored or "reading" in provenance):  # rows are then as in those scores
+        options = options_as_scored(options, fitted, provenance)
+    else:
+        options = scoring_options(options, fitted)
     dataset = open_for_scoring(data, options, fitted)
     noted = list(remarks.on_input(dataset, options))
     with call.executor(options, dataset) as executor:

@@ -7,7 +7,7 @@ from bigpca.commands.call import Call
 from bigpca.engine.executor import Executor
 from bigpca.errors import InputError, require
 from bigpca.options import Options
-from bigpca.pca.stored_options import scoring_options
+from bigpca.pca.stored_options import options_as_scored
 from bigpca.results.result import Result
 from bigpca.results.scored_input import check_same_rows, open_scored_input
 
@@ -32,7 +32,7 @@ def columns_to_keep(
     from bigpca.results.kept_columns import kept_column
 
     fitted = result.fitted()
-    options = scoring_options(options, fitted)
+    options = options_as_scored(options, fitted, result.attrs["provenance"])
     data, dataset = open_scored_input(result, fitted, options)
     kept = {name: kept_column(name, data, dataset, options) for name in names}
     for name, column in kept.items():

@@ -38,7 +38,10 @@ def merge(paths: Sequence[PathLike], options: Options) -> StoreSummary:
             return done
         fitted = _merged(parts, options, executor.resources)
         output.begin(key, options)
-        result: StoreSummary = {**summary.of_model(fitted), **call.summary(executor)}
+        noted = []
+        if fitted.options.missing == "mean":
+            noted.append("Any gaps stay filled with each part's own mean, not with that of all.")
+        result: StoreSummary = {**summary.of_model(fitted), **call.summary(executor, noted)}
         call.publish(output, fitted, result)
     return call.ended(result)
 

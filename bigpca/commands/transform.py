@@ -13,7 +13,7 @@ from bigpca.options import Options
 from bigpca.pca.identity import identity, job_key, stamps_of
 from bigpca.pca.inputs import open_for_scoring, refuse_unwritten_rows
 from bigpca.pca.score import plan_scoring
-from bigpca.pca.stored_options import scoring_options, with_asked_components
+from bigpca.pca.stored_options import reading_settings, scoring_options, with_asked_components
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.source import Source, Stamp
 from bigpca.results.result import open_store
@@ -57,7 +57,7 @@ def transform(data: Data, path: PathLike, options: Options) -> TransformSummary:
             **summary.of_reading(dataset, fitted, scores.counts, absent_chunks),
             **call.summary(executor, noted),
         }
-        call.publish(output, fitted, result, dataset, scores.arrays)
+        call.publish(output, fitted, result, dataset, scores.arrays, reading_settings(options))
     return passing_the_gate(call.ended(result), options)
 
 

@@ -4,6 +4,7 @@ from bigpca.api.keywords import documented, parse_options
 from bigpca.estimator.pca import PARAMETERS, PCA
 from bigpca.options import DEFAULTS, STORED
 from bigpca.pca.fitted import FittedModel
+from bigpca.pca.stored_options import with_asked_components
 from bigpca.results.result import open_store
 from bigpca.steps.weights import FEATURE_WEIGHTS
 from bigpca.types import (
@@ -75,6 +76,7 @@ def load(
     """
     options = parse_options(locals())
     fitted = open_store(path, options).fitted(with_moments=True)
+    fitted = with_asked_components(fitted, options)
     given = {name: getattr(options, name) for name in options.given}
     return PCA().set_params(**_parameters_of(fitted) | given)._adopt(fitted)
 

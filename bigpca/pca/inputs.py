@@ -51,6 +51,11 @@ def open_input(
     return _checked(dataset, selection, options)
 
 
+def open_without_steps(data: Data, options: Options) -> Dataset:
+    """The same rows as `open_input`, without the times and labels that steps need of them."""
+    return Dataset.open(data, _selection(options, None))
+
+
 def _labelled_by(
     reopen: Callable[[Selection], Dataset], selection: Selection, column: str
 ) -> Dataset:
@@ -94,6 +99,7 @@ def _selection(options: Options, fitted: FittedModel | None) -> Selection:
         nodata=options.nodata,
         select=options.select,
         model_select=fitted.options.select if fitted else (),
+        model_weights=column_name(fitted.options.sample_weights) if fitted else None,
         join=options.join,
         alphabetical_files=fitted.alphabetical_files if fitted else (),
         model=fitted.features.schema if fitted else None,

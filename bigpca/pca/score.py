@@ -22,6 +22,7 @@ from bigpca.pca.fitted import FittedModel
 from bigpca.pca.precision import projection_arithmetic
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.row_variable_reading import with_row_variables
+from bigpca.readers.schema import Schema
 from bigpca.readers.source import Recut
 from bigpca.steps.columns import SelectColumns
 from bigpca.steps.preprocessing import AS_STORED, RowSteps
@@ -136,8 +137,9 @@ class Reconstructor(RowFunction):
 def scores_to_reconstruct(scores: Dataset, fitted: FittedModel) -> PreparedDataset:
     """The model's k columns of the scores, and then the design of whatever it has removed."""
     steps: list[RowStep] = [*AS_STORED.steps]
-    if (k := fitted.model.n_components) < scores.schema.n_features:
-        steps.insert(0, SelectColumns(np.arange(k)))
+    columns = _columns_of_components(scores.schema)[: fitted.model.n_components]
+    if not np.array_equal(columns, np.arange(scores.schema.n_features)):
+        steps.insert(0, SelectColumns(columns))
     if removed := Removed.stored(fitted.preprocessing.settings()):
         try:
             scores = with_row_variables(scores, fitted.options.remove, lambda name: scores)
@@ -151,6 +153,19 @@ def scores_to_reconstruct(scores: Dataset, fitted: FittedModel) -> PreparedDatas
     return PreparedDataset(
         _cut_for_reconstruction(scores, len(fitted.features.active)), RowSteps(tuple(steps))
     )
+
+
+def _columns_of_components(schema: Schema) -> np.ndarray:
+    """Where scores have each component (k,): by their labels, if those are the model's numbers."""
+    if rotation := schema.fields[0].attrs.get("rotation"):
+        raise InputError(
+            f"the scores are of components after a {rotation} rotation.\n"
+            "Give those without it, which stand for the same rows."
+        )
+    in_order, labels = np.arange(schema.n_features), schema.coords.get("component")
+    if labels is not None and np.array_equal(np.sort(labels.values, axis=None), in_order):
+        return np.argsort(labels.values)
+    return in_order
 
 
 def _cut_for_reconstruction(scores: Dataset, width: int) -> Dataset:

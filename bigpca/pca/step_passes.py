@@ -77,10 +77,15 @@ def _learn(
     statistics = tuple(dict.fromkeys(wanted))
     tasks = schedule(learning_costs(rows.dataset, preprocessing)[0], executor.resources)
 
-    values = executor.reduce(rows, StatisticsReducer(statistics), tasks, LEARNING_PASS).value
+    counts, values = executor.reduce(rows, StatisticsReducer(statistics), tasks, LEARNING_PASS)
 
     if values is None:
         raise InputError(NO_USABLE_ROWS)
     found = dict(zip(statistics, values, strict=True))
-    pairs = zip(steps, wanted, strict=True)
-    return preprocessing.knowing(*(step.learned(each, found[each]) for step, each in pairs))
+    lessons = []
+    for step, statistic in zip(steps, wanted, strict=True):
+        lessons.append(step.learned(statistic, found[statistic]))
+        # Rows whose gaps lie in features that are not chosen come back, and later steps need them.
+        if lessons[-1].chosen is not None and counts.dropped_rows:
+            break
+    return preprocessing.knowing(*lessons)

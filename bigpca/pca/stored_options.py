@@ -6,6 +6,8 @@ from bigpca.errors import InputError
 from bigpca.options import FIXED, STORED, Options
 from bigpca.options.spelling import flag
 from bigpca.pca.fitted import FittedModel
+from bigpca.summaries import Provenance
+from bigpca.types import Json
 
 # What a model passes on to the reading and scoring of other data.
 INHERITED = (
@@ -36,9 +38,19 @@ def scoring_options(options: Options, fitted: FittedModel) -> Options:
     return replace(inherited, select=select, sample_weights=None, feature_weights=None)
 
 
-def with_fitted_rows(options: Options, fitted: FittedModel) -> Options:
-    """Scoring options that number rows as the fit did, unless they choose rows of their own."""
-    return options if options.select else replace(options, select=fitted.options.select)
+def reading_settings(options: Options) -> dict[str, Json]:
+    """What `transform` records of its scoring options, so that its input can be read again."""
+    settings = options.settings()
+    return {name: settings[name] for name in (*INHERITED, "select")}
+
+
+def options_as_scored(options: Options, fitted: FittedModel, provenance: Provenance) -> Options:
+    """The scoring options under which a result's input gives the rows of its scores again."""
+    options = scoring_options(options, fitted)
+    if provenance["command"] != "transform":
+        return options.inheriting(fitted.options, ["select"])
+    reading = provenance.get("reading", {})
+    return options.inheriting(Options.from_settings(reading), reading)
 
 
 def adding_options(options: Options, fitted: FittedModel) -> Options:

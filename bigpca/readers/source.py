@@ -42,6 +42,7 @@ class Selection:
     nodata: tuple[float, ...] = ()  # a packed variable looks for these among its stored values
     select: tuple[str, ...] = ()  # NAME=A:B or NAME=VALUE; those that name an axis cut the input
     model_select: tuple[str, ...] = ()  # the model's own, of which those on its features cut too
+    model_weights: str | None = None  # the column that weighed the model's rows; never a feature
     join: Join | None = None  # for files with different named features
     alphabetical_files: tuple[str, ...] = ()  # those that a model has numbered in that order
     # The features of the model that the rows are for, if there is one already. Nothing is then

@@ -8,7 +8,7 @@ from bigpca.errors import BigpcaError, InputError
 from bigpca.pca.explain import explain_row, with_row_numbers
 from bigpca.pca.inputs import open_for_scoring
 from bigpca.pca.row_labels import label_text, readable
-from bigpca.pca.stored_options import scoring_options, with_fitted_rows
+from bigpca.pca.stored_options import options_as_scored
 from bigpca.readers.anndata.annotations import file_names
 from bigpca.readers.schema import Coordinate
 from bigpca.reporting.bins import WorstRows
@@ -55,9 +55,7 @@ def _label(data: ReportData, position: int) -> str:
 
 def _explained(data: ReportData, source: Data, rows: list[BadRow]) -> list[BadRow]:
     fitted, executor = data.fitted, data.executor
-    options = scoring_options(data.options, fitted)
-    if data.result.attrs["provenance"]["command"] != "transform":
-        options = with_fitted_rows(options, fitted)
+    options = options_as_scored(data.options, fitted, data.result.attrs["provenance"])
     dataset = with_row_numbers(open_for_scoring(source, options, fitted), fitted, executor)
     data.reserve(max(each.read_bytes for each in dataset.sources))
     explained = []

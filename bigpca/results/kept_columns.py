@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from bigpca.errors import InputError, require
 from bigpca.options import Options
-from bigpca.pca.inputs import open_input
+from bigpca.pca.inputs import open_without_steps
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.sample_coordinates import sample_coordinates
 from bigpca.readers.tables.arrow_source import ArrowSource
@@ -99,7 +99,7 @@ def _as_labels(name: str, data: Data, dataset: Dataset, options: Options) -> Kep
         exclude=tuple(each for each in options.exclude if each != name),
     )
     try:
-        labelled = open_input(data, by_this_column)
+        labelled = open_without_steps(data, by_this_column)
     except InputError as error:
         raise _not_found(name, dataset) from error
     schema = labelled.schema

@@ -54,6 +54,8 @@ def labelled(
             variables[name] = array._replace(attrs={**describe(kind, fitted, field), **array.attrs})
         else:
             coordinates[name] = array
+    if rotate and (scores := variables.get("scores")):
+        variables["scores"] = scores._replace(attrs={**scores.attrs, "rotation": rotate})
     numbers = np.arange(len(modes.variance))
     coordinates["component"] = StoredArray(("component",), numbers, describe("component", fitted))
     variables = _with_grid_mapping(variables, coordinates)

@@ -173,3 +173,12 @@ def test_any_thread_can_limit_blas_after_a_job():
         assert counts() == [3] * len(before)
         assert limited() == [1] * len(before)
     assert counts() == before
+
+
+def test_a_model_is_loaded_with_fewer_components(model):
+    rows = signal(100, 6)
+    bigpca.fit(rows, model, k=4)
+    expected = PCA(2).fit(rows).reconstruction_error(rows)
+    np.testing.assert_allclose(bigpca.load(model, k=2).reconstruction_error(rows), expected)
+    with pytest.raises(InputError, match="more components than the 4"):
+        bigpca.load(model, k=5)

@@ -84,3 +84,12 @@ def test_tables_and_the_bare_model_are_rotated_alike(whiten, out, tmp_path):
         scores = (rows - model["mean"]) @ model["matrix"]
         np.testing.assert_allclose(scores, expected.scores, atol=1e-12)
         np.testing.assert_allclose(model["explained_variance"], expected.explained_variance)
+
+
+def test_scores_are_turned_back_by_their_labels_unless_they_are_rotated():
+    pca = bigpca.PCA(3).fit(field())
+    scores = pca.to_xarray(field()).scores
+    shuffled = pca.inverse_transform(scores.sel(component=[2, 0, 1]))
+    np.testing.assert_allclose(shuffled, pca.inverse_transform(scores.values))
+    with pytest.raises(bigpca.InputError, match="varimax rotation"):
+        pca.inverse_transform(pca.to_xarray(field(), rotate="varimax").scores)

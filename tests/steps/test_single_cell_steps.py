@@ -103,3 +103,18 @@ def test_what_cannot_work_is_refused(tmp_path):
         bigpca.PCA(2, min_nonzero=1000).fit(rows)
     with pytest.raises(bigpca.InputError, match="no obs column 'donor'"):
         bigpca.PCA(2, remove="donor").fit(counts())
+
+
+def test_gaps_in_genes_that_are_not_chosen_only_keep_a_row_from_the_choice():
+    random = np.random.default_rng(0)
+    values = random.poisson(random.gamma(1, 5, (200, 30))).astype(float)
+    values[:, :2] = 3
+    values[:50, 0] = np.nan
+    rows = xr.DataArray(values, dims=("cell", "gene"), coords={"gene": np.arange(30)})
+    rows.coords["batch"] = "cell", np.repeat(["x", "y", "z", "z"], 50)
+    steps = {"log1p": True, "remove": "batch", "standardize": True, "clip": 2}
+    found = bigpca.PCA(2, top_variable=10, missing="drop-rows", **steps).fit(rows)
+    chosen = bigpca.PCA(2, top_variable=10, log1p=True).fit(rows[50:]).to_xarray().gene
+    expected = bigpca.PCA(2, **steps).fit(rows.sel(gene=chosen))
+    assert found.n_samples_ == 200
+    np.testing.assert_allclose(found.explained_variance_, expected.explained_variance_, 1e-9)

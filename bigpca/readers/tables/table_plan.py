@@ -70,6 +70,9 @@ def plan_table(
     with_text = with_ranges_spelled_out(selection, own_columns)
     check_text_columns([c for c in columns if c is not index], with_text, table_name)
     numeric = [c for c in columns if not (c.is_label or c is index or c is weights)]
+    # Without names, a table has the model's weights only if it is as wide as the fitted one.
+    if has_names or len(own_columns) == len(selection.column_order):
+        numeric = [column for column in numeric if column.name != selection.model_weights]
     no_features = {column.name for column in columns} - {column.name for column in numeric}
     no_features.update(selection.model.label_columns if selection.model else ())
     selection = with_ranges_spelled_out(selection, own_columns, no_features)
