@@ -64,11 +64,12 @@ class RowVector:
     def __init__(self, vector: np.ndarray, arithmetic: Arithmetic) -> None:
         self.arithmetic = arithmetic
         self.vector = arithmetic.xp.asarray(vector, arithmetic.dtype)
-        self._rows_per_run = max(1, RUN_LENGTH // len(vector))
+        # Not on a GPU, where one thread could read `_repeated` while another's stream fills it.
+        self._rows_per_run = max(1, RUN_LENGTH // len(vector)) if arithmetic.device == "cpu" else 1
 
     @cached_property
     def _repeated(self) -> np.ndarray:
-        return self.arithmetic.xp.tile(self.vector, self._rows_per_run)
+        return np.tile(self.vector, self._rows_per_run)
 
     def apply(self, operation: np.ufunc, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
         """`operation(rows, vector)` for rows (n, d), with narrow rows joined into long runs."""
