@@ -251,8 +251,8 @@ class Night:
             raise changes.vanished_error()
         refuse_repeated_rows(changes.dataset, among={span.source for span in changes.new})
         if changes.edited_skips:
-            changes, noted = with_mended_rows(changes, self._judges(), options, self._executor)
-            self._outputs.remarks += noted
+            changes, remark = with_mended_rows(changes, self._judges(), options, self._executor)
+            self._outputs.remarks.append(remark)
         return changes
 
 

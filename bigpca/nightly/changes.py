@@ -41,7 +41,9 @@ class Changes:
     untouched: frozenset[int]  # sources whose snapshots stay as they are
     new: tuple[Span, ...]
     rewritten: frozenset[str]  # sources whose old rows changed
-    edited_skips: tuple[RowRange, ...]  # skipped stretches of those, that have changed themselves
+    edited_skips: tuple[
+        RowRange, ...
+    ]  # skipped stretches of those, which have changed and are back
     deleted: tuple[RowRange, ...]  # rows that were seen, and whose files or chunks are gone
     copies: Mapping[str, int]  # sources that were found to repeat others' rows, with their lengths
     guessed: Mapping[str, str]  # the old names of sources taken for moved on little evidence
@@ -103,7 +105,7 @@ class Changes:
                 span for span in _unseen(ledger, dataset) if span.source not in known_lengths
             ),
             rewritten=frozenset(rewritten),
-            edited_skips=tuple(rows for rows in edited_skips if not intersection([rows], deleted)),
+            edited_skips=without(edited_skips, deleted),
             deleted=tuple(deleted),
             copies=traced.copies,
             guessed=traced.guessed,

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
@@ -26,7 +26,7 @@ from bigpca.readers.contents import (
 from bigpca.readers.dataset import Dataset
 from bigpca.readers.partitions import Span
 from bigpca.readers.repeats import TELLING_VALUES
-from bigpca.readers.row_hashes import RowHashes
+from bigpca.readers.row_hashes import RowHashes, mixed
 from bigpca.readers.source import Block
 
 SEARCHED_SPANS = 8  # of `known_rows`, to either side, for a stretch that has shifted
@@ -85,6 +85,11 @@ class HashedRows:
     def has_times(self) -> bool:
         return bool(self.whole.first_label and self.whole.first_label.startswith("M"))
 
+    @property
+    def is_varied(self) -> bool:
+        """Whether most rows differ. A programme of setpoints has the same few on any day."""
+        return 2 * len(np.unique(self.hashes.rounded)) > self.hashes.n_rows
+
     def is_telling(self, n_rows: int) -> bool:
         """Whether no other source begins with these rows by chance, as two idle days would."""
         if self.has_times:
@@ -96,7 +101,7 @@ class HashedRows:
 
 def rounded_digest(dataset: Dataset, number: int, n_rows: int) -> int:
     """As `Content.rounded`, for any number of rows."""
-    return _digests(dataset, number, [(0, n_rows)])[0][0]
+    return _digests(dataset, number, [(0, n_rows)])[0]
 
 
 def stretch_digests(
@@ -104,31 +109,29 @@ def stretch_digests(
 ) -> list[StretchDigest]:
     """The same for each (start, stop), in order. A long one is known by its two ends."""
     source, limit = dataset.sources[number], known_rows(dataset)
-    ends = {(a, b): ((a, min(b, a + limit)), (max(a, b - limit), b)) for a, b in stretches}
+    ends = {(a, b): {(a, min(b, a + limit)), (max(a, b - limit), b)} for a, b in stretches}
+    rows_before = {(start - 1, start) for start, _ in stretches if start}
     # Text can be read only from its start, and any other source from any of its steps.
     longest_gap = math.inf if source.n_rows is None else source.step
     groups: list[list[tuple[int, int]]] = []
-    for start, stop in sorted({end for pair in ends.values() for end in pair}):
+    for start, stop in sorted(rows_before.union(*ends.values())):
         if not groups or start - groups[-1][-1][1] > longest_gap:
             groups.append([])
         groups[-1].append((start, stop))
     found = {
-        end: digests
+        rows: digest
         for group in groups
-        for end, digests in zip(group, _digests(dataset, number, group), strict=True)
+        for rows, digest in zip(group, _digests(dataset, number, group), strict=True)
     }
     return [
-        StretchDigest(*rows, sum(found[end][0] for end in {head, tail}) % 2**64, found[head][1])
-        for rows, (head, tail) in ends.items()
+        StretchDigest(a, b, sum(found[end] for end in ends[a, b]) % 2**64, found.get((a - 1, a), 0))
+        for a, b in stretches
     ]
 
 
-def _digests(
-    dataset: Dataset, number: int, stretches: Sequence[tuple[int, int]]
-) -> list[tuple[int, int]]:
-    """In one reading, and each with the hash of its first row."""
-    totals, first_rows = [0] * len(stretches), [0] * len(stretches)
-    starts, stops = np.array(stretches).T
+def _digests(dataset: Dataset, number: int, stretches: Sequence[tuple[int, int]]) -> list[int]:
+    """In one reading. They do not depend on where a stretch begins."""
+    totals, (starts, stops) = [0] * len(stretches), np.array(stretches).T
     for top, block in _blocks(dataset, number, int(stops.max()), first=stretches[0][0]):
         touched = np.flatnonzero((starts < top + block.values.shape[0]) & (stops > top))
         if len(touched):
@@ -137,32 +140,27 @@ def _digests(
                 start = max(top, starts[index])
                 part = hashes[start - top : stops[index] - top]
                 totals[index] += digest_of(part, start - starts[index])
-                if start == starts[index]:
-                    first_rows[index] = int(part[0])
-    return [(total % 2**64, first) for total, first in zip(totals, first_rows, strict=True)]
+    return [total % 2**64 for total in totals]
 
 
-def nearest_starts(stretches: Sequence[StretchDigest], dataset: Dataset, number: int) -> list[int]:
-    """Where the first row of each is now, or else where it was. The stretches are in order."""
-    if not stretches:
-        return []
+def places_after(
+    stretches: Sequence[StretchDigest], dataset: Dataset, number: int
+) -> Mapping[int, list[int]]:
+    """By `row_before`, the places that now follow such a row. The stretches are in order."""
     reach = SEARCHED_SPANS * known_rows(dataset)
     first, last = max(0, stretches[0].start - reach), stretches[-1].start + reach
-    wanted = np.array([rows.first_row for rows in stretches], np.uint64)
+    wanted = np.array([rows.row_before for rows in stretches], np.uint64)
     places, previous = defaultdict(list), None
     for top, block in _blocks(dataset, number, last, first):
-        hashes = RowHashes.of(block.values, dataset.schema, block.weights).rounded
+        # The digest of a single row is its mixed hash.
+        hashes = mixed(RowHashes.of(block.values, dataset.schema, block.weights).rounded)
         if len(hashes):
-            # In a frozen feed every row is that row, so only the first of a run counts.
+            # A frozen feed repeats its last live row, so only the first of a run counts.
             is_new = np.append(hashes[0] != previous, hashes[1:] != hashes[:-1])
             for index in np.flatnonzero(is_new & np.isin(hashes, wanted)).tolist():
-                places[int(hashes[index])].append(top + index)
+                places[int(hashes[index])].append(top + index + 1)
             previous = hashes[-1]
-    return [_nearest(rows.start, places[rows.first_row]) for rows in stretches]
-
-
-def _nearest(place: int, others: Sequence[int]) -> int:
-    return min(others, key=lambda other: abs(other - place), default=place)
+    return places
 
 
 def checksums(dataset: Dataset, number: int, lengths: Collection[int]) -> dict[int, Checksum]:

@@ -39,7 +39,7 @@ def refuse_doubts(doubts: Iterable[Doubt], changes: Changes) -> None:
             raise InputError(
                 f"{new} may be {old}, which has vanished: {why}.\n"
                 f"If it is, {remedy}, or fit the rows that are there with --refit. If it is new, "
-                "say so once, by adding --accept and --only with its path."
+                "say so once while no rows are held, by adding --accept and --only with its path."
             )
 
 
@@ -68,11 +68,14 @@ def refuse_edited_copies(snapshots: Mapping[str, SourceSnapshot], changes: Chang
     for pair in near_twins(counted) if unknown else ():
         other, new = sorted(pair, key=lambda name: name in unknown)
         ours, theirs = counted[new].content, counted[other].content
-        if new in unknown and ours and theirs and not ours.has_other_label(theirs):
+        if new not in unknown or not (ours and theirs) or ours.has_other_label(theirs):
+            continue
+        rows = Candidate(changes.dataset, list(present).index(new)).rows
+        if rows and rows.is_varied:
             raise InputError(
                 f"{new} has most of the rows of {other}, so those would be counted twice.\n"
-                "Take one of the two out of the input. If both are to count, say so once, by "
-                "adding --accept and --only with the first one's path."
+                "Take one of the two out of the input. If both are to count, say so once while no "
+                "rows are held, by adding --accept and --only with the first one's path."
             )
 
 

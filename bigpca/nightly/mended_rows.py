@@ -1,6 +1,7 @@
-"""Skipped stretches that have been edited: the mended ones return, and the others stay out.
+"""Skipped stretches that have been edited, each judged by itself: its file would dilute it.
 
-Each is judged by itself, since the other rows of its file would dilute it.
+A mended one returns whole. Of any other only the flagged rows stay out, since good rows may have
+slid into its place.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from dataclasses import replace
 from bigpca.engine.executor import Executor
 from bigpca.nightly.changes import Changes
 from bigpca.nightly.held_rows import count_of, files_of
-from bigpca.nightly.skips import with_rows_returned
+from bigpca.nightly.skips import with_rows_left_out
 from bigpca.options import Options
 from bigpca.pca.fitted import FittedModel
 from bigpca.pca.flagged import flagged_spans
@@ -21,27 +22,23 @@ MOST_FLAGGED = 0.5  # of a stretch, where no --max-outliers says
 
 def with_mended_rows(
     changes: Changes, judges: Sequence[FittedModel], options: Options, executor: Executor
-) -> tuple[Changes, list[str]]:
-    """The changes once the mended stretches have returned, and remarks on what was done."""
+) -> tuple[Changes, str]:
+    """The changes less the rows that stay out, and a remark on that."""
     edited, dataset = changes.edited_skips, changes.dataset
-    spans = flagged_spans(
-        dataset.only(spans_of(joined(edited), dataset)), judges, options, executor
-    )
-    flagged = ranges_of(dataset.only(spans))
+    spans = flagged_spans(dataset.only(spans_of(edited, dataset)), judges, options, executor)
+    flagged = joined(ranges_of(dataset.only(spans)))
     most = MOST_FLAGGED if options.max_outliers is None else options.max_outliers
-    mended: list[RowRange] = []
-    still_bad: list[RowRange] = []
+    left_out: list[RowRange] = []
     for rows in edited:
-        n_rows, n_flagged = count_of([rows]), count_of(intersection([rows], flagged))
-        # Among a few rows, a single flagged one is no more than chance.
-        is_mended = n_flagged <= most * n_rows or (n_flagged == 1 and n_rows > 1)
-        (mended if is_mended else still_bad).append(rows)
+        own = intersection([rows], flagged)
+        n_rows, n_flagged = count_of([rows]), count_of(own)
+        is_chance = n_flagged == 1 and n_rows > 1
+        if n_flagged > most * n_rows and not is_chance:
+            left_out += own
 
-    outcomes = ((mended, "now count"), (still_bad, "stay out, as too many are still flagged"))
-    remarks = [
-        f"Skipped rows of {some_of(files_of(ranges))} were edited: {count_of(ranges):,} {outcome}."
-        for ranges, outcome in outcomes
-        if ranges
-    ]
-    ledger = with_rows_returned(changes.ledger, set(mended))
-    return replace(changes, ledger=ledger, edited_skips=()), remarks
+    remark = (
+        f"Skipped rows of {some_of(files_of(edited))} were edited: "
+        f"{count_of(edited) - count_of(left_out):,} now count, and {count_of(left_out):,} stay out."
+    )
+    ledger = with_rows_left_out(changes.ledger, dataset, left_out)
+    return replace(changes, ledger=ledger, edited_skips=()), remark

@@ -38,7 +38,7 @@ class StretchDigest(NamedTuple):
     start: int
     stop: int
     digest: int  # of their values and their order
-    first_row: int = 0  # its hash
+    row_before: int = 0  # the digest of that row, or 0 at the start of the source
 
 
 def joined(ranges: Iterable[RowRange]) -> tuple[RowRange, ...]:

@@ -4,9 +4,9 @@ Between nights, files get other names and their rows other numbers. So either on
 two stretches of rows are the same. Their times or their statistics have to confirm it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import groupby
 from typing import NamedTuple, Self, cast
 
@@ -18,7 +18,7 @@ from bigpca.results.format import SCORED_ROWS, RangeDocument
 from bigpca.results.result import Result
 
 SAME_STATISTICS_RTOL = 1e-4  # the promised accuracy of a row's error in float32
-COMPARED_ROWS = 5  # of a stretch; most have to agree, since a few may have been mended
+COMPARED_ROWS = 3  # of a stretch; only most have to agree, since one may have been mended
 
 
 class Stretch(NamedTuple):
@@ -69,7 +69,12 @@ class ScoredNight:
         return self.model_time, created, self.result.n_rows, self.first_row
 
     def row_number(self, place: int) -> int:
-        return int(table_row(self.result, place)["row"][0])
+        return int(self._row(place)["row"][0])
+
+    @cached_property
+    def _row(self) -> Callable[[int], dict[str, np.ndarray]]:
+        """The columns (1,) at a place. A renamed file is compared with many others."""
+        return cache(partial(table_row, self.result))
 
     @cached_property
     def _files(self) -> list[_ScoredFile]:
@@ -82,6 +87,10 @@ class ScoredNight:
             files.append(_ScoredFile(name, rows, place, self.row_number(place) - rows[0].start))
             place = files[-1].place_of(rows[-1].stop)
         return files
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {file.name for file in self._files}
 
     def stretches_not_in(self, nights: Sequence["ScoredNight"]) -> Iterator[Stretch]:
         """The rows that none of these nights has."""
@@ -107,10 +116,10 @@ class ScoredNight:
 
     def _repeats(self, file: _ScoredFile, other: "ScoredNight") -> Iterator[RowRange]:
         """Those rows of one of its files that the other night has."""
-        names = {each.name for each in self._files}
+        is_missing = file.name not in other._names and self._has_model_of(other)
         for theirs in other._files:
             shifts = {theirs.offset - file.offset}  # with which the rows' numbers are the same
-            may_be_renamed = theirs.name not in names and self._has_model_of(other)
+            may_be_renamed = is_missing and theirs.name not in self._names
             if theirs.name == file.name or may_be_renamed:
                 shifts.add(0)
             for shift in shifts:
@@ -125,7 +134,7 @@ class ScoredNight:
         self, other: "ScoredNight", places: Sequence[tuple[int, int]], is_same_file: bool
     ) -> bool:
         """`places` are pairs: in this night's scores, and in the other's."""
-        pairs = [(table_row(self.result, a), table_row(other.result, b)) for a, b in places]
+        pairs = [(self._row(a), other._row(b)) for a, b in places]
         times = [name for name, column in pairs[0][0].items() if column.dtype.kind == "M"]
         if any(ours[name] != theirs[name] for ours, theirs in pairs for name in times):
             return False

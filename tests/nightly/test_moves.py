@@ -192,6 +192,15 @@ def test_a_file_that_is_mended_beside_its_backup(suffix, edited, folder, model):
     assert_model(model, np.vstack([*days, mended]))
 
 
+def test_days_of_one_programme_both_count(folder, model):
+    dwell_times = np.random.default_rng(0).integers(18, 23, (2, 40))
+    days = [np.repeat(day(0), times, axis=0) for times in dwell_times]
+    for number, rows in enumerate(days):
+        write(folder / f"{number}.npy", rows)
+        bigpca.update(folder, model, k=2)
+    assert_model(model, np.vstack(days))
+
+
 def test_files_that_share_some_columns_both_count(folder, model):
     days = [day(0, 200), day(1, 200)]
     days[1][:, :3] = days[0][:, :3]

@@ -180,13 +180,50 @@ def test_skipped_rows_are_followed_when_rows_before_them_come_or_go(
 
 @pytest.mark.parametrize("edit", [lambda rows: shifted(rows, 0, 0.01), lambda rows: rows[:-1]])
 def test_a_skipped_fault_that_is_edited_is_not_diluted_by_its_file(edit, site):
-    fault = shifted(good(1), by=1)
-    site.update({0: np.vstack([FIRST, fault])})
+    fault = shifted(good(1))
+    site.update({0: np.vstack([FIRST, fault])}, max_outliers=0.3)
     site.update(skip=True)
     site.update({0: np.vstack([FIRST, edit(fault)])})
     site.holds(FIRST)
-    assert "now count" in site.update({0: np.vstack([FIRST, good(1)])})["remarks"][0]
+    assert "and 0 stay out" in site.update({0: np.vstack([FIRST, good(1)])})["remarks"][0]
     site.holds(FIRST, good(1))
+
+
+def test_good_rows_that_slide_into_a_skipped_stretch_still_count(site):
+    fault, later = shifted(good(1)), good(2)
+    site.update({0: np.vstack([FIRST, fault])})
+    site.update(skip=True)
+    site.update({0: np.vstack([FIRST, fault, later])})
+    site.update({0: np.vstack([FIRST, fault[:100], later[:100]])}, refit=True)
+    is_flagged = bigpca.PCA(2).fit(np.vstack([FIRST, later])).outlier(later[:100])
+    site.holds(FIRST, later[:100][~is_flagged])
+
+
+def test_a_mended_sentinel_is_not_found_again_among_new_rows(site, out):
+    first, later = good(1), shifted(good(2), slice(150))
+    first[100] = later[150] = -9999
+    site.update({0: np.vstack([FIRST, first])})
+    site.update(skip=True, only="flagged")
+    summary = site.update({0: np.vstack([FIRST, good(1), later])}, scores=out)
+    assert summary["held_rows"] == len(arrays(out)["row"]) == 200
+
+
+@pytest.mark.parametrize("shift", [1, 7, 10, 40])
+def test_equal_sentinels_are_each_followed(shift, site, out):
+    rows = good(1)
+    rows[[100, 110, 120, 190]] = -9999
+    flagged = skipping_flagged(site, rows, out)
+    site.update({1: np.vstack([good(2)[:shift], rows])})
+    site.holds(FIRST, good(2)[:shift], rows[~flagged])
+
+
+def test_a_mended_night_leaves_a_window_with_its_neighbours(tmp_path):
+    site, nights = Site(tmp_path, ".npy"), [FIRST, shifted(good(1)), good(2), good(3)]
+    for count in range(1, 5):
+        if "gate" in site.update({0: np.vstack(nights[:count])}, k=2, max_outliers=0.5, window=2):
+            site.update(skip=True)
+    site.update({0: np.vstack([FIRST, *map(good, range(1, 5))])})
+    site.holds(good(3), good(4))
 
 
 def test_skipped_rows_stay_out_after_a_rollback_and_an_edit(site):
