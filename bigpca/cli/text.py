@@ -90,11 +90,13 @@ def _facts(summary: Summary) -> Iterator[tuple[str, object]]:
         "rows_skipped",
         "held_rows",
         "calibration_rows",
-        "rows_written",
-        "output",
     ):
         if name in summary:
             yield name.replace("_", " "), summary[name]
+    if summary.get("rows_written"):  # a bare model has no rows
+        yield "rows written", summary["rows_written"]
+    if "output" in summary:
+        yield "output", summary["output"]
     if drift := summary.get("drift"):
         yield (
             "drift",

@@ -80,6 +80,11 @@ def test_every_command_as_text_and_as_json(line, shown, here):
         assert (facts["n_features"], facts["n_components"]) == (8, 3)
 
 
+def test_export_counts_rows_only_where_the_file_has_some(here):
+    assert "rows written" in invoke("export", "model.zarr", "scores.csv").stdout
+    assert "rows written" not in invoke("export", "model.zarr", "model.npz").stdout
+
+
 def test_the_summary_holds_the_right_figures(here):
     facts, reference = summary("run", "data.zarr", "out.zarr", "-k", 3), svd(ROWS)
     assert_result("out.zarr", ROWS, 3)
