@@ -1,5 +1,6 @@
 """Set up .venv in this checkout, then run the tests or a bigpca command in it.
 
+python scripts/bootstrap.py install
 python scripts/bootstrap.py test [PYTEST ARGUMENTS]
 python scripts/bootstrap.py demo
 python scripts/bootstrap.py run data.zarr result.zarr -k 32
@@ -24,15 +25,21 @@ def install(extras: str) -> None:
     if not PYTHON.exists():
         venv.create(ENVIRONMENT, with_pip=True)
     print(f"Installing bigpca{extras} into {ENVIRONMENT}", file=sys.stderr)
-    pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--editable"]
+    # Python compiles the few modules that are used, when they are first imported.
+    pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--no-compile", "--editable"]
     subprocess.run([*pip, f".{extras}"], cwd=ROOT, check=True, stdout=sys.stderr)
     mark.write_bytes(project)
 
 
 def main(words: list[str]) -> int:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every process would compile them again
+    if words == ["install"]:
+        install("[test]")
+        return 0
     if words[:1] == ["test"]:
         install("[test]")
-        pytest = [str(PYTHON), "-m", "pytest", "-q", "--numprocesses=auto", "--maxprocesses=4"]
+        n_workers = min((os.cpu_count() or 1) + 1, 4)  # one more, since some tests mostly wait
+        pytest = [str(PYTHON), "-m", "pytest", "-q", f"--numprocesses={n_workers}"]
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the tests already fill the cores
         return subprocess.call([*pytest, "--dist=worksteal", *words[1:]], cwd=ROOT)
     install("")

@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import resource
 import signal
 import sys
 import tempfile
@@ -42,6 +43,12 @@ def cut_small(assign: Callable[[Any, str, Any], None] = setattr) -> None:
         assign(schedule, f"{name}_SECONDS", 1e-9)
     assign(schedule, "RESULT_BYTES_PER_SECOND", 1e18)
     assign(startup, "SMALL_VALUES", 0)
+
+
+def limit_file_sizes(n_bytes: int) -> None:
+    """From now on, this process finds the disk full when a file reaches that size."""
+    sys.dont_write_bytecode = True  # Python 3.11 would leave a compiled module cut short
+    resource.setrlimit(resource.RLIMIT_FSIZE, (n_bytes, n_bytes))
 
 
 def _main(words: list[str], settings: Mapping[str, str], folder: str, prepare: Any) -> None:

@@ -1,11 +1,11 @@
 """Remote input is fetched once: the bytes are counted at a server on loopback."""
 
 import os
-import resource
 import shutil
 import signal
 import stat
 import tempfile
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -17,7 +17,7 @@ import pytest
 import scipy.sparse
 import xarray as xr
 import zarr
-from forked import Command
+from forked import Command, limit_file_sizes
 from hypothesis import given
 from hypothesis import strategies as st
 from loopback_s3 import zarr_files
@@ -201,13 +201,10 @@ def test_the_copy_makes_way_on_a_disk_that_fills_up(remote, out, monkeypatch, be
     assert remote.times_fetched == 2
 
 
-def limit_file_sizes():
-    resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
-
-
 def test_a_failed_write_costs_only_a_second_fetch(remote, out):
     words = ["run", remote.put("plain.zarr"), out, "-k", 3]
-    assert Command(words, limit_file_sizes, **remote.s3.environment()).wait().code == 0
+    filling_disk = partial(limit_file_sizes, 400_000)
+    assert Command(words, filling_disk, **remote.s3.environment()).wait().code == 0
     assert_result(out, ROWS, 3)
     assert 1 < remote.times_fetched < 2
 

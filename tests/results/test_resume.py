@@ -15,7 +15,7 @@ import obstore.store
 import pytest
 import zarr
 from cubes import cube, saved
-from forked import Command, cut_small
+from forked import Command, cut_small, limit_file_sizes
 from kill_test import Disk, age, kill_test, readable
 from reference import arrays, assert_result, svd
 from reference import signal as rows_of
@@ -69,12 +69,6 @@ def suffer(number):
     time.sleep(0.2)
 
 
-def fill_disk():
-    import resource
-
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
-
 def fail():
     raise FULL
 
@@ -114,7 +108,7 @@ def test_kill_9_on_every_solver(data, out, solver, step):
     [
         (partial(suffer, signal.SIGTERM), "interrupted"),
         (partial(suffer, signal.SIGINT), "interrupted"),
-        (fill_disk, "the disk is full"),
+        (partial(limit_file_sizes, 1000), "the disk is full"),
     ],
     ids=["SIGTERM", "Ctrl-C", "full disk"],
 )
