@@ -1,10 +1,15 @@
 """`--device cuda`, to the same accuracy. These run only where CuPy finds a GPU."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from reference import assert_result, signal, svd, with_spectrum
 
 import bigpca
+from bigpca.linalg.arithmetic import Arithmetic
+from bigpca.linalg.projection import Projector
 
 cupy = pytest.importorskip("cupy", reason="needs a GPU, and CuPy")
 pytestmark = pytest.mark.skipif(not cupy.is_available(), reason="needs a GPU")
@@ -35,3 +40,20 @@ def test_weights_masks_and_column_order_in_memory():
     np.testing.assert_allclose(
         on_gpu.reconstruction_error(rows), on_cpu.reconstruction_error(rows), rtol=1e-9
     )
+
+
+def test_threads_that_start_together_share_one_projector():
+    """Each has its own stream, so none may read an array that another is still making."""
+    arithmetic, together = Arithmetic(device="cuda"), threading.Barrier(8)
+
+    def scores_of(projector, rows):
+        together.wait()
+        return projector.project(rows).scores
+
+    with ThreadPoolExecutor(8) as pool:
+        for offset in range(20):
+            rows = signal(200_000, 12) + 100 * offset
+            model = bigpca.PCA(3, standardize=True).fit(rows)._model.model
+            expected = Projector(model, Arithmetic()).project(rows).scores
+            for found in pool.map(scores_of, [Projector(model, arithmetic)] * 8, [rows] * 8):
+                np.testing.assert_allclose(found, expected, atol=1e-9)
