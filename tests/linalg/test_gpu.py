@@ -44,16 +44,19 @@ def test_weights_masks_and_column_order_in_memory():
 
 def test_threads_that_start_together_share_one_projector():
     """Each has its own stream, so none may read an array that another is still making."""
-    arithmetic, together = Arithmetic(device="cuda"), threading.Barrier(8)
+    n_threads = 8
+    together = threading.Barrier(n_threads)
 
     def scores_of(projector, rows):
         together.wait()
         return projector.project(rows).scores
 
-    with ThreadPoolExecutor(8) as pool:
-        for offset in range(20):
-            rows = signal(200_000, 12) + 100 * offset
-            model = bigpca.PCA(3, standardize=True).fit(rows)._model.model
+    with ThreadPoolExecutor(n_threads) as pool:
+        for attempt in range(20):
+            # A new mean each time, so that what the last attempt left in GPU memory is wrong.
+            rows = signal(200_000, 12) + 100 * attempt
+            model = bigpca.PCA(3, standardize=True).fit(rows)._fitted.model
             expected = Projector(model, Arithmetic()).project(rows).scores
-            for found in pool.map(scores_of, [Projector(model, arithmetic)] * 8, [rows] * 8):
-                np.testing.assert_allclose(found, expected, atol=1e-9)
+            shared = Projector(model, Arithmetic(device="cuda"))
+            for task in [pool.submit(scores_of, shared, rows) for _ in range(n_threads)]:
+                np.testing.assert_allclose(task.result(), expected, atol=1e-9)
